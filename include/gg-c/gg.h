@@ -1,0 +1,97 @@
+/*===- gg.h - The C API of gg -------------------------------------*- C -*-===*\
+|* Compile grouped_mm IR into a kernel, and launch it on your own stream.     *|
+|* Every function may be called from several threads at once.                 *|
+\*===----------------------------------------------------------------------===*/
+
+#ifndef GG_C_GG_H
+#define GG_C_GG_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GG_API __attribute__((visibility("default")))
+
+typedef enum GgStatus {
+  GG_OK = 0,
+  GG_INVALID_ARGUMENT = 1, /* A buffer, plan or option that does not fit. */
+  GG_INVALID_OFFSETS = 2,  /* Of this call, or of an earlier one that only the device could see. */
+  GG_COMPILE_FAILED = 3,   /* IR that does not parse, verify or lower. */
+  GG_DEVICE_FAILED = 4,    /* No driver, no device, or an error from the driver. */
+  GG_INTERNAL = 5
+} GgStatus;
+
+/* The message of this thread's last failure. It lasts until its next one. */
+GG_API const char *ggLastError(void);
+GG_API const char *ggVersion(void);
+
+typedef enum GgDeviceKind {
+  GG_DEVICE_CPU = 0, /* Runs a GPU target's kernel too, if it was compiled with `emulate`. */
+  GG_DEVICE_CUDA = 1,
+  GG_DEVICE_HIP = 2
+} GgDeviceKind;
+
+typedef struct GgDevice {
+  int32_t kind; /* A GgDeviceKind. */
+  int32_t index;
+} GgDevice;
+
+/* The best target for a device, or GG_TARGET where that is set and the device is a GPU. The
+   string is never freed. */
+GG_API GgStatus ggDeviceTarget(GgDevice device, const char **target);
+
+/* Zero it, then set `size` to sizeof(GgCompileOptions): later releases add fields at the end. */
+typedef struct GgCompileOptions {
+  size_t size;
+  const char *target;  /* NULL: that of the first GPU, else "cpu". */
+  const char *entry;   /* NULL: the only function. */
+  int32_t emulate;     /* Run a GPU target's code on the CPU, lane by lane. */
+  int32_t keepPadding; /* Switch padding elision off. */
+} GgCompileOptions;
+
+typedef struct GgKernel GgKernel;
+
+/* Compiles a `func.func`. `options` may be NULL. */
+GG_API GgStatus ggCompile(const char *ir, size_t length, const GgCompileOptions *options,
+                          GgKernel **kernel);
+/* Launches that are under way, and graphs that captured one, stay valid. */
+GG_API void ggKernelDestroy(GgKernel *kernel);
+/* The launch plan as JSON. It lasts as long as the kernel. */
+GG_API const char *ggKernelPlan(const GgKernel *kernel);
+
+/* The `expected_rows` to compile for, so that many row counts share a few kernels. */
+GG_API int64_t ggRepresentativeRows(int64_t rows, int64_t groups);
+
+#define GG_MAX_RANK 4
+
+/* Sizes and strides are counted in elements. */
+typedef struct GgBuffer {
+  void *data;
+  int64_t rank;
+  int64_t sizes[GG_MAX_RANK];
+  int64_t strides[GG_MAX_RANK];
+} GgBuffer;
+
+/* Queues the kernel on `stream` (a CUstream or hipStream_t; ignored on the CPU) and returns.
+   `buffers` are the function's arguments in order, then its result unless that accumulates onto
+   an argument. If an earlier launch met bad offsets, this reports them, once, and launches
+   nothing. */
+GG_API GgStatus ggLaunch(GgKernel *kernel, const GgBuffer *buffers, size_t count, GgDevice device,
+                         void *stream);
+
+/* Reports, once, bad offsets that a finished launch met on any device. It does not wait. */
+GG_API GgStatus ggTakeFault(void);
+/* Waits for all work on the device, then calls ggTakeFault. */
+GG_API GgStatus ggSynchronize(GgDevice device);
+
+/* Calls of ggCompile in this process that ran the compiler, and that the disk cache answered. */
+GG_API void ggCacheInfo(int64_t *compiled, int64_t *diskHits);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* GG_C_GG_H */

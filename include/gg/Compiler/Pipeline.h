@@ -1,0 +1,44 @@
+//===- Pipeline.h - From grouped_mm IR to the LLVM dialect ------*- C++ -*-===//
+
+#ifndef GG_COMPILER_PIPELINE_H
+#define GG_COMPILER_PIPELINE_H
+
+#include "llvm/ADT/StringRef.h"
+
+#include <cstdint>
+
+namespace mlir {
+class DialectRegistry;
+class OpPassManager;
+} // namespace mlir
+
+namespace gg {
+
+struct Target;
+
+/// The pipeline leaves the launch plan, as JSON, in a string attribute of this name on each kernel.
+constexpr llvm::StringLiteral kLaunchPlanAttribute = "gg.launch_plan";
+
+struct PipelineOptions {
+  /// Without elision the result has the same bits, and takes longer.
+  bool elidePadding = true;
+};
+
+/// Adds every pass to a manager of `builtin.module`. Each function that holds one
+/// `grouped_mm.matmul` becomes an `llvm.func` kernel for `target`.
+void buildPipeline(mlir::OpPassManager &manager, const Target &target,
+                   const PipelineOptions &options = {});
+
+/// Registers gg's dialects and the upstream ones that its passes read or write.
+void registerDialects(mlir::DialectRegistry &registry);
+
+/// Registers gg's passes and `--gg-pipeline` for use on a command line.
+void registerPasses();
+
+/// The `expected_rows` to compile for when a call has `rows` along the ragged dimension and
+/// `groups` groups. For one number of groups it takes at most four values.
+int64_t representativeRows(int64_t rows, int64_t groups);
+
+} // namespace gg
+
+#endif // GG_COMPILER_PIPELINE_H

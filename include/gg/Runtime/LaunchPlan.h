@@ -1,0 +1,126 @@
+//===- LaunchPlan.h - What a host must know to launch a kernel --*- C++ -*-===//
+//
+// The compiler writes a plan beside each binary. The runtime needs nothing else, and knows nothing
+// about matrix products: it checks buffers against the plan and fills in one argument block.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GG_RUNTIME_LAUNCHPLAN_H
+#define GG_RUNTIME_LAUNCHPLAN_H
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gg {
+
+/// No dimension may be longer, so that kernels can count rows and columns in 32 bits.
+constexpr int64_t kMaxExtent = int64_t(1) << 30;
+/// A group's index must fit a FaultRecord.
+constexpr int64_t kMaxGroups = int64_t(1) << 24;
+
+/// One dimension of a buffer.
+struct Extent {
+  /// The size, or -1 where it is given at launch.
+  int64_t size = -1;
+  /// "G", "M", "N" or "K". Dimensions with the same symbol must be equally long.
+  std::string symbol;
+};
+
+/// A tensor that the caller passes. Shapes and strides are counted in elements.
+struct BufferPlan {
+  enum class Access { Read, Write, ReadWrite };
+
+  /// "lhs", "rhs", "offsets", "counts", "alpha", "bias" or "result". An argument of the function
+  /// that the kernel does not use is called "unused", and nothing else is known of it.
+  std::string name;
+  /// The element type, as MLIR spells it: "bf16", "f16", "f32", "i32", "i64".
+  std::string type;
+  Access access = Access::Read;
+  std::vector<Extent> shape;
+  /// The dimension whose stride is 1.
+  int contiguousDim = 0;
+  /// The address and every other stride are multiples of this many bytes.
+  int alignment = 1;
+  /// The largest stride of the last two dimensions that the kernel can address, in bytes.
+  int64_t maxStrideBytes = int64_t(1) << 39;
+};
+
+/// A field of the argument block.
+struct ArgumentPlan {
+  enum class Kind {
+    Address,   ///< 8 bytes: the first element of `buffer`.
+    Size,      ///< 4 bytes: the length of `dim`.
+    Stride,    ///< 8 bytes: the stride of `dim`, in elements.
+    Blocks,    ///< 4 bytes: the number of blocks in the launch. Not used on the CPU.
+    Fault,     ///< 8 bytes: the address of a FaultRecord that the device and the host can reach.
+    TensorMap, ///< 128 bytes: a CUtensorMap of `buffer`; see below.
+  };
+
+  Kind kind = Kind::Address;
+  /// Where the field starts in the block, in bytes.
+  int offset = 0;
+  int buffer = 0;
+  int dim = 0;
+
+  /// A tensor map copies boxes of `boxColumns` along the contiguous dimension by `boxRows` along
+  /// the other of the last two, swizzled by 128 bytes, and reads zeros out of bounds. With `s` the
+  /// row stride in bytes, its dimensions from the innermost are
+  ///   plain:   [columns, rows], or [columns, rows, batch] for a buffer of rank 3;
+  ///   ragged:  [columns, 2^30, 0x7fff0000, 0x7fff0000] with strides [s, s, 2^34 - s].
+  /// The coordinates [column, 2^30 - (end - row), end, 2^30] of a ragged map address `row`, and
+  /// put every row from `end` on out of bounds: the terms in 2^30 add up to 2^64 and vanish.
+  /// A kernel never uses the map of a buffer that has no elements.
+  int boxColumns = 0;
+  int boxRows = 0;
+  bool ragged = false;
+};
+
+/// What the kernel requires of the offsets or counts that it reads at run time.
+struct OffsetsPlan {
+  enum class Rule {
+    Cover,    ///< Offsets that end at the extent (`tail reject`).
+    ZeroTail, ///< Offsets that may end before it (`tail zero`).
+    Counts,   ///< Counts, each from 0 to the extent.
+  };
+
+  int buffer = 0;
+  Rule rule = Rule::Cover;
+  /// The symbol of the dimension that they divide.
+  std::string symbol;
+};
+
+/// The kernel's only parameter is the argument block: by value on a GPU, and on the CPU as
+/// `void entry(const void *block, int32_t worker, int32_t workers)`. Any number of blocks (a
+/// multiple of `clusterBlocks`) or of workers computes the same result.
+struct LaunchPlan {
+  std::string target;
+  /// The kernel's symbol in the binary: letters, digits and underscores.
+  std::string entry;
+
+  /// The function's arguments in order, then its result. A result that accumulates onto an
+  /// argument is that argument, with ReadWrite access.
+  std::vector<BufferPlan> buffers;
+  /// Absent where the compiler has checked the offsets, or there are none.
+  std::optional<OffsetsPlan> offsets;
+
+  std::vector<ArgumentPlan> arguments;
+  int argumentBytes = 0;
+
+  int threads = 1;
+  int clusterBlocks = 1;
+  /// How many blocks to launch for each multiprocessor.
+  int blocksPerMultiprocessor = 1;
+  /// Shared memory of a block. An hsaco declares it; a cubin must be given it at launch.
+  int sharedBytes = 0;
+  /// The kernel waits for its predecessor itself, so it may be launched while that one runs.
+  bool dependentLaunch = false;
+};
+
+/// The plan as JSON, with a format version.
+std::string toJson(const LaunchPlan &plan);
+
+} // namespace gg
+
+#endif // GG_RUNTIME_LAUNCHPLAN_H

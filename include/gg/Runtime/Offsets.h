@@ -1,0 +1,38 @@
+//===- Offsets.h - The rules that offsets obey ------------------*- C++ -*-===//
+//
+// The op verifier, the passes and the runtime share these, so that a fault reads the same
+// wherever it is found.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GG_RUNTIME_OFFSETS_H
+#define GG_RUNTIME_OFFSETS_H
+
+#include "gg/Runtime/LaunchPlan.h"
+
+#include <cstddef>
+
+namespace gg {
+
+enum class Fault : uint8_t { None, Negative, TooLarge, Falling, Uncovered, BadCount };
+
+/// The first group that breaks a rule. A kernel writes all 16 bytes with one store, so two kernels
+/// cannot mix their reports; `kind` is None until then.
+struct alignas(16) FaultRecord {
+  uint32_t group : 24;
+  uint32_t kind : 8;
+  int32_t extent;
+  int64_t value;
+};
+static_assert(sizeof(FaultRecord) == 16);
+
+/// Checks one value for each group. An `extent` of -1 is not known yet, and bounds nothing.
+std::optional<FaultRecord> findFault(const int64_t *values, size_t groups, int64_t extent,
+                                     OffsetsPlan::Rule rule);
+
+/// A message that names the group, its value and the extent.
+std::string describe(const FaultRecord &fault);
+
+} // namespace gg
+
+#endif // GG_RUNTIME_OFFSETS_H

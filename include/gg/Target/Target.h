@@ -1,0 +1,95 @@
+//===- Target.h - Facts about each chip -------------------------*- C++ -*-===//
+//
+// Passes ask a target what it has, never what it is called.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GG_TARGET_TARGET_H
+#define GG_TARGET_TARGET_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <string>
+
+namespace gg {
+
+enum class Backend { CPU, NVVM, ROCDL };
+
+/// A place in a matrix, or a step within one.
+struct Place {
+  int row = 0;
+  int column = 0;
+};
+
+/// Which element of a matrix a register of a lane holds: the sum of one step for each bit that is
+/// set in the lane's number and in the register's.
+struct LaneMap {
+  llvm::SmallVector<Place, 7> laneBits;
+  llvm::SmallVector<Place, 4> registerBits;
+
+  int registers() const { return 1 << registerBits.size(); }
+  Place ofLane(int lane) const;
+  Place ofRegister(int index) const;
+};
+
+/// D[m, n] += A[m, k] * B[n, k], computed by a team of lanes.
+struct MatrixInstruction {
+  enum class Kind {
+    Fma,     ///< Scalar multiply-adds: each lane owns a block of D.
+    MmaSync, ///< NVIDIA, one warp.
+    Wgmma,   ///< NVIDIA, four warps. A and B stay in shared memory; one issue spans all of N.
+    Mfma,    ///< AMD CDNA.
+    Wmma,    ///< AMD RDNA.
+  };
+
+  llvm::StringRef name;
+  Kind kind;
+  /// Bits of an element of A and B.
+  int bits;
+  int m, n, k;
+  /// The columns of `a` and `b` run along k.
+  LaneMap a, b, d;
+
+  int lanes() const { return 1 << d.laneBits.size(); }
+};
+
+struct Target {
+  llvm::StringRef name;
+  Backend backend = Backend::CPU;
+  /// LLVM's feature string. The processor is `name`; for "cpu" both are the host's.
+  llvm::StringRef features;
+
+  int warpLanes = 1;
+  /// Shared memory that one block can have, and that a multiprocessor has, in bytes.
+  int blockSharedBytes = 0;
+  int multiprocessorSharedBytes = 0;
+  /// Multiprocessors of a typical card. It guides the choice of tiles; any number runs them.
+  int multiprocessors = 1;
+  /// Consecutive blocks go to this many different L2 caches in turn.
+  int caches = 1;
+
+  /// Copies from global to shared memory that bypass registers (cp.async).
+  bool asyncCopies = false;
+  /// Whole-tile copies, with clusters and dependent launches (TMA).
+  bool bulkCopies = false;
+  /// Loads of 8 x 8 matrices of 16 bits from shared memory, which can transpose (ldmatrix).
+  bool matrixLoads = false;
+
+  /// Best first.
+  llvm::SmallVector<const MatrixInstruction *, 3> instructions;
+};
+
+llvm::ArrayRef<Target> allTargets();
+/// Null if there is none of that name.
+const Target *findTarget(llvm::StringRef name);
+/// A message for a name that `findTarget` does not know, with the names that it does.
+std::string describeUnknownTarget(llvm::StringRef name);
+
+/// Null if there is none of that name.
+const MatrixInstruction *findInstruction(llvm::StringRef name);
+
+} // namespace gg
+
+#endif // GG_TARGET_TARGET_H

@@ -1,0 +1,1 @@
+gg_library(GGOffsets Offsets.cpp)

@@ -1,0 +1,2 @@
+gg_library(GGTarget Target.cpp LINK LLVMSupport)
+target_include_directories(GGTarget SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
