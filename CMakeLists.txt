@@ -31,3 +31,8 @@ include(AddGG)
 add_subdirectory(include/gg)
 add_subdirectory(lib)
 add_subdirectory(tools)
+
+option(GG_BUILD_TESTS "Set up the tests, which need lit and GoogleTest" ON)
+if(GG_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

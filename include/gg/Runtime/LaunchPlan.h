@@ -8,9 +8,12 @@
 #ifndef GG_RUNTIME_LAUNCHPLAN_H
 #define GG_RUNTIME_LAUNCHPLAN_H
 
+#include "gg/Runtime/Status.h"
+
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace gg {
@@ -19,6 +22,11 @@ namespace gg {
 constexpr int64_t kMaxExtent = int64_t(1) << 30;
 /// A group's index must fit a FaultRecord.
 constexpr int64_t kMaxGroups = int64_t(1) << 24;
+/// The largest argument block that every driver takes.
+constexpr int kMaxArgumentBytes = 4096;
+/// Arguments and results of one function.
+constexpr size_t kMaxBuffers = 64;
+constexpr size_t kMaxPlanBytes = size_t(1) << 20;
 
 /// One dimension of a buffer.
 struct Extent {
@@ -120,6 +128,12 @@ struct LaunchPlan {
 
 /// The plan as JSON, with a format version.
 std::string toJson(const LaunchPlan &plan);
+
+/// Reads what `toJson` wrote. Every index, offset and size of a plan that it returns is in range.
+Result<LaunchPlan> planFromJson(std::string_view text);
+
+/// The size of an element of a BufferPlan's type, or 0 if there is no such type.
+int elementBytes(std::string_view type);
 
 } // namespace gg
 

@@ -1,0 +1,290 @@
+//===- LaunchPlan.cpp - The launch plan's stored form ---------------------===//
+
+#include "gg/Runtime/LaunchPlan.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <set>
+#include <stdexcept>
+
+using namespace gg;
+using Json = nlohmann::ordered_json;
+using Kind = ArgumentPlan::Kind;
+
+namespace {
+
+constexpr int64_t kFormatVersion = 1;
+constexpr int kMaxDepth = 8;
+
+// In the order of the enumerators.
+constexpr std::array kAccessNames{"read", "write", "read_write"};
+constexpr std::array kKindNames{"address", "size", "stride", "blocks", "fault", "tensor_map"};
+constexpr std::array kRuleNames{"cover", "zero_tail", "counts"};
+constexpr std::array kKindBytes{8, 4, 8, 4, 8, 128};
+
+bool namesBuffer(Kind kind) { return kind != Kind::Blocks && kind != Kind::Fault; }
+bool namesDim(Kind kind) { return kind == Kind::Size || kind == Kind::Stride; }
+
+Json write(const BufferPlan &buffer) {
+  if (buffer.name == "unused")
+    return {{"name", buffer.name}};
+  Json shape = Json::array();
+  for (const Extent &extent : buffer.shape)
+    shape.push_back({{"symbol", extent.symbol}, {"size", extent.size}});
+  return {{"name", buffer.name},
+          {"type", buffer.type},
+          {"access", kAccessNames[size_t(buffer.access)]},
+          {"shape", shape},
+          {"contiguous_dim", buffer.contiguousDim},
+          {"alignment", buffer.alignment},
+          {"max_stride_bytes", buffer.maxStrideBytes}};
+}
+
+Json write(const ArgumentPlan &argument) {
+  Json json = {{"kind", kKindNames[size_t(argument.kind)]}, {"offset", argument.offset}};
+  if (namesBuffer(argument.kind))
+    json["buffer"] = argument.buffer;
+  if (namesDim(argument.kind))
+    json["dim"] = argument.dim;
+  if (argument.kind == Kind::TensorMap) {
+    json["box_columns"] = argument.boxColumns;
+    json["box_rows"] = argument.boxRows;
+    json["ragged"] = argument.ragged;
+  }
+  return json;
+}
+
+/// Reads the fields of one JSON object. What it throws stops at `planFromJson`.
+class Fields {
+public:
+  Fields(const Json &json, std::string path) : json(json), path(std::move(path)) {
+    if (!json.is_object())
+      throw std::runtime_error((this->path.empty() ? "it" : this->path) + " must be an object");
+  }
+
+  void require(bool condition, const char *key, const std::string &complaint) const {
+    if (!condition)
+      throw std::runtime_error(pathOf(key) + " " + complaint);
+  }
+
+  bool has(const char *key) const { return json.contains(key); }
+
+  int64_t integer(const char *key, int64_t least, int64_t most) {
+    const Json &value = at(key);
+    const bool fits = value.is_number_unsigned() ? value.get<uint64_t>() <= uint64_t(INT64_MAX)
+                                                 : value.is_number_integer();
+    require(fits && value.get<int64_t>() >= least && value.get<int64_t>() <= most, key,
+            "must be an integer from " + std::to_string(least) + " to " + std::to_string(most));
+    return value.get<int64_t>();
+  }
+  int small(const char *key, int least, int most) { return int(integer(key, least, most)); }
+
+  bool flag(const char *key) {
+    require(at(key).is_boolean(), key, "must be true or false");
+    return at(key).get<bool>();
+  }
+
+  std::string word(const char *key) {
+    std::string text = at(key).is_string() ? at(key).get<std::string>() : "";
+    auto plain = [](char c) {
+      return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z');
+    };
+    require(!text.empty() && std::all_of(text.begin(), text.end(), plain), key,
+            "must be a string of letters, digits and underscores");
+    return text;
+  }
+
+  template <typename Enum, size_t Count>
+  Enum choice(const char *key, const std::array<const char *, Count> &names) {
+    auto found = std::find(names.begin(), names.end(), word(key));
+    std::string all;
+    for (const char *name : names)
+      all += (all.empty() ? "" : ", ") + std::string(name);
+    require(found != names.end(), key, "must be one of " + all);
+    return Enum(found - names.begin());
+  }
+
+  Fields object(const char *key) { return {at(key), pathOf(key)}; }
+
+  std::vector<Fields> list(const char *key, size_t most) {
+    const Json &value = at(key);
+    require(value.is_array() && !value.empty() && value.size() <= most, key,
+            "must be a list of 1 to " + std::to_string(most) + " objects");
+    std::vector<Fields> items;
+    for (const Json &item : value)
+      items.emplace_back(item, pathOf(key) + "[" + std::to_string(items.size()) + "]");
+    return items;
+  }
+
+  /// A field that is not understood might change what the kernel needs.
+  void finish() const {
+    for (auto field = json.begin(); field != json.end(); ++field)
+      require(seen.count(field.key()), field.key().c_str(), "is not a known field");
+  }
+
+private:
+  const Json &at(const char *key) {
+    require(has(key), key, "is missing");
+    seen.insert(key);
+    return json[key];
+  }
+  std::string pathOf(const char *key) const { return path.empty() ? key : path + "." + key; }
+
+  const Json &json;
+  std::string path;
+  std::set<std::string> seen;
+};
+
+BufferPlan readBuffer(Fields &fields) {
+  BufferPlan buffer;
+  buffer.name = fields.word("name");
+  if (buffer.name != "unused") {
+    buffer.type = fields.word("type");
+    fields.require(elementBytes(buffer.type) != 0, "type", "is not a known element type");
+    buffer.access = fields.choice<BufferPlan::Access>("access", kAccessNames);
+    for (Fields &extent : fields.list("shape", GG_MAX_RANK)) {
+      buffer.shape.push_back({extent.integer("size", -1, kMaxExtent), extent.word("symbol")});
+      extent.finish();
+    }
+    buffer.contiguousDim = fields.small("contiguous_dim", 0, int(buffer.shape.size()) - 1);
+    buffer.alignment = fields.small("alignment", 1, 1 << 30);
+    fields.require((buffer.alignment & (buffer.alignment - 1)) == 0, "alignment",
+                   "must be a power of two");
+    buffer.maxStrideBytes = fields.integer("max_stride_bytes", 1, INT64_MAX);
+  }
+  fields.finish();
+  return buffer;
+}
+
+int readBufferIndex(Fields &fields, const LaunchPlan &plan) {
+  const int index = fields.small("buffer", 0, int(plan.buffers.size()) - 1);
+  fields.require(!plan.buffers[index].shape.empty(), "buffer", "names an unused buffer");
+  return index;
+}
+
+OffsetsPlan readOffsets(Fields fields, const LaunchPlan &plan) {
+  OffsetsPlan offsets;
+  offsets.buffer = readBufferIndex(fields, plan);
+  const BufferPlan &buffer = plan.buffers[offsets.buffer];
+  fields.require(buffer.shape.size() == 1 && (buffer.type == "i32" || buffer.type == "i64"),
+                 "buffer", "must name a vector of i32 or i64");
+  offsets.rule = fields.choice<OffsetsPlan::Rule>("rule", kRuleNames);
+  offsets.symbol = fields.word("symbol");
+  bool found = false;
+  for (const BufferPlan &other : plan.buffers)
+    for (const Extent &extent : other.shape)
+      found |= extent.symbol == offsets.symbol;
+  fields.require(found, "symbol", "is the symbol of no dimension");
+  fields.finish();
+  return offsets;
+}
+
+void readTensorMap(Fields &fields, const BufferPlan &buffer, ArgumentPlan &argument) {
+  argument.boxColumns = fields.small("box_columns", 1, 128 / elementBytes(buffer.type));
+  argument.boxRows = fields.small("box_rows", 1, 256);
+  argument.ragged = fields.flag("ragged");
+  const int rank = int(buffer.shape.size());
+  fields.require((rank == 2 || (rank == 3 && !argument.ragged)) && buffer.contiguousDim >= rank - 2,
+                 "buffer", "has a shape that this kind of tensor map cannot describe");
+  fields.require(buffer.alignment >= 16, "buffer", "must be aligned to 16 bytes for a tensor map");
+}
+
+ArgumentPlan readArgument(Fields &fields, const LaunchPlan &plan,
+                          std::bitset<kMaxArgumentBytes> &taken) {
+  ArgumentPlan argument;
+  argument.kind = fields.choice<Kind>("kind", kKindNames);
+  const int bytes = kKindBytes[size_t(argument.kind)];
+  argument.offset = fields.small("offset", 0, kMaxArgumentBytes);
+  fields.require(argument.offset + bytes <= plan.argumentBytes, "offset",
+                 "puts the field past argument_bytes");
+  fields.require(argument.offset % std::min(bytes, 64) == 0, "offset", "is misaligned");
+  for (int byte = argument.offset; byte < argument.offset + bytes; ++byte) {
+    fields.require(!taken[byte], "offset", "overlaps another field");
+    taken[byte] = true;
+  }
+  if (namesBuffer(argument.kind))
+    argument.buffer = readBufferIndex(fields, plan);
+  const BufferPlan &buffer = plan.buffers[argument.buffer];
+  if (namesDim(argument.kind))
+    argument.dim = fields.small("dim", 0, int(buffer.shape.size()) - 1);
+  if (argument.kind == Kind::TensorMap)
+    readTensorMap(fields, buffer, argument);
+  fields.finish();
+  return argument;
+}
+
+LaunchPlan readPlan(Fields fields) {
+  const int64_t version = fields.integer("format_version", 1, INT32_MAX);
+  fields.require(version == kFormatVersion, "format_version",
+                 "is " + std::to_string(version) + ", and this release of gg reads up to " +
+                     std::to_string(kFormatVersion));
+  LaunchPlan plan;
+  plan.target = fields.word("target");
+  plan.entry = fields.word("entry");
+  for (Fields &buffer : fields.list("buffers", kMaxBuffers))
+    plan.buffers.push_back(readBuffer(buffer));
+  if (fields.has("offsets"))
+    plan.offsets = readOffsets(fields.object("offsets"), plan);
+  plan.argumentBytes = fields.small("argument_bytes", 1, kMaxArgumentBytes);
+  std::bitset<kMaxArgumentBytes> taken;
+  for (Fields &argument : fields.list("arguments", kMaxArgumentBytes / 4))
+    plan.arguments.push_back(readArgument(argument, plan, taken));
+  plan.threads = fields.small("threads", 1, 1024);
+  plan.clusterBlocks = fields.small("cluster_blocks", 1, 8);
+  plan.blocksPerMultiprocessor = fields.small("blocks_per_multiprocessor", 1, 64);
+  plan.sharedBytes = fields.small("shared_bytes", 0, 1 << 24);
+  plan.dependentLaunch = fields.flag("dependent_launch");
+  fields.finish();
+  return plan;
+}
+
+} // namespace
+
+int gg::elementBytes(std::string_view type) {
+  if (type == "bf16" || type == "f16")
+    return 2;
+  if (type == "f32" || type == "i32")
+    return 4;
+  return type == "i64" ? 8 : 0;
+}
+
+std::string gg::toJson(const LaunchPlan &plan) {
+  Json json = {{"format_version", kFormatVersion}, {"target", plan.target}, {"entry", plan.entry}};
+  for (const BufferPlan &buffer : plan.buffers)
+    json["buffers"].push_back(write(buffer));
+  if (plan.offsets)
+    json["offsets"] = {{"buffer", plan.offsets->buffer},
+                       {"rule", kRuleNames[size_t(plan.offsets->rule)]},
+                       {"symbol", plan.offsets->symbol}};
+  json["argument_bytes"] = plan.argumentBytes;
+  for (const ArgumentPlan &argument : plan.arguments)
+    json["arguments"].push_back(write(argument));
+  json["threads"] = plan.threads;
+  json["cluster_blocks"] = plan.clusterBlocks;
+  json["blocks_per_multiprocessor"] = plan.blocksPerMultiprocessor;
+  json["shared_bytes"] = plan.sharedBytes;
+  json["dependent_launch"] = plan.dependentLaunch;
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Result<LaunchPlan> gg::planFromJson(std::string_view text) {
+  if (text.size() > kMaxPlanBytes)
+    return invalidArgument("invalid launch plan: it is longer than the limit of 1 MiB");
+  // An ordered object finds keys by a linear search, so their number is bounded as well.
+  size_t keys = 0;
+  auto limit = [&](int depth, Json::parse_event_t event, Json &) {
+    keys += event == Json::parse_event_t::key;
+    if (depth > kMaxDepth || keys > 2 * size_t(kMaxArgumentBytes))
+      throw std::runtime_error("it is nested too deeply, or has too many fields");
+    return true;
+  };
+  try {
+    const Json json = Json::parse(text, limit);
+    return readPlan({json, ""});
+  } catch (const std::exception &error) {
+    return invalidArgument(std::string("invalid launch plan: ") + error.what());
+  }
+}

@@ -1,0 +1,14 @@
+find_package(GTest REQUIRED)
+
+add_custom_target(check-gg-unit)
+
+# gg_unit_test(name sources... [LINK libraries...]): a GoogleTest program that check-gg-unit runs.
+function(gg_unit_test name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  add_executable(${name} EXCLUDE_FROM_ALL ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK} GTest::gmock GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_custom_target(check-${name} COMMAND ${name} --gtest_brief=1 USES_TERMINAL)
+  add_dependencies(check-gg-unit check-${name})
+endfunction()

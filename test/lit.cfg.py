@@ -1,0 +1,23 @@
+# ruff: noqa: F821
+"""lit's configuration. Features: `ptxas`, and `gpu` where an NVIDIA or AMD card can be used."""
+
+import os
+import shutil
+
+import lit.formats
+
+config.name = "gg"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs", "Unit", "python"]
+config.test_source_root = os.path.dirname(__file__)
+config.test_exec_root = os.path.join(config.gg_binary_dir, "test")
+
+folders = [os.path.join(config.gg_binary_dir, "bin"), config.llvm_tools_dir, os.environ["PATH"]]
+config.environment["PATH"] = os.pathsep.join(folders)
+config.environment["GG_CACHE_DIR"] = os.path.join(config.test_exec_root, "cache")
+
+if shutil.which("ptxas"):
+    config.available_features.add("ptxas")
+if os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd"):
+    config.available_features.add("gpu")
