@@ -1,2 +1,3 @@
 add_subdirectory(Runtime)
 add_subdirectory(Target)
+add_subdirectory(Dialect)

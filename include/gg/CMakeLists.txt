@@ -1,0 +1,15 @@
+function(gg_dialect folder name)
+  set(at Dialect/${folder})
+  gg_tablegen(${at}/${folder}.td
+    ${at}/Dialect.h.inc "-gen-dialect-decls -dialect=${name}"
+    ${at}/Dialect.cpp.inc "-gen-dialect-defs -dialect=${name}"
+    ${at}/Enums.h.inc -gen-enum-decls
+    ${at}/Enums.cpp.inc -gen-enum-defs
+    ${at}/Attributes.h.inc "-gen-attrdef-decls -attrdefs-dialect=${name}"
+    ${at}/Attributes.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=${name}"
+    ${at}/Ops.h.inc -gen-op-decls
+    ${at}/Ops.cpp.inc -gen-op-defs
+    ${ARGN})
+endfunction()
+
+gg_dialect(GroupedMM grouped_mm)

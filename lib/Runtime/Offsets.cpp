@@ -7,6 +7,8 @@ using namespace gg;
 std::optional<FaultRecord> gg::findFault(const int64_t *values, size_t groups, int64_t extent,
                                          OffsetsPlan::Rule rule) {
   const bool known = extent >= 0;
+  if (groups == 0 && extent > 0 && rule == OffsetsPlan::Rule::Cover)
+    return FaultRecord{0, uint32_t(Fault::Uncovered), int32_t(extent), 0};
   for (size_t group = 0; group < groups; ++group) {
     const int64_t value = values[group];
     const bool tooLarge = value > (known ? extent : kMaxExtent);

@@ -1,0 +1,127 @@
+//===- GroupedMM.cpp - The grouped_mm dialect -----------------------------===//
+
+#include "gg/Dialect/GroupedMM/GroupedMM.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace gg::grouped_mm;
+
+/// offsets ::= (`offsets` (`[` integers `]` | value `:` type))?
+static ParseResult parseOffsets(OpAsmParser &parser,
+                                std::optional<OpAsmParser::UnresolvedOperand> &offsets, Type &type,
+                                DenseI64ArrayAttr &values) {
+  if (failed(parser.parseOptionalKeyword("offsets")))
+    return success();
+  OpAsmParser::UnresolvedOperand operand;
+  if (OptionalParseResult found = parser.parseOptionalOperand(operand); found.has_value()) {
+    offsets = operand;
+    return failure(failed(*found) || parser.parseColonType(type));
+  }
+  SmallVector<int64_t> list;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
+                                     [&] { return parser.parseInteger(list.emplace_back()); }))
+    return failure();
+  values = parser.getBuilder().getDenseI64ArrayAttr(list);
+  return success();
+}
+
+static void printOffsets(OpAsmPrinter &printer, Operation *, Value offsets, Type type,
+                         DenseI64ArrayAttr values) {
+  if (offsets)
+    printer << " offsets " << offsets << " : " << type;
+  else if (values)
+    printer << " offsets [" << values.asArrayRef() << "]";
+}
+
+#include "gg/Dialect/GroupedMM/Dialect.cpp.inc"
+#include "gg/Dialect/GroupedMM/Enums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "gg/Dialect/GroupedMM/Attributes.cpp.inc"
+#define GET_OP_CLASSES
+#include "gg/Dialect/GroupedMM/Ops.cpp.inc"
+
+void GroupedMMDialect::initialize() {
+  addAttributes<LayoutAttr, TailAttr>();
+  addOperations<MatmulOp>();
+}
+
+LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError, Order,
+                                 unsigned align) {
+  if (!llvm::isPowerOf2_32(align) || align > 16)
+    return emitError() << "align must be 2, 4, 8 or 16 bytes, not " << align;
+  return success();
+}
+
+LayoutAttr gg::grouped_mm::getLayout(Value matrix) {
+  if (auto layout =
+          dyn_cast_or_null<LayoutAttr>(cast<RankedTensorType>(matrix.getType()).getEncoding()))
+    return layout;
+  return LayoutAttr::get(matrix.getContext(), Order::RowMajor, 16);
+}
+
+bool gg::grouped_mm::isColumnMajor(Value matrix) {
+  return getLayout(matrix).getOrder() == Order::ColumnMajor;
+}
+
+std::optional<SmallVector<int64_t>> gg::grouped_mm::getConstantValues(MatmulOp op) {
+  if (std::optional<ArrayRef<int64_t>> values = op.getStaticOffsets())
+    return llvm::to_vector(*values);
+  DenseIntElementsAttr values;
+  if (!op.getDivider() || !matchPattern(op.getDivider(), m_Constant(&values)))
+    return std::nullopt;
+  return llvm::map_to_vector(values, [](const APInt &value) { return value.getSExtValue(); });
+}
+
+int64_t &Extents::operator[](char symbol) {
+  return symbol == 'G' ? groups : symbol == 'M' ? m : symbol == 'N' ? n : k;
+}
+
+Form MatmulOp::getForm() {
+  const bool groupedRhs = getRhs().getType().getRank() == 3;
+  if (getLhs().getType().getRank() == 3)
+    return groupedRhs ? Form::Batched : Form::RaggedN;
+  return groupedRhs ? Form::RaggedM : Form::RaggedK;
+}
+
+SmallVector<Operand> MatmulOp::getNamedTensors() {
+  const Form form = getForm();
+  const StringRef result = form == Form::RaggedM || form == Form::RaggedN ? "MN" : "GMN";
+  SmallVector<Operand> tensors = {
+      {"lhs", getLhs(), getLhs().getType().getRank() == 3 ? "GMK" : "MK"},
+      {"rhs", getRhs(), getRhs().getType().getRank() == 3 ? "GKN" : "KN"},
+      {"offsets", getOffsets(), "G"},
+      {"counts", getCounts(), "G"},
+      {"alpha", getAlpha(), "G"},
+      {"bias", getBias(), form == Form::RaggedN ? "GM" : "GN"},
+      {"result", getResult(), result}};
+  llvm::erase_if(tensors, [](const Operand &tensor) { return !tensor.value; });
+  return tensors;
+}
+
+Extents MatmulOp::getExtents() {
+  Extents extents;
+  for (const Operand &tensor : getNamedTensors())
+    for (auto [symbol, size] : llvm::zip(tensor.symbols, tensor.type().getShape()))
+      if (ShapedType::isDynamic(extents[symbol]))
+        extents[symbol] = size;
+  if (getStaticOffsets() && ShapedType::isDynamic(extents.groups))
+    extents.groups = int64_t(getStaticOffsets()->size());
+  return extents;
+}
+
+int64_t MatmulOp::getRaggedExtent() {
+  const Form form = getForm();
+  return getExtents()[form == Form::RaggedK ? 'K' : form == Form::RaggedN ? 'N' : 'M'];
+}
+
+gg::OffsetsPlan::Rule MatmulOp::getRule() {
+  if (getForm() == Form::Batched)
+    return OffsetsPlan::Rule::Counts;
+  return getTail() == Tail::Zero ? OffsetsPlan::Rule::ZeroTail : OffsetsPlan::Rule::Cover;
+}
+
+Value MatmulOp::getDivider() { return getOffsets() ? getOffsets() : getCounts(); }

@@ -1,0 +1,135 @@
+//===- Verifier.cpp - What makes a grouped_mm.matmul valid ----------------===//
+
+#include "gg/Dialect/GroupedMM/GroupedMM.h"
+#include "gg/Runtime/Offsets.h"
+
+using namespace mlir;
+using namespace gg::grouped_mm;
+
+namespace {
+
+LogicalResult verifyClauses(MatmulOp op) {
+  for (auto [name, type] :
+       {std::pair("lhs", op.getLhs().getType()), {"rhs", op.getRhs().getType()}})
+    if (type.getRank() != 2 && type.getRank() != 3)
+      return op.emitOpError() << name << " must have rank 2 or 3, but is " << type;
+
+  const bool hasOffsets = op.getOffsets() || op.getStaticOffsets();
+  if (op.getOffsets() && op.getStaticOffsets())
+    return op.emitOpError("has both static and run-time offsets");
+  if (op.getForm() == Form::Batched) {
+    if (hasOffsets || op.getTail() != Tail::Reject)
+      return op.emitOpError("takes no offsets and no tail policy when both operands have rank 3; "
+                            "use `counts` to mask rows");
+  } else if (op.getCounts()) {
+    return op.emitOpError("takes counts only when both operands have rank 3; use `offsets`");
+  } else if (!hasOffsets) {
+    return op.emitOpError("needs offsets when an operand has rank 2");
+  }
+
+  if (op.getAccumulate() && op.getAccumulate().getType() != op.getType())
+    return op.emitOpError() << "accumulates onto " << op.getAccumulate().getType()
+                            << ", which must be the result's type " << op.getType();
+  return success();
+}
+
+LogicalResult verifyType(MatmulOp op, const Operand &tensor) {
+  const RankedTensorType type = tensor.type();
+  const Type element = type.getElementType();
+  auto mustHold = [&](StringRef what) {
+    return op.emitOpError() << tensor.name << " must hold " << what << ", not " << element;
+  };
+  if (tensor.name == "offsets" || tensor.name == "counts") {
+    if (!element.isSignlessInteger(32) && !element.isSignlessInteger(64))
+      return mustHold("i32 or i64");
+  } else if (tensor.name == "alpha") {
+    if (!element.isF32())
+      return mustHold("f32");
+  } else if (!element.isBF16() && !element.isF16() && !element.isF32()) {
+    return mustHold("bf16, f16 or f32");
+  }
+
+  if (type.getRank() != int64_t(tensor.symbols.size()))
+    return op.emitOpError() << tensor.name << " must have rank " << tensor.symbols.size() << " ("
+                            << tensor.symbols << ") in this form, but is " << type;
+
+  if (!type.getEncoding())
+    return success();
+  if (!llvm::is_contained({"lhs", "rhs", "result"}, tensor.name))
+    return op.emitOpError() << tensor.name << " takes no encoding, but has " << type.getEncoding();
+  auto layout = dyn_cast<LayoutAttr>(type.getEncoding());
+  if (!layout)
+    return op.emitOpError() << tensor.name << " has the encoding " << type.getEncoding()
+                            << ", which is no #grouped_mm.layout";
+  if (layout.getAlign() * 8 < element.getIntOrFloatBitWidth())
+    return op.emitOpError() << tensor.name << " is aligned to " << layout.getAlign()
+                            << " bytes, less than one " << element;
+  return success();
+}
+
+LogicalResult verifyShapes(MatmulOp op) {
+  Extents extents = op.getExtents();
+  const SmallVector<Operand> tensors = op.getNamedTensors();
+  auto wrongNumber = [&](size_t found, StringRef what) {
+    return op.emitOpError() << "has " << found << " " << what << " for " << extents.groups
+                            << " groups; each group needs one";
+  };
+  auto firstWith = [&](char symbol) {
+    return llvm::find_if(tensors, [&](const Operand &tensor) {
+      const size_t dim = tensor.symbols.find(symbol);
+      return dim != StringRef::npos && !tensor.type().isDynamicDim(dim);
+    });
+  };
+
+  // The matrices say how many groups there are; offsets are measured against them.
+  if (op.getForm() == Form::RaggedK && !op.getType().isDynamicDim(0))
+    extents.groups = op.getType().getDimSize(0);
+  if (op.getStaticOffsets() && int64_t(op.getStaticOffsets()->size()) != extents.groups)
+    return wrongNumber(op.getStaticOffsets()->size(), "offsets");
+
+  for (const Operand &tensor : tensors) {
+    for (auto [symbol, size] : llvm::zip(tensor.symbols, tensor.type().getShape())) {
+      if (ShapedType::isDynamic(size))
+        continue;
+      const StringRef letter(&symbol, 1);
+      if (size != extents[symbol] && tensor.value == op.getDivider())
+        return wrongNumber(size, tensor.name);
+      if (size != extents[symbol] && symbol == 'G')
+        return op.emitOpError() << tensor.name << " has " << size << " groups, but there are "
+                                << extents.groups;
+      if (size != extents[symbol])
+        return op.emitOpError() << "shapes do not match: " << letter << " is " << extents[symbol]
+                                << " in " << firstWith(symbol)->name << " but " << size << " in "
+                                << tensor.name;
+      const int64_t limit = symbol == 'G' ? gg::kMaxGroups : gg::kMaxExtent;
+      if (size > limit)
+        return op.emitOpError() << letter << " is " << size << " in " << tensor.name
+                                << ", past the limit of " << limit;
+    }
+  }
+  return success();
+}
+
+} // namespace
+
+LogicalResult MatmulOp::verifyValues(ArrayRef<int64_t> values) {
+  const int64_t extent = getRaggedExtent();
+  if (std::optional<FaultRecord> fault = findFault(
+          values.data(), values.size(), ShapedType::isDynamic(extent) ? -1 : extent, getRule()))
+    return emitOpError(describe(*fault));
+  return success();
+}
+
+LogicalResult MatmulOp::verify() {
+  if (failed(verifyClauses(*this)))
+    return failure();
+  for (const Operand &tensor : getNamedTensors())
+    if (failed(verifyType(*this, tensor)))
+      return failure();
+  const Type lhs = getLhs().getType().getElementType(), rhs = getRhs().getType().getElementType();
+  if (lhs != rhs)
+    return emitOpError() << "element types do not match: lhs holds " << lhs << " but rhs " << rhs;
+  if (failed(verifyShapes(*this)))
+    return failure();
+  return getStaticOffsets() ? verifyValues(*getStaticOffsets()) : success();
+}
