@@ -31,6 +31,7 @@ include(AddGG)
 add_subdirectory(include/gg)
 add_subdirectory(lib)
 add_subdirectory(tools)
+add_subdirectory(python)
 
 option(GG_BUILD_TESTS "Set up the tests, which need lit and GoogleTest" ON)
 if(GG_BUILD_TESTS)

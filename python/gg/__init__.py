@@ -1,0 +1,28 @@
+"""gg compiles grouped matrix multiplications. `gg.torch` calls them from PyTorch."""
+
+import importlib
+from types import ModuleType
+
+from gg._errors import ArgumentError, CompileError, Error, OffsetsError
+from gg._kernel import Kernel
+from gg._library import VERSION as __version__
+from gg._memory_cache import CacheInfo, cache_info, compile
+
+__all__ = [
+    "ArgumentError",
+    "CacheInfo",
+    "CompileError",
+    "Error",
+    "Kernel",
+    "OffsetsError",
+    "__version__",
+    "cache_info",
+    "compile",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # These import PyTorch, which takes seconds and which the compiler does not need.
+    if name in ("torch", "compat"):
+        return importlib.import_module(f"gg.{name}")
+    raise AttributeError(f"module 'gg' has no attribute {name!r}")

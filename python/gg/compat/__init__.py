@@ -1,0 +1,5 @@
+"""Other libraries' interfaces, on gg."""
+
+from gg.compat import grouped_gemm
+
+__all__ = ["grouped_gemm"]

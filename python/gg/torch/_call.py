@@ -1,0 +1,166 @@
+"""A call on real tensors: planned once for their sizes and strides, then only looked up."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gg._errors import ArgumentError
+from gg._kernel import Kernel, Launch, View
+from gg._memory_cache import cache, compile
+from gg.torch._device import Place
+from gg.torch._ir import Options, write_function
+from gg.torch._layout import (
+    VECTOR_BYTES,
+    Layout,
+    Matrices,
+    operand_layout,
+    repeats_elements,
+    result_layout,
+    span,
+    vector_layout,
+)
+from gg.torch._problem import Problem, Tensors, check_problem
+
+# Row counts are part of a call's key. Forgetting a call costs a new plan, not a compile.
+MAX_CALLS = 1 << 14
+_calls: dict[tuple[Any, ...], "Call"] = {}
+
+# What os.environ wraps. Asking os.environ for a name that is not set takes a microsecond.
+_environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+
+
+def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
+    """The product of `Tensors` under `Options`, given as plain tuples because those are quicker.
+
+    Every eager call runs this, so it does as little as it can.
+    """
+    fields = [options, _environment.get(b"GG_TARGET"), _environment.get(b"GG_EMULATE")]
+    addresses = []
+    for tensor in tensors:
+        if tensor is None:
+            fields.append(None)
+        else:
+            address = tensor.data_ptr()
+            addresses.append(address)
+            misalignment = address % VECTOR_BYTES
+            fields += (tensor.shape, tensor.stride(), tensor.dtype, tensor.device, misalignment)
+    key = tuple(fields)
+    call = _calls.get(key)
+    if call is None:
+        if len(_calls) >= MAX_CALLS:
+            _calls.clear()
+        call = _calls[key] = Call(Tensors(*tensors), Options(*options))
+    else:
+        cache.hits += 1
+
+    if not call.direct:
+        return call.run_with_copies(Tensors(*tensors))
+    result: Tensor = tensors[0].new_empty_strided(call.shape, call.strides, dtype=call.dtype)
+    addresses.append(result.data_ptr())
+    call.launch.queue(addresses, call.current_stream(call.device_index))
+    return result
+
+
+class Call:
+    """The kernel for some sizes, strides and types, and the copies that it needs."""
+
+    def __init__(self, tensors: Tensors, options: Options) -> None:
+        problem = check_problem(tensors, options.out_dtype)
+        out = tensors.out
+        if out is not None and repeats_elements(View(out.shape, out.stride())):
+            raise ArgumentError(
+                f"elements of out share memory: its shape is {list(out.shape)} "
+                f"and its strides are {list(out.stride())}"
+            )
+        self.options = options
+        self.shape, self.dtype = problem.shape("out"), problem.dtype
+        self.strides = problem.result_strides()
+
+        place = Place.of(tensors.mat_a.device)
+        self.current_stream, self.device_index = place.current_stream, place.device.index
+        self.kernel, layouts = choose_kernel(problem, tensors, options, *place.target())
+        self.layouts = list(layouts.values())
+        self.launch = Launch(self.kernel, [layout.view for layout in self.layouts], place.device)
+        self.direct = out is None and not any(layout.copied for layout in self.layouts)
+
+    def run_with_copies(self, tensors: Tensors) -> Tensor:
+        *sources, out = tensors
+        *layouts, out_layout = self.layouts
+        buffers = [
+            _empty(tensor, layout).copy_(tensor.detach()) if layout.copied else tensor
+            for tensor, layout in zip((t for t in sources if t is not None), layouts, strict=True)
+        ]
+        if out is None:
+            out = tensors.mat_a.new_empty_strided(self.shape, self.strides, dtype=self.dtype)
+        elif out.is_inference() and not torch.is_inference_mode_enabled():
+            raise ArgumentError("out was made in inference mode, and cannot be written outside it")
+        else:
+            torch.autograd.graph.increment_version(out)
+
+        staged = out_layout.copied or any(_overlap(out, buffer) for buffer in buffers)
+        result = _empty(out, out_layout) if staged else out
+        if staged and self.options.accumulate:
+            result.copy_(out.detach())
+        addresses = [buffer.data_ptr() for buffer in (*buffers, result)]
+        self.launch.queue(addresses, self.current_stream(self.device_index))
+        if staged:
+            out.detach().copy_(result)
+        return out
+
+
+def choose_kernel(
+    problem: Problem, tensors: Tensors, options: Options, target: str, emulate: bool
+) -> tuple[Kernel, dict[str, Layout]]:
+    """The kernel, and the layout in which it takes each of its buffers."""
+    dtypes: dict[str, torch.dtype] = {}
+    matrices: dict[str, Matrices] = {}
+    layouts: dict[str, Layout] = {}
+    for name, tensor in tensors._asdict().items():
+        if tensor is not None:
+            dtype, strides, address = tensor.dtype, tensor.stride(), tensor.data_ptr()
+        elif name == "out":
+            dtype, strides, address = problem.dtype, problem.result_strides(), 0
+        else:
+            continue
+        dtypes[name], shape, dims = dtype, problem.shape(name), problem.form.dims[name]
+        if name in ("mat_a", "mat_b", "out"):
+            ragged = {dims[-2]: -2, dims[-1]: -1}.get(problem.form.ragged)
+            matrices[name] = Matrices(shape, strides, address, dtype.itemsize, ragged)
+            layouts[name] = (result_layout if name == "out" else operand_layout)(matrices[name])
+        else:
+            layouts[name] = vector_layout(shape, strides, address % dtype.itemsize == 0)
+
+    while True:
+        ir = write_function(problem, dtypes, layouts, options)
+        kernel = compile(ir, target=target, emulate=emulate, elide_padding=options.elide_padding)
+        # Only the kernel knows how long a stride it can address.
+        buffers = dict(zip(layouts, kernel._plan["buffers"], strict=True))
+        copies = {
+            name: matrix.copy()
+            for name, matrix in matrices.items()
+            if not layouts[name].copied and _too_far(layouts[name], matrix.itemsize, buffers[name])
+        }
+        if not copies:
+            return kernel, layouts
+        layouts |= copies
+
+
+def _too_far(layout: Layout, itemsize: int, buffer: dict[str, Any]) -> bool:
+    limit: int | None = buffer.get("max_stride_bytes")  # An unused buffer has none.
+    return limit is not None and max(layout.view.strides[-2:]) * itemsize > limit
+
+
+def _empty(like: Tensor, layout: Layout) -> Tensor:
+    return like.new_empty_strided(layout.view.shape, layout.view.strides)
+
+
+def _overlap(first: Tensor, second: Tensor) -> bool:
+    def bounds(tensor: Tensor) -> Sequence[int]:
+        start = tensor.data_ptr()
+        return start, start + span(View(tensor.shape, tensor.stride())) * tensor.itemsize
+
+    (start, end), (other_start, other_end) = bounds(first), bounds(second)
+    return start < other_end and other_start < end
