@@ -1,0 +1,136 @@
+"""Operands, and a float64 reference that shares no code with gg.
+
+Most operands hold small integers. Their sums are exact in f32, so results compare bit for bit.
+Each new size (other than the ragged one), layout or type costs a compile: tests share `GROUPS`,
+`K` and `N` where they can.
+"""
+
+import itertools
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+import torch
+
+from gg._library import api
+
+DEVICE = os.environ.get("GG_TEST_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+EMULATED = DEVICE == "cpu" and bool(os.environ.get("GG_EMULATE"))
+HOST_SEES_OFFSETS = DEVICE == "cpu" and not EMULATED
+needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
+
+BF16, F16, F32 = torch.bfloat16, torch.float16, torch.float32
+TRAINING_FORMS = ("forward", "input_grad", "weight_grad")
+RAGGED_FORMS = (*TRAINING_FORMS, "transposed")
+FORMS = (*RAGGED_FORMS, "batched")
+
+# No tile divides these, and each spans several: three of 128, or an odd number of 64.
+GROUPS, K, N = 6, 136, 296
+COUNTS, ROWS = [9, 0, 21, 1, 0, 6], 43
+
+
+def regimes(groups=GROUPS):
+    """A row count for each kernel that a shape can have, from decode to training."""
+    largest = {}
+    for each in (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024):
+        largest[api.ggRepresentativeRows(each * groups, groups)] = each * groups
+    return list(largest.values())
+
+
+def integers(*shape, dtype=BF16):
+    return torch.randint(-4, 5, shape).to(dtype).to(DEVICE)
+
+
+def normal(*shape, dtype=BF16):
+    return torch.randn(shape).to(dtype).to(DEVICE)
+
+
+def offsets(counts, dtype=torch.int32):
+    return torch.tensor(list(itertools.accumulate(counts)), dtype=dtype, device=DEVICE)
+
+
+def transposed_in_memory(tensor):
+    return tensor.mT.contiguous().mT
+
+
+def operands(form, rows=ROWS, groups=GROUPS, k=K, n=N, dtype=BF16, fill=integers):
+    """`mat_a` and `mat_b` as a linear layer with weights [groups, n, k] passes them."""
+    if form == "weight_grad":
+        return fill(rows, n, dtype=dtype).T, fill(rows, k, dtype=dtype)
+    weights = fill(groups, n, k, dtype=dtype)
+    if form == "input_grad":
+        return fill(rows, n, dtype=dtype), weights
+    if form == "batched":
+        return fill(groups, rows, k, dtype=dtype), weights.mT
+    tokens = fill(rows, k, dtype=dtype)
+    return (tokens, weights.mT) if form == "forward" else (weights, tokens.T)
+
+
+def example(form, **sizes):
+    """Operands, counts that leave spare rows and empty groups, and their offsets."""
+    a, b = operands(form, **sizes)
+    return (a, b, None, None) if form == "batched" else (a, b, COUNTS, offsets(COUNTS))
+
+
+def bias_shape(a, b, groups=GROUPS):
+    return groups, a.shape[1] if (a.dim(), b.dim()) == (3, 2) else b.shape[-1]
+
+
+def tokens_of(a, b):
+    """The operands that offsets divide, as views with one row for each token."""
+    return [
+        t for t in ((a if b.dim() == 3 else a.mT), (b if a.dim() == 2 else b.mT)) if t.dim() == 2
+    ]
+
+
+def reference(a, b, counts=None, alpha=None, bias=None, device="cpu"):
+    """One plain product for each group. It is differentiable."""
+    a, b, alpha, bias = (t if t is None else t.to(device).double() for t in (a, b, alpha, bias))
+    if (a.dim(), b.dim()) == (3, 2):
+        return reference(b.mT, a.mT, counts, alpha, bias, device).mT
+
+    def finish(product, group):
+        product = product if alpha is None else alpha[group] * product
+        return product if bias is None else product + bias[group]
+
+    if counts is None:
+        return torch.stack([finish(a[g] @ b[g], g) for g in range(len(a))])
+    pieces, start = [], 0
+    for group, count in enumerate(counts):
+        rows = slice(start, start + count)
+        start += count
+        if b.dim() == 3:
+            pieces.append(finish(a[rows] @ b[group], group))
+        else:
+            product = a[:, rows] @ b[rows]
+            pieces.append(finish(product, group) if count else product)
+    if b.dim() == 2:
+        return torch.stack(pieces)
+    return torch.cat([*pieces, a.new_zeros(len(a) - start, b.shape[2])])
+
+
+def assert_exact(got, want, dtype=BF16):
+    assert got.dtype == dtype
+    torch.testing.assert_close(got.to(want.device), want.to(dtype), rtol=0, atol=0)
+
+
+def assert_same_bits(first, second):
+    bits = {2: torch.int16, 4: torch.int32}[first.itemsize]
+    assert not first.isnan().any()
+    torch.testing.assert_close(first.view(bits), second.view(bits), rtol=0, atol=0)
+
+
+def run_python(code, **environment):
+    """What a fresh interpreter prints."""
+    path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env=os.environ | {"PYTHONPATH": path} | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
