@@ -12,3 +12,6 @@ function(gg_unit_test name)
   add_custom_target(check-${name} COMMAND ${name} --gtest_brief=1 USES_TERMINAL)
   add_dependencies(check-gg-unit check-${name})
 endfunction()
+
+gg_unit_test(gg-emulator-tests EmulatorKernel.cpp EmulatorTest.cpp
+  LINK GGEmulator LLVMAsmParser)

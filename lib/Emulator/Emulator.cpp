@@ -1,0 +1,224 @@
+//===- Emulator.cpp - Compiling, loading and launching --------------------===//
+
+#include "Retarget.h"
+
+#include "gg/Runtime/Offsets.h"
+#include "gg/Target/Target.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
+#include "llvm/ExecutionEngine/Orc/CompileUtils.h"
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/Support/TargetSelect.h"
+
+using namespace llvm;
+using namespace gg;
+using namespace gg::emulator;
+
+namespace {
+
+/// Room for the emulator's own calls, below the kernel's frame.
+constexpr size_t kHelperStackBytes = 64 << 10;
+
+std::optional<Chips> chipsOf(const gg::Target &target) {
+  if (target.backend == Backend::NVVM && !target.bulkCopies)
+    return Nvidia;
+  for (auto [prefix, chips] :
+       {std::pair{"gfx95", Cdna4}, {"gfx9", Cdna2And3}, {"gfx11", Rdna3}, {"gfx120", Rdna4}})
+    if (target.name.starts_with(prefix))
+      return chips;
+  return std::nullopt;
+}
+
+Expected<const gg::Target &> targetOf(const LaunchPlan &plan) {
+  const gg::Target *target = findTarget(plan.target);
+  if (!target)
+    return createStringError(describeUnknownTarget(plan.target));
+  if (Error error = checkTarget(*target))
+    return error;
+  if (plan.threads < 1 || plan.threads > 1024 || plan.threads % target->warpLanes != 0)
+    return createStringError("a block of %d threads is not a whole number of waves up to 1024",
+                             plan.threads);
+  if (plan.sharedBytes > target->blockSharedBytes)
+    return createStringError("a block needs %d bytes of shared memory, but %s has %d",
+                             plan.sharedBytes, plan.target.c_str(), target->blockSharedBytes);
+  return *target;
+}
+
+SmallVector<Operation, 0> operationsOf(const gg::Target &target) {
+  Chips chips = *chipsOf(target);
+  return filter_to_vector<0>(chips == Nvidia ? nvidiaOperations() : amdOperations(),
+                             [&](const Operation &operation) { return operation.chips & chips; });
+}
+
+Expected<orc::JITTargetMachineBuilder> describeHost() {
+  static const bool missing = InitializeNativeTarget() || InitializeNativeTargetAsmPrinter();
+  if (missing)
+    return createStringError("LLVM has no back end for this processor");
+  Expected<orc::JITTargetMachineBuilder> host = orc::JITTargetMachineBuilder::detectHost();
+  if (!host)
+    return host;
+  // These round to bf16 with subnormal values flushed, which the GPUs do not do.
+  if (host->getTargetTriple().isX86())
+    host->addFeatures({"-avx512bf16", "-avxneconvert"});
+  // The time goes into the operations, and the IR is optimised already.
+  host->setCodeGenOptLevel(CodeGenOptLevel::None).setRelocationModel(Reloc::PIC_);
+  return host;
+}
+
+// The host's back end calls these where it has no instruction. A 16-bit value travels in the low
+// half of a floating-point register.
+
+float narrow(float value, const fltSemantics &type) {
+  APFloat number(value);
+  bool inexact = false;
+  number.convert(type, APFloat::rmNearestTiesToEven, &inexact);
+  return bit_cast<float>(uint32_t(number.bitcastToAPInt().getZExtValue()));
+}
+float narrowToBF16(float value) { return narrow(value, APFloat::BFloat()); }
+float narrowToF16(float value) { return narrow(value, APFloat::IEEEhalf()); }
+float widenF16(float value) {
+  return APFloat(APFloat::IEEEhalf(), APInt(16, uint16_t(bit_cast<uint32_t>(value))))
+      .convertToFloat();
+}
+
+Error defineSymbols(orc::LLJIT &jit, const gg::Target &target) {
+  orc::SymbolMap symbols;
+  auto define = [&](StringRef name, auto *function) {
+    symbols[jit.mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(function),
+                                          JITSymbolFlags::Callable};
+  };
+  for (const Operation &operation : operationsOf(target))
+    if (operation.run)
+      define(operation.name, operation.run);
+  define(kLoadSymbol, emulator::load);
+  define(kStoreSymbol, emulator::store);
+  define(kRequireSymbol, emulator::require);
+  define("__truncsfbf2", narrowToBF16);
+  define("__truncsfhf2", narrowToF16);
+  define("__extendhfsf2", widenF16);
+  return jit.getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols)));
+}
+
+/// Few blocks, so that each takes several tiles. Orders of tiles that suit several caches have one
+/// case where the caches divide the blocks and one where they do not.
+int chooseBlocks(const gg::Target &target, ArrayRef<GgBuffer> buffers, uint64_t seed) {
+  uint64_t sum = 0;
+  for (const GgBuffer &buffer : buffers)
+    for (int64_t size : ArrayRef(buffer.sizes, buffer.rank))
+      sum = sum * 31 + size;
+  const int choices[] = {3, 2 * target.caches, target.caches + 1, target.caches};
+  return choices[(std::mt19937_64(sum)() + seed) % std::size(choices)];
+}
+
+View viewOf(const BufferPlan &plan, const GgBuffer &buffer) {
+  int64_t element = elementBytes(plan.type);
+  std::vector<View::Dimension> shape;
+  for (int64_t dim = 0; dim < buffer.rank; ++dim)
+    shape.push_back({buffer.sizes[dim], buffer.strides[dim] * element});
+  return {plan.name, buffer.data, element, std::move(shape),
+          plan.access != BufferPlan::Access::Read};
+}
+
+} // namespace
+
+Error emulator::checkTarget(const gg::Target &target) {
+  if (chipsOf(target))
+    return Error::success();
+  return createStringError(
+      "target " + target.name + " cannot be emulated: " +
+      (target.backend == Backend::CPU
+           ? "it is not a GPU"
+           : "the emulator has no wgmma or TMA; sm_80 is the nearest it runs"));
+}
+
+Expected<std::string> emulator::compile(Module &module, const LaunchPlan &plan) {
+  Expected<const gg::Target &> target = targetOf(plan);
+  if (!target)
+    return target.takeError();
+  Expected<orc::JITTargetMachineBuilder> host = describeHost();
+  if (!host)
+    return host.takeError();
+  Expected<std::unique_ptr<TargetMachine>> machine = host->createTargetMachine();
+  if (!machine)
+    return machine.takeError();
+  if (Error error = retarget(module, plan, operationsOf(*target), **machine))
+    return error;
+  Expected<std::unique_ptr<MemoryBuffer>> object = orc::SimpleCompiler(**machine)(module);
+  if (!object)
+    return object.takeError();
+  return (*object)->getBuffer().str();
+}
+
+Program::Program() = default;
+Program::~Program() = default;
+
+Expected<std::unique_ptr<Program>> Program::load(StringRef object, LaunchPlan plan) {
+  Expected<const gg::Target &> target = targetOf(plan);
+  if (!target)
+    return target.takeError();
+  Expected<orc::JITTargetMachineBuilder> host = describeHost();
+  if (!host)
+    return host.takeError();
+  std::unique_ptr<Program> program(new Program);
+  program->plan = std::move(plan);
+  program->target = &*target;
+  if (Error error = orc::LLJITBuilder()
+                        .setJITTargetMachineBuilder(std::move(*host))
+                        .setPlatformSetUp(orc::setUpInactivePlatform)
+                        .create()
+                        .moveInto(program->jit))
+    return error;
+
+  orc::LLJIT &jit = *program->jit;
+  // By default ORC prints what it could not link.
+  auto reported = std::make_shared<std::string>();
+  jit.getExecutionSession().setErrorReporter(
+      [reported](Error error) { *reported += "; " + toString(std::move(error)); });
+  if (Error error = defineSymbols(jit, *target))
+    return error;
+  if (Error error = jit.addObjectFile(MemoryBuffer::getMemBufferCopy(object)))
+    return error;
+  orc::ExecutorAddr entry, frameBytes;
+  if (Error error = joinErrors(jit.lookup(kEntrySymbol).moveInto(entry),
+                               jit.lookup(kFrameBytesSymbol).moveInto(frameBytes)))
+    return createStringError(toString(std::move(error)) + *reported);
+  program->entry = entry.toPtr<Block::Entry>();
+  program->frameBytes = *frameBytes.toPtr<const uint64_t *>();
+  return program;
+}
+
+Error Program::run(const void *arguments, ArrayRef<GgBuffer> buffers,
+                   const RunOptions &options) const {
+  if (buffers.size() != plan.buffers.size())
+    return createStringError("the kernel takes %zu buffers, not %zu", plan.buffers.size(),
+                             buffers.size());
+  int32_t blocks = options.blocks ? options.blocks : chooseBlocks(*target, buffers, options.seed);
+
+  std::vector<View> views;
+  for (auto [bufferPlan, buffer] : zip_equal(plan.buffers, buffers))
+    if (bufferPlan.name != "unused")
+      views.push_back(viewOf(bufferPlan, buffer));
+  alignas(128) char block[kMaxArgumentBytes];
+  std::memcpy(block, arguments, plan.argumentBytes);
+  views.push_back({"the argument block", block, plan.argumentBytes, {}, false});
+  for (const ArgumentPlan &argument : plan.arguments) {
+    if (argument.kind == ArgumentPlan::Kind::Blocks)
+      std::memcpy(block + argument.offset, &blocks, sizeof(blocks));
+    if (argument.kind == ArgumentPlan::Kind::Fault) {
+      const void *record = nullptr;
+      std::memcpy(static_cast<void *>(&record), block + argument.offset, sizeof(record));
+      views.push_back({"the fault record", record, sizeof(FaultRecord), {}, true});
+    }
+  }
+
+  // The odd number of cache lines keeps the lanes' frames in different sets of the cache.
+  size_t stackBytes = alignTo(frameBytes + kHelperStackBytes, 4096) + size_t(5) * 64;
+  // Mapping fresh stacks would cost more than most launches.
+  static thread_local Stacks stacks;
+  char *memory = stacks.reserve(stackBytes * plan.threads);
+  if (!memory)
+    return createStringError("there is no memory for the lanes' stacks");
+  return Block(plan, target->warpLanes, entry, block, GlobalMemory(std::move(views)), options)
+      .run(blocks, memory, stackBytes);
+}

@@ -1,0 +1,107 @@
+//===- NvidiaOperations.cpp - NVVM's intrinsics, after the PTX ISA --------===//
+
+#include "Matrix.h"
+#include "Operations.h"
+
+using namespace gg::emulator;
+using Wave = llvm::MutableArrayRef<Lane>;
+
+namespace {
+
+template <void (*Work)(Wave, int)>
+void withAllMembers(Lane &lane, int bytes) {
+  if (lane.operand<uint32_t>() != ~0U)
+    lane.fail("names only a part of its warp in a member mask, which is not emulated");
+  lane.meetWave(Work, bytes);
+}
+
+/// Operands: members, value, source lane, and the clamp with the segment mask above it.
+void shuffleByIndex(Wave wave, int) {
+  exchange(wave, 4, [](const Lane &lane) {
+    int control = lane.operand<int>(12);
+    int segment = control >> 8 & 31;
+    int first = lane.index & segment;
+    int source = first | (lane.operand<int>(8) & 31 & ~segment);
+    return source <= (first | (control & 31 & ~segment)) ? source : lane.index;
+  });
+}
+
+void barrier(Lane &lane, int) {
+  if (lane.operand<int>() != 0)
+    lane.fail("uses a named barrier, which is not emulated");
+  lane.meetBlock();
+}
+
+/// Lane 8 i + r gives the address of row r of matrix i. Lane l receives from each matrix elements
+/// 2 (l % 4) and the next of row l / 4, or of that column.
+template <bool Transpose>
+void loadMatrices(Wave wave, int bytes) {
+  int matrices = bytes / 4;
+  uint16_t rows[32][8];
+  for (Lane &lane : wave.take_front(size_t(8) * matrices))
+    std::memcpy(rows[lane.index], lane.readShared(lane.operand<uint32_t>(), 16, 16), 16);
+  for (Lane &lane : wave)
+    for (int half = 0; half < 2 * matrices; ++half) {
+      int matrix = half / 2, line = lane.index / 4, element = lane.index % 4 * 2 + half % 2;
+      lane.setResult(Transpose ? rows[8 * matrix + element][line]
+                               : rows[8 * matrix + line][element],
+                     2 * half);
+    }
+}
+
+/// Operands: destination, source and, if `Sized`, how many bytes to read; the rest are zeros.
+template <int Bytes, bool Sized>
+void copyAsync(Lane &lane, int) {
+  uint32_t read = Sized ? lane.operand<uint32_t>(16) : Bytes;
+  if (read > Bytes)
+    lane.fail("gives a cp.async of %d bytes a source size of %u", Bytes, read);
+  AsyncCopy copy = {lane.operand<uint32_t>(), Bytes, lane.committedGroups, {}};
+  if (read != 0)
+    std::memcpy(copy.value, lane.global(lane.operand<uint64_t>(8), int(read), Bytes, false), read);
+  lane.writeShared(copy.address, Bytes, Bytes, nullptr);
+  lane.copies.push_back(copy);
+}
+
+void commitCopies(Lane &lane, int) { ++lane.committedGroups; }
+
+void waitForCopies(Lane &lane, int) {
+  int firstPending = lane.committedGroups - lane.operand<int>();
+  auto copy = lane.copies.begin();
+  for (; copy != lane.copies.end() && copy->group < firstPending; ++copy)
+    lane.writeShared(copy->address, copy->bytes, copy->bytes, copy->value);
+  lane.copies.erase(lane.copies.begin(), copy);
+}
+
+constexpr Operation kOperations[] = {
+    {kReleaseFence, Nvidia, nullptr},
+    {"nvvm.read.ptx.sreg.tid.x", Nvidia, threadIndex},
+    {"nvvm.read.ptx.sreg.ctaid.x", Nvidia, blockIndex},
+    {"nvvm.barrier.cta.sync.aligned.all", Nvidia, barrier},
+    {"nvvm.bar.warp.sync", Nvidia, withAllMembers<nothing>},
+    {"nvvm.shfl.sync.idx.i32", Nvidia, withAllMembers<shuffleByIndex>},
+    {"nvvm.vote.ballot.sync", Nvidia, withAllMembers<ballot<4>>},
+
+    {"nvvm.ldmatrix.sync.aligned.m8n8.x1.b16", Nvidia, collective<loadMatrices<false>>},
+    {"nvvm.ldmatrix.sync.aligned.m8n8.x2.b16", Nvidia, collective<loadMatrices<false>>},
+    {"nvvm.ldmatrix.sync.aligned.m8n8.x4.b16", Nvidia, collective<loadMatrices<false>>},
+    {"nvvm.ldmatrix.sync.aligned.m8n8.x1.trans.b16", Nvidia, collective<loadMatrices<true>>},
+    {"nvvm.ldmatrix.sync.aligned.m8n8.x2.trans.b16", Nvidia, collective<loadMatrices<true>>},
+    {"nvvm.ldmatrix.sync.aligned.m8n8.x4.trans.b16", Nvidia, collective<loadMatrices<true>>},
+    {"nvvm.mma.m16n8k16.row.col.bf16", Nvidia, collective<multiply<kMma16x8x16, BF16>>},
+    {"nvvm.mma.m16n8k16.row.col.f32.f32", Nvidia, collective<multiply<kMma16x8x16, F16>>},
+
+    {"nvvm.cp.async.ca.shared.global.4", Nvidia, copyAsync<4, false>},
+    {"nvvm.cp.async.ca.shared.global.8", Nvidia, copyAsync<8, false>},
+    {"nvvm.cp.async.ca.shared.global.16", Nvidia, copyAsync<16, false>},
+    {"nvvm.cp.async.cg.shared.global.16", Nvidia, copyAsync<16, false>},
+    {"nvvm.cp.async.ca.shared.global.4.s", Nvidia, copyAsync<4, true>},
+    {"nvvm.cp.async.ca.shared.global.8.s", Nvidia, copyAsync<8, true>},
+    {"nvvm.cp.async.ca.shared.global.16.s", Nvidia, copyAsync<16, true>},
+    {"nvvm.cp.async.cg.shared.global.16.s", Nvidia, copyAsync<16, true>},
+    {"nvvm.cp.async.commit.group", Nvidia, commitCopies},
+    {"nvvm.cp.async.wait.group", Nvidia, waitForCopies},
+};
+
+} // namespace
+
+llvm::ArrayRef<Operation> gg::emulator::nvidiaOperations() { return kOperations; }

@@ -1,0 +1,319 @@
+//===- Retarget.cpp - From a GPU kernel to a host function ----------------===//
+//
+// Pointers keep their address spaces, which the host ignores, and all become 64 bits wide. That is
+// harmless, because nothing is accessed through them: an access passes its address as an integer,
+// cut to 32 bits for shared memory.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Retarget.h"
+
+#include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/ReplaceConstant.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/Target/TargetMachine.h"
+
+using namespace llvm;
+using namespace gg::emulator;
+
+namespace {
+
+/// The same number on both vendors' chips.
+constexpr unsigned kSharedSpace = 3;
+
+bool isShared(const Value *pointer) {
+  return pointer->getType()->getPointerAddressSpace() == kSharedSpace;
+}
+
+Error unsupported(const Twine &what) {
+  return createStringError("the emulator does not support " + what);
+}
+
+class Rewriter {
+public:
+  Rewriter(Function &function, const gg::LaunchPlan &plan, ArrayRef<Operation> operations)
+      : module(*function.getParent()), plan(plan), operations(operations),
+        builder(function.getContext()), lane(function.getArg(1)) {}
+
+  Error rewrite(Instruction &instruction);
+
+private:
+  Error rewriteAccess(Instruction &access);
+  Error rewriteIntrinsic(CallInst &call);
+  Error callOperation(StringRef name, Instruction &instruction, ArrayRef<Value *> operands);
+  void takeResult(Instruction &instruction);
+  void rewriteCast(AddrSpaceCastInst &cast);
+  void checkDivision(BinaryOperator &division);
+
+  Value *call(StringRef symbol, Type *result, ArrayRef<Value *> arguments);
+  void require(Value *condition, StringRef otherwise);
+  Value *genericAddress(Value *pointer);
+  Value *mailbox(uint64_t offset) {
+    return offset ? builder.CreateConstGEP1_64(builder.getInt8Ty(), lane, offset) : lane;
+  }
+  uint64_t bytesOf(Type *type) const { return module.getDataLayout().getTypeStoreSize(type); }
+
+  Module &module;
+  const gg::LaunchPlan &plan;
+  ArrayRef<Operation> operations;
+  IRBuilder<> builder;
+  Value *lane;
+  int sites = 0;
+};
+
+Value *Rewriter::call(StringRef symbol, Type *result, ArrayRef<Value *> arguments) {
+  SmallVector<Value *> values = {lane};
+  append_range(values, arguments);
+  auto types = to_vector(map_range(values, [](Value *value) { return value->getType(); }));
+  FunctionCallee callee =
+      module.getOrInsertFunction(symbol, FunctionType::get(result, types, false));
+  return builder.CreateCall(callee, values);
+}
+
+void Rewriter::require(Value *condition, StringRef otherwise) {
+  call(
+      kRequireSymbol, builder.getVoidTy(),
+      {builder.CreateZExt(condition, builder.getInt32Ty()), builder.CreateGlobalString(otherwise)});
+}
+
+Value *Rewriter::genericAddress(Value *pointer) {
+  if (!isShared(pointer))
+    return builder.CreatePtrToInt(pointer, builder.getInt64Ty());
+  Value *address = builder.CreatePtrToInt(pointer, builder.getInt32Ty());
+  return builder.CreateOr(builder.CreateZExt(address, builder.getInt64Ty()), kSharedWindow);
+}
+
+void Rewriter::rewriteCast(AddrSpaceCastInst &cast) {
+  Value *address = genericAddress(cast.getPointerOperand());
+  if (isShared(&cast))
+    address = builder.CreateTrunc(address, builder.getInt32Ty());
+  cast.replaceAllUsesWith(builder.CreateIntToPtr(address, cast.getType()));
+  cast.eraseFromParent();
+}
+
+Error Rewriter::rewriteAccess(Instruction &access) {
+  Value *pointer = getLoadStorePointerOperand(&access);
+  Type *type = getLoadStoreType(&access);
+  uint64_t bytes = bytesOf(type);
+  if (bytes > kMailboxBytes)
+    return unsupported("an access of " + Twine(bytes) + " bytes");
+  // The back end picks the widest instruction that the stated alignment allows.
+  uint64_t alignment =
+      std::min({getLoadStoreAlignment(&access).value(), bit_floor(bytes), uint64_t(16)});
+  Value *address = genericAddress(pointer);
+  Value *arguments[] = {builder.getInt32(sites++), builder.getInt32(bytes),
+                        builder.getInt32(alignment), address};
+
+  if (auto *store = dyn_cast<StoreInst>(&access)) {
+    builder.CreateAlignedStore(store->getValueOperand(), lane, Align(16));
+    call(kStoreSymbol, builder.getVoidTy(), arguments);
+  } else if (auto *table = dyn_cast<GlobalVariable>(getUnderlyingObject(pointer, 0))) {
+    uint64_t size = bytesOf(table->getValueType());
+    Value *offset = builder.CreateSub(address, genericAddress(table));
+    require(builder.CreateICmpULT(offset, builder.getInt64(size < bytes ? 0 : size - bytes + 1)),
+            "reads outside a constant table");
+    access.replaceAllUsesWith(builder.CreateAlignedLoad(type, pointer, Align(1)));
+  } else {
+    Value *place = call(kLoadSymbol, builder.getPtrTy(), arguments);
+    access.replaceAllUsesWith(builder.CreateAlignedLoad(type, place, Align(1)));
+  }
+  access.eraseFromParent();
+  return Error::success();
+}
+
+/// Members of a structure are loaded one by one, which the fast instruction selector can do.
+void Rewriter::takeResult(Instruction &instruction) {
+  Type *type = instruction.getType();
+  if (auto *members = dyn_cast<StructType>(type))
+    for (User *user : make_early_inc_range(instruction.users()))
+      if (auto *member = dyn_cast<ExtractValueInst>(user)) {
+        uint64_t offset = module.getDataLayout().getStructLayout(members)->getElementOffset(
+            member->getIndices()[0]);
+        member->replaceAllUsesWith(
+            builder.CreateAlignedLoad(member->getType(), mailbox(offset), Align(4)));
+        member->eraseFromParent();
+      }
+  if (!instruction.use_empty())
+    instruction.replaceAllUsesWith(builder.CreateAlignedLoad(type, lane, Align(16)));
+}
+
+Error Rewriter::callOperation(StringRef name, Instruction &instruction,
+                              ArrayRef<Value *> operands) {
+  const Operation *operation =
+      find_if(operations, [&](const Operation &known) { return known.name == name; });
+  if (operation == operations.end())
+    return unsupported("the intrinsic llvm." + name + " on " + plan.target);
+
+  if (operation->run) {
+    Type *sized = instruction.getType();
+    if (sized->isVoidTy())
+      sized = operands.empty() ? builder.getInt32Ty() : operands[0]->getType();
+    uint64_t offset = 0;
+    for (Value *operand : operands) {
+      if (operand->getType()->isIntegerTy(1))
+        operand = builder.CreateZExt(operand, builder.getInt32Ty());
+      builder.CreateAlignedStore(operand, mailbox(offset), commonAlignment(Align(16), offset));
+      offset += alignTo(bytesOf(operand->getType()), 4);
+    }
+    if (std::max(offset, bytesOf(sized)) > kMailboxBytes)
+      return unsupported("llvm." + name + " on values this large");
+    builder.CreateStore(builder.getInt32(sites++), mailbox(offsetof(Lane, site)));
+    call(name, builder.getVoidTy(), builder.getInt32(bytesOf(sized)));
+    takeResult(instruction);
+  }
+  instruction.eraseFromParent();
+  return Error::success();
+}
+
+Error Rewriter::rewriteIntrinsic(CallInst &call) {
+  auto *intrinsic = dyn_cast<IntrinsicInst>(&call);
+  if (!intrinsic)
+    return unsupported(call.isInlineAsm()
+                           ? Twine("inline assembly")
+                           : "a call of '" + call.getCalledOperand()->getName() + "'");
+  if (auto *assumption = dyn_cast<AssumeInst>(intrinsic)) {
+    require(assumption->getArgOperand(0), "breaks an assumption that the compiler relies on");
+    call.eraseFromParent();
+    return Error::success();
+  }
+  // Arithmetic such as llvm.fma means the same on the host.
+  if (!call.getCalledFunction()->isTargetIntrinsic() &&
+      (call.doesNotAccessMemory() || intrinsic->isAssumeLikeIntrinsic()))
+    return Error::success();
+  StringRef name = Intrinsic::getBaseName(intrinsic->getIntrinsicID());
+  name.consume_front("llvm.");
+  return callOperation(name, call, SmallVector<Value *>(call.args()));
+}
+
+/// The host would end the process.
+void Rewriter::checkDivision(BinaryOperator &division) {
+  if (isSafeToSpeculativelyExecute(&division))
+    return;
+  Type *type = division.getType();
+  Value *dividend = division.getOperand(0), *divisor = division.getOperand(1);
+  Value *defined = builder.CreateIsNotNull(divisor);
+  if (is_contained({Instruction::SDiv, Instruction::SRem}, division.getOpcode())) {
+    Value *least = ConstantInt::get(type, APInt::getSignedMinValue(type->getScalarSizeInBits()));
+    Value *fits = builder.CreateOr(builder.CreateICmpNE(dividend, least),
+                                   builder.CreateICmpNE(divisor, Constant::getAllOnesValue(type)));
+    defined = builder.CreateAnd(defined, fits);
+  }
+  require(type->isVectorTy() ? builder.CreateAndReduce(defined) : defined,
+          "divides by zero, or overflows a division");
+}
+
+Error Rewriter::rewrite(Instruction &instruction) {
+  builder.SetInsertPoint(&instruction);
+  if (isa<LoadInst, StoreInst>(instruction))
+    return rewriteAccess(instruction);
+  if (auto *call = dyn_cast<CallInst>(&instruction))
+    return rewriteIntrinsic(*call);
+  if (auto *fence = dyn_cast<FenceInst>(&instruction)) {
+    if (isReleaseOrStronger(fence->getOrdering()))
+      return callOperation(kReleaseFence, instruction, {});
+    fence->eraseFromParent();
+  } else if (auto *cast = dyn_cast<AddrSpaceCastInst>(&instruction)) {
+    rewriteCast(*cast);
+  } else if (instruction.isIntDivRem()) {
+    checkDivision(llvm::cast<BinaryOperator>(instruction));
+  } else if (isa<UnreachableInst>(instruction)) {
+    require(builder.getFalse(), "reaches code that is marked unreachable");
+  } else if (isa<AllocaInst>(instruction) || instruction.mayReadOrWriteMemory()) {
+    return unsupported(Twine("the instruction '") + instruction.getOpcodeName() + "'");
+  }
+  return Error::success();
+}
+
+/// Moves the kernel's body into a Block::Entry, and drops every other body.
+Function &extractBody(Function &kernel) {
+  Module &module = *kernel.getParent();
+  LLVMContext &context = module.getContext();
+  Type *parameters[] = {kernel.getArg(0)->getType(), PointerType::getUnqual(context)};
+  Function *entry = Function::Create(FunctionType::get(Type::getVoidTy(context), parameters, false),
+                                     GlobalValue::ExternalLinkage, 0, kEntrySymbol, &module);
+  entry->addFnAttr(Attribute::NoUnwind);
+  entry->splice(entry->end(), &kernel);
+  kernel.getArg(0)->replaceAllUsesWith(entry->getArg(0));
+  for (Function &function : module)
+    if (&function != entry)
+      function.deleteBody();
+  return *entry;
+}
+
+/// Gives the shared array its address. Constant tables stay.
+Error placeGlobals(Module &module, const gg::LaunchPlan &plan) {
+  int arrays = 0;
+  for (GlobalVariable &global : make_early_inc_range(module.globals())) {
+    // Casts of its address have to be instructions to be rewritten.
+    convertUsersOfConstantsToInstructions({&global});
+    global.removeDeadConstantUsers();
+    if (global.use_empty()) {
+      global.eraseFromParent();
+    } else if (isShared(&global)) {
+      uint64_t bytes = module.getDataLayout().getTypeAllocSize(global.getValueType());
+      if (++arrays > 1)
+        return unsupported("more than one shared array");
+      if (bytes != 0 && bytes != uint64_t(plan.sharedBytes))
+        return createStringError("the shared array has " + Twine(bytes) +
+                                 " bytes, but the launch plan says " + Twine(plan.sharedBytes));
+      Constant *base = ConstantInt::get(Type::getInt64Ty(module.getContext()), kSharedBase);
+      global.replaceAllUsesWith(ConstantExpr::getIntToPtr(base, global.getType()));
+      global.eraseFromParent();
+    } else if (!global.isConstant() || global.isDeclaration()) {
+      return unsupported("the global variable '" + global.getName() + "'");
+    }
+  }
+  return Error::success();
+}
+
+/// At worst every value is spilled, in pieces that are padded, and once more as a temporary.
+uint64_t boundFrame(Function &function) {
+  uint64_t bytes = 0;
+  for (Instruction &instruction : instructions(function))
+    if (Type *type = instruction.getType(); type->isSized())
+      bytes += 4 * alignTo(function.getDataLayout().getTypeAllocSize(type), 8);
+  return bytes;
+}
+
+} // namespace
+
+Error gg::emulator::retarget(Module &module, const LaunchPlan &plan, ArrayRef<Operation> operations,
+                             const TargetMachine &host) {
+  Function *kernel = module.getFunction(plan.entry);
+  if (!kernel || kernel->isDeclaration() || kernel->arg_size() != 1 ||
+      !kernel->getArg(0)->getType()->isPointerTy())
+    return createStringError("the module has no kernel '" + plan.entry +
+                             "' that takes an argument block");
+  module.setTargetTriple(host.getTargetTriple());
+  module.setDataLayout(host.createDataLayout());
+  Function &entry = extractBody(*kernel);
+  if (Error error = placeGlobals(module, plan))
+    return error;
+
+  // Rewriting a call erases the instructions that take its result apart.
+  SmallVector<WeakVH, 0> original;
+  for (Instruction &instruction : instructions(entry))
+    original.emplace_back(&instruction);
+  Rewriter rewriter(entry, plan, operations);
+  for (Value *instruction : original)
+    if (instruction)
+      if (Error error = rewriter.rewrite(*cast<Instruction>(instruction)))
+        return error;
+
+  for (Function &function : make_early_inc_range(module))
+    if (function.isDeclaration() && function.use_empty())
+      function.eraseFromParent();
+  Type *i64 = Type::getInt64Ty(module.getContext());
+  module.insertGlobalVariable(new GlobalVariable(i64, true, GlobalValue::ExternalLinkage,
+                                                 ConstantInt::get(i64, boundFrame(entry)),
+                                                 kFrameBytesSymbol));
+  std::string problems;
+  raw_string_ostream stream(problems);
+  if (verifyModule(module, &stream))
+    return createStringError("the retargeted kernel is not valid: " + problems);
+  return Error::success();
+}
