@@ -1,0 +1,139 @@
+//===- Cuda.cpp - Launching on NVIDIA GPUs --------------------------------===//
+
+#include "Backends.h"
+#include "CudaContext.h"
+#include "CudaDriver.h"
+#include "GpuExecutable.h"
+#include "TensorMaps.h"
+
+#include <algorithm>
+
+using namespace gg;
+using namespace gg::cuda;
+
+namespace {
+
+/// Earlier drivers cannot capture a dependent launch in a graph.
+constexpr int kDependentLaunchVersion = 12030;
+
+/// A launch configuration with the attributes that it points to.
+struct Configuration {
+  Configuration(const LaunchPlan &plan, int blocks, void *stream, bool dependent)
+      : config{{unsigned(blocks), 1, 1},
+               {unsigned(plan.threads), 1, 1},
+               unsigned(plan.sharedBytes),
+               stream,
+               attributes,
+               0} {
+    if (plan.clusterBlocks > 1)
+      attributes[config.attributeCount++] = {kClusterDimension,
+                                             {unsigned(plan.clusterBlocks), 1, 1}};
+    if (dependent)
+      attributes[config.attributeCount++] = {kDependentLaunch, {1}};
+  }
+  Configuration(const Configuration &) = delete;
+
+  LaunchAttribute attributes[2];
+  LaunchConfig config;
+};
+
+Result<void *> loadModule(const Driver &cu, const std::string &image) {
+  std::string log(4096, '\0');
+  int options[] = {kJitErrorLog, kJitErrorLogBytes};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes the size in a pointer's place.
+  void *values[] = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
+  void *module = nullptr;
+  Status status = cu.check(cu.cuModuleLoadDataEx(&module, image.c_str(), 2, options, values),
+                           "load the kernel");
+  if (!status.failed())
+    return module;
+  if (log[0])
+    status.message += "\n" + log.substr(0, log.find('\0'));
+  return status;
+}
+
+/// A block that had to wait for another to finish would run a whole share of the tiles alone.
+Result<int> countBlocks(const Driver &cu, const LaunchPlan &plan, const GpuFacts &facts,
+                        void *function) {
+  int clusters =
+      std::max(facts.multiprocessors * plan.blocksPerMultiprocessor / plan.clusterBlocks, 1);
+  if (plan.clusterBlocks > 1) {
+    const Configuration full(plan, clusters * plan.clusterBlocks, nullptr, false);
+    int resident = 0;
+    GG_TRY(cu.check(cu.cuOccupancyMaxActiveClusters(&resident, function, &full.config),
+                    "count the clusters that fit"));
+    if (resident < 1)
+      return deviceFailure("the device has no room for a cluster of " +
+                           std::to_string(plan.clusterBlocks) + " blocks of this kernel");
+    clusters = std::min(clusters, resident);
+  }
+  return clusters * plan.clusterBlocks;
+}
+
+class CudaExecutable : public GpuExecutable {
+public:
+  CudaExecutable(std::string cubin, std::string ptx)
+      : cubin(std::move(cubin)), ptx(std::move(ptx)) {}
+
+  GgDeviceKind deviceKind() const override { return GG_DEVICE_CUDA; }
+
+  Status launch(const Launch &launch) override {
+    ContextScope scope;
+    GG_TRY(scope.enter(launch.device));
+    const Driver &cu = driver();
+    const LaunchPlan &plan = launch.plan;
+    Result<LoadedKernel> kernel =
+        loadOnce(scope.context().id, cu.cuThreadExchangeStreamCaptureMode, kCaptureRelaxed,
+                 [&] { return load(cu, plan, scope.context()); });
+    if (kernel.failed())
+      return kernel.status();
+
+    ArgumentBlock block;
+    fillArguments(plan, launch.buffers, kernel->blocks, kernel->fault, block);
+    GG_TRY(fillTensorMaps(launch, scope.context().id, block));
+    void *parameters[] = {&block};
+    const Configuration configuration(plan, kernel->blocks, launch.stream,
+                                      plan.dependentLaunch &&
+                                          cu.version >= kDependentLaunchVersion);
+    return cu.check(
+        cu.cuLaunchKernelEx(&configuration.config, kernel->function, parameters, nullptr),
+        "launch the kernel");
+  }
+
+private:
+  Result<LoadedKernel> load(const Driver &cu, const LaunchPlan &plan,
+                            const Context &context) const {
+    Result<GpuFacts> facts = factsOf(context.device);
+    if (facts.failed())
+      return facts.status();
+    GG_TRY(checkRunnable(*facts, plan.target, plan.sharedBytes));
+
+    // A cubin is rejected by another generation's chip, and by a driver older than its ptxas.
+    Result<void *> module = loadModule(cu, cubin.empty() ? ptx : cubin);
+    if (module.failed() && !cubin.empty() && !ptx.empty())
+      module = loadModule(cu, ptx);
+    if (module.failed())
+      return module.status();
+
+    void *function = nullptr;
+    GG_TRY(cu.check(cu.cuModuleGetFunction(&function, *module, plan.entry.c_str()),
+                    "find the plan's entry in the binary"));
+    GG_TRY(cu.check(cu.cuFuncSetAttribute(function, kMaxDynamicSharedBytes, plan.sharedBytes),
+                    "give the kernel its shared memory"));
+    Result<int> blocks = countBlocks(cu, plan, *facts, function);
+    if (blocks.failed())
+      return blocks.status();
+    Result<void *> fault = faultAddress(context);
+    if (fault.failed())
+      return fault.status();
+    return LoadedKernel{function, *fault, *blocks};
+  }
+
+  const std::string cubin, ptx;
+};
+
+} // namespace
+
+std::unique_ptr<Executable> gg::makeCudaExecutable(std::string cubin, std::string ptx) {
+  return std::make_unique<CudaExecutable>(std::move(cubin), std::move(ptx));
+}

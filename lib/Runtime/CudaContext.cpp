@@ -1,0 +1,157 @@
+//===- CudaContext.cpp - The context that a launch runs in ----------------===//
+
+#include "CudaContext.h"
+
+#include "AppendOnlyList.h"
+#include "Backends.h"
+#include "CudaDriver.h"
+#include "gg/Runtime/Faults.h"
+
+#include <cstdlib>
+#include <map>
+#include <unistd.h>
+
+using namespace gg;
+using namespace gg::cuda;
+
+namespace {
+
+struct Primary {
+  int device;
+  void *handle;
+};
+
+// Never freed: another thread may launch while the process exits.
+auto *const contexts = new AppendOnlyList<Context>;
+auto *const primaries = new AppendOnlyList<Primary>;
+auto *const faultAddresses = new std::map<unsigned long long, void *>;
+
+/// Null if the thread has no live context.
+const Context *currentContext(const Driver &cu) {
+  unsigned long long id = 0;
+  if (cu.cuCtxGetId(nullptr, &id) != 0)
+    return nullptr;
+  if (const Context *known = contexts->find([&](const Context &c) { return c.id == id; }))
+    return known;
+  int device = 0, candidate = 0;
+  if (cu.cuCtxGetDevice(&device) == 0)
+    for (int index = 0; index < cu.devices; ++index)
+      if (cu.cuDeviceGet(&candidate, index) == 0 && candidate == device)
+        return contexts->add({id, index});
+  return nullptr;
+}
+
+/// It is never released, so that its modules last. After a reset it must be retained again.
+Result<void *> primaryContext(const Driver &cu, int index) {
+  unsigned long long id = 0;
+  const Primary *known = primaries->find([&](const Primary &p) { return p.device == index; });
+  if (known && cu.cuCtxGetId(known->handle, &id) == 0)
+    return known->handle;
+  int device = 0;
+  void *handle = nullptr;
+  GG_TRY(cu.check(cu.cuDeviceGet(&device, index), "find the device"));
+  GG_TRY(cu.check(cu.cuDevicePrimaryCtxRetain(&handle, device), "create a context"));
+  return primaries->add({index, handle})->handle;
+}
+
+Status checkDevice(int index) {
+  const Driver &cu = driver();
+  return cu.status.failed() ? cu.status : checkDeviceIndex("CUDA", index, cu.devices);
+}
+
+/// Pinning our own page keeps it readable after the context is gone. Some systems cannot do that.
+Result<void *> pinnedPage(const Driver &cu) {
+  const auto bytes = size_t(sysconf(_SC_PAGESIZE));
+  void *page = std::aligned_alloc(bytes, bytes);
+  if (page && cu.cuMemHostRegister_v2(page, bytes, kRegisterMapped) == 0)
+    return page;
+  std::free(page);
+  GG_TRY(cu.check(cu.cuMemHostAlloc(&page, bytes, kAllocateMapped), "pin host memory"));
+  return page;
+}
+
+class CudaGpu : public Gpu {
+public:
+  explicit CudaGpu(int index) : index(index) {}
+
+  Result<GpuFacts> facts() override { return factsOf(index); }
+  Status synchronize() override { return call("wait for the device", cu.cuCtxSynchronize); }
+  Result<void *> allocate(size_t bytes) override {
+    void *memory = nullptr;
+    GG_TRY(call("allocate memory", cu.cuMemAlloc_v2, &memory, bytes));
+    return memory;
+  }
+  Status release(void *memory) override { return call("free memory", cu.cuMemFree_v2, memory); }
+  Status upload(void *to, const void *from, size_t bytes) override {
+    return call("copy to the device", cu.cuMemcpyHtoD_v2, to, from, bytes);
+  }
+  Status download(void *to, void *from, size_t bytes) override {
+    return call("copy from the device", cu.cuMemcpyDtoH_v2, to, from, bytes);
+  }
+
+private:
+  template <typename Function, typename... Arguments>
+  Status call(const char *doing, Function function, Arguments... arguments) {
+    ContextScope scope;
+    GG_TRY(scope.enter(index));
+    return cu.check(function(arguments...), doing);
+  }
+
+  const Driver &cu = driver();
+  int index;
+};
+
+} // namespace
+
+Status ContextScope::enter(int device) {
+  GG_TRY(checkDevice(device));
+  const Driver &cu = driver();
+  current = currentContext(cu);
+  if (current && current->device == device)
+    return {};
+  Result<void *> primary = primaryContext(cu, device);
+  if (primary.failed())
+    return primary.status();
+  GG_TRY(cu.check(cu.cuCtxPushCurrent_v2(*primary), "enter the device's context"));
+  pushed = true;
+  current = currentContext(cu);
+  return current ? Status() : deviceFailure("the CUDA device's context cannot be used");
+}
+
+ContextScope::~ContextScope() {
+  void *popped = nullptr;
+  if (pushed)
+    driver().cuCtxPopCurrent_v2(&popped);
+}
+
+Result<GpuFacts> cuda::factsOf(int index) {
+  const Driver &cu = driver();
+  int device = 0, major = 0, minor = 0;
+  GpuFacts facts;
+  GG_TRY(cu.check(cu.cuDeviceGet(&device, index), "find the device"));
+  for (auto [value, attribute] : {std::pair{&major, kCapabilityMajor},
+                                  {&minor, kCapabilityMinor},
+                                  {&facts.multiprocessors, kMultiprocessorCount},
+                                  {&facts.blockSharedBytes, kBlockSharedBytes}})
+    GG_TRY(cu.check(cu.cuDeviceGetAttribute(value, attribute, device), "describe the device"));
+  facts.architecture = "sm_" + std::to_string(major * 10 + minor);
+  return facts;
+}
+
+Result<void *> cuda::faultAddress(const Context &context) {
+  if (auto known = faultAddresses->find(context.id); known != faultAddresses->end())
+    return known->second;
+  const Driver &cu = driver();
+  Result<void *> page = pinnedPage(cu);
+  if (page.failed())
+    return page;
+  void *address = nullptr;
+  GG_TRY(cu.check(cu.cuMemHostGetDevicePointer_v2(&address, *page, 0), "map host memory"));
+  watchFaults(static_cast<FaultRecord *>(*page));
+  return (*faultAddresses)[context.id] = address;
+}
+
+Result<std::unique_ptr<Gpu>> gg::openCudaGpu(int index) {
+  GG_TRY(checkDevice(index));
+  return std::unique_ptr<Gpu>(std::make_unique<CudaGpu>(index));
+}

@@ -1,0 +1,52 @@
+//===- GpuExecutable.h - What both vendors' launchers do --------*- C++ -*-===//
+
+#ifndef GG_LIB_RUNTIME_GPUEXECUTABLE_H
+#define GG_LIB_RUNTIME_GPUEXECUTABLE_H
+
+#include "AppendOnlyList.h"
+#include "gg/Runtime/Executable.h"
+
+#include <mutex>
+
+namespace gg {
+
+/// A kernel as one CUDA context or one HIP device has loaded it.
+struct LoadedKernel {
+  void *function = nullptr;
+  void *fault = nullptr;
+  int blocks = 0;
+};
+
+/// Loads its code once in each place. It never unloads it: launches may be under way, and a graph
+/// that captured one may be replayed at any later time.
+class GpuExecutable : public Executable {
+protected:
+  /// `load` returns a Result<LoadedKernel>. Calls of it never overlap, even for different kernels.
+  template <typename Load>
+  Result<LoadedKernel> loadOnce(uint64_t place, int (*exchangeCaptureMode)(int *), int relaxedMode,
+                                Load load) {
+    auto matches = [&](const auto &entry) { return entry.first == place; };
+    if (const auto *entry = loaded.find(matches))
+      return entry->second;
+    const std::lock_guard lock(loading);
+    if (const auto *entry = loaded.find(matches))
+      return entry->second;
+    // While any stream is being captured, the default mode forbids loading and allocating.
+    int mode = relaxedMode;
+    const bool exchanged = exchangeCaptureMode(&mode) == 0;
+    Result<LoadedKernel> kernel = load();
+    if (exchanged)
+      exchangeCaptureMode(&mode);
+    if (!kernel.failed())
+      loaded.add({place, *kernel});
+    return kernel;
+  }
+
+private:
+  static inline std::mutex loading;
+  AppendOnlyList<std::pair<uint64_t, LoadedKernel>> loaded;
+};
+
+} // namespace gg
+
+#endif // GG_LIB_RUNTIME_GPUEXECUTABLE_H

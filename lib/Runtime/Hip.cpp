@@ -1,0 +1,160 @@
+//===- Hip.cpp - Launching on AMD GPUs ------------------------------------===//
+
+#include "Backends.h"
+#include "GpuExecutable.h"
+#include "HipDriver.h"
+#include "gg/Runtime/Faults.h"
+
+#include <algorithm>
+#include <map>
+
+using namespace gg;
+using namespace gg::hip;
+
+namespace {
+
+Status checkDevice(int index) {
+  const Driver &api = driver();
+  return api.status.failed() ? api.status : checkDeviceIndex("HIP", index, api.devices);
+}
+
+/// Makes a device the thread's current one until the scope ends.
+class DeviceScope {
+public:
+  DeviceScope() = default;
+  DeviceScope(const DeviceScope &) = delete;
+  DeviceScope &operator=(const DeviceScope &) = delete;
+  ~DeviceScope() {
+    if (switched)
+      driver().hipSetDevice(previous);
+  }
+
+  Status enter(int device) {
+    GG_TRY(checkDevice(device));
+    const Driver &api = driver();
+    GG_TRY(api.check(api.hipGetDevice(&previous), "find the current device"));
+    switched = previous != device;
+    return switched ? api.check(api.hipSetDevice(device), "select the device") : Status();
+  }
+
+private:
+  int previous = 0;
+  bool switched = false;
+};
+
+class HipGpu : public Gpu {
+public:
+  explicit HipGpu(int index) : index(index) {}
+
+  Result<GpuFacts> facts() override {
+    DeviceProperties properties{};
+    GpuFacts facts;
+    GG_TRY(api.check(api.hipGetDevicePropertiesR0600(&properties, index), "name the device"));
+    for (auto [value, attribute] : {std::pair{&facts.multiprocessors, kMultiprocessorCount},
+                                    {&facts.blockSharedBytes, kBlockSharedBytes}})
+      GG_TRY(api.check(api.hipDeviceGetAttribute(value, attribute, index), "describe the device"));
+    // As in "gfx942:sramecc+:xnack-". gg's code runs with either setting of each feature.
+    char *name = properties.architecture;
+    facts.architecture.assign(name, std::find_if(name, std::end(properties.architecture),
+                                                 [](char c) { return c == ':' || c == '\0'; }));
+    return facts;
+  }
+  Status synchronize() override { return call("wait for the device", api.hipDeviceSynchronize); }
+  Result<void *> allocate(size_t bytes) override {
+    void *memory = nullptr;
+    GG_TRY(call("allocate memory", api.hipMalloc, &memory, bytes));
+    return memory;
+  }
+  Status release(void *memory) override { return call("free memory", api.hipFree, memory); }
+  Status upload(void *to, const void *from, size_t bytes) override {
+    return call("copy to the device", api.hipMemcpy, to, from, bytes, kHostToDevice);
+  }
+  Status download(void *to, void *from, size_t bytes) override {
+    return call("copy from the device", api.hipMemcpy, to, from, bytes, kDeviceToHost);
+  }
+
+private:
+  template <typename Function, typename... Arguments>
+  Status call(const char *doing, Function function, Arguments... arguments) {
+    DeviceScope scope;
+    GG_TRY(scope.enter(index));
+    return api.check(function(arguments...), doing);
+  }
+
+  const Driver &api = driver();
+  int index;
+};
+
+/// Where kernels of the current device report bad offsets. Calls must not overlap.
+Result<void *> faultAddress(const Driver &api, int device) {
+  static auto *const addresses = new std::map<int, void *>;
+  if (auto known = addresses->find(device); known != addresses->end())
+    return known->second;
+  void *record = nullptr, *address = nullptr;
+  GG_TRY(api.check(api.hipHostMalloc(&record, sizeof(FaultRecord), kHostMapped | kHostCoherent),
+                   "pin host memory"));
+  GG_TRY(api.check(api.hipHostGetDevicePointer(&address, record, 0), "map host memory"));
+  watchFaults(static_cast<FaultRecord *>(record));
+  return (*addresses)[device] = address;
+}
+
+class HipExecutable : public GpuExecutable {
+public:
+  explicit HipExecutable(std::string hsaco) : hsaco(std::move(hsaco)) {}
+
+  GgDeviceKind deviceKind() const override { return GG_DEVICE_HIP; }
+
+  Status launch(const Launch &launch) override {
+    DeviceScope scope;
+    GG_TRY(scope.enter(launch.device));
+    const Driver &api = driver();
+    Result<LoadedKernel> kernel =
+        loadOnce(launch.device, api.hipThreadExchangeStreamCaptureMode, kCaptureRelaxed,
+                 [&] { return load(api, launch.plan, launch.device); });
+    if (kernel.failed())
+      return kernel.status();
+
+    ArgumentBlock block;
+    fillArguments(launch.plan, launch.buffers, kernel->blocks, kernel->fault, block);
+    void *parameters[] = {&block};
+    // The hsaco declares its shared memory, so none is added here.
+    return api.check(api.hipModuleLaunchKernel(kernel->function, kernel->blocks, 1, 1,
+                                               launch.plan.threads, 1, 1, 0, launch.stream,
+                                               parameters, nullptr),
+                     "launch the kernel");
+  }
+
+private:
+  Result<LoadedKernel> load(const Driver &api, const LaunchPlan &plan, int device) const {
+    Result<GpuFacts> facts = HipGpu(device).facts();
+    if (facts.failed())
+      return facts.status();
+    GG_TRY(checkRunnable(*facts, plan.target, plan.sharedBytes));
+
+    // HIP may go on reading the image for as long as the module lives, which is for ever.
+    static auto *const images = new AppendOnlyList<std::string>;
+    const std::string *image = images->find([&](const std::string &kept) { return kept == hsaco; });
+    image = image ? image : images->add(hsaco);
+    void *module = nullptr, *function = nullptr;
+    GG_TRY(api.check(api.hipModuleLoadData(&module, image->data()), "load the kernel"));
+    GG_TRY(api.check(api.hipModuleGetFunction(&function, module, plan.entry.c_str()),
+                     "find the plan's entry in the binary"));
+    Result<void *> fault = faultAddress(api, device);
+    if (fault.failed())
+      return fault.status();
+    return LoadedKernel{function, *fault, facts->multiprocessors * plan.blocksPerMultiprocessor};
+  }
+
+  const std::string hsaco;
+};
+
+} // namespace
+
+std::unique_ptr<Executable> gg::makeHipExecutable(std::string hsaco) {
+  return std::make_unique<HipExecutable>(std::move(hsaco));
+}
+
+Result<std::unique_ptr<Gpu>> gg::openHipGpu(int index) {
+  GG_TRY(checkDevice(index));
+  return std::unique_ptr<Gpu>(std::make_unique<HipGpu>(index));
+}
