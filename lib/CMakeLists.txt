@@ -1,3 +1,4 @@
+add_subdirectory(Compiler)
 add_subdirectory(Dialect)
 add_subdirectory(Emulator)
 add_subdirectory(Runtime)

@@ -1,0 +1,25 @@
+//===- Parse.h - Reading the function to compile ----------------*- C++ -*-===//
+
+#ifndef GG_COMPILER_PARSE_H
+#define GG_COMPILER_PARSE_H
+
+#include "gg/Compiler/Compiler.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace gg {
+
+constexpr size_t kMaxSourceBytes = size_t(1) << 20;
+/// Of brackets of any kind. MLIR's parser recurses for each.
+constexpr int kMaxNesting = 64;
+
+/// Refuses a text that is past a limit, without parsing it.
+Status checkLimits(const Source &source);
+
+/// Parses and verifies `source` in a context of its own, and gives `use` a module that holds only
+/// the entry. If either fails, the message holds the diagnostics.
+Status withEntry(const Source &source, llvm::function_ref<llvm::LogicalResult(mlir::ModuleOp)> use);
+
+} // namespace gg
+
+#endif // GG_COMPILER_PARSE_H

@@ -1,0 +1,23 @@
+include(Pipeline.cmake OPTIONAL)
+
+gg_mlir_library(GGCompiler
+  CacheKey.cpp CodeGenerator.cpp Compiler.cpp Devices.cpp DiskCache.cpp Dump.cpp Files.cpp
+  Isolation.cpp Jit.cpp Kernels.cpp Linker.cpp Parse.cpp Ptxas.cpp Warnings.cpp
+  LINK GGRuntime GGTarget MLIRFuncDialect MLIRParser MLIRPass MLIRTargetLLVMIRExport
+    MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation
+    MLIRROCDLToLLVMIRTranslation lldELF lldCommon ${GG_LLVM_ARCHIVES})
+target_include_directories(GGCompiler SYSTEM PRIVATE ${LLD_INCLUDE_DIRS})
+
+# lld starts every back end that LLVM was built with. Those that gg has no use for stay out.
+set(unused ${LLVM_TARGETS_TO_BUILD})
+list(REMOVE_ITEM unused ${LLVM_NATIVE_ARCH} AMDGPU NVPTX)
+foreach(backEnd IN LISTS unused)
+  foreach(part TargetInfo Target TargetMC AsmPrinter AsmParser)
+    target_link_options(GGCompiler INTERFACE
+      LINKER:--defsym=LLVMInitialize${backEnd}${part}=skipBackEnd)
+  endforeach()
+endforeach()
+
+if(TARGET GGPipeline)
+  target_link_libraries(GGCompiler PUBLIC GGPipeline)
+endif()

@@ -1,0 +1,119 @@
+//===- CodeGenerator.cpp - LLVM's optimiser and back ends -----------------===//
+
+#include "CodeGenerator.h"
+
+#include "gg/Target/Target.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+
+using namespace gg;
+
+namespace {
+
+/// ROCm before 6.3 cannot load version 6, which is LLVM's default.
+constexpr uint32_t kCodeObjectVersion = 500;
+
+std::string hostFeatures() {
+  std::vector<std::string> features;
+  for (const auto &feature : llvm::sys::getHostCPUFeatures())
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  llvm::sort(features);
+  return llvm::join(features, ",");
+}
+
+std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
+  const bool host = target.backend == Backend::CPU;
+  const llvm::Triple triple(host                              ? llvm::sys::getProcessTriple()
+                            : target.backend == Backend::NVVM ? "nvptx64-nvidia-cuda"
+                                                              : "amdgcn-amd-amdhsa");
+  std::string error;
+  const llvm::Target *backEnd = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (!backEnd)
+    llvm::report_fatal_error(error.c_str());
+  return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
+      triple, host ? llvm::sys::getHostCPUName() : target.name,
+      host ? hostFeatures() : target.features.str(), {}, llvm::Reloc::PIC_, std::nullopt,
+      host ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::Aggressive));
+}
+
+void collectError(const llvm::DiagnosticInfo *diagnostic, void *errors) {
+  if (diagnostic->getSeverity() != llvm::DS_Error)
+    return;
+  llvm::raw_string_ostream stream(*static_cast<std::string *>(errors));
+  llvm::DiagnosticPrinterRawOStream printer(stream << "\n");
+  diagnostic->print(printer);
+}
+
+} // namespace
+
+std::string gg::describeHost() { return llvm::sys::getHostCPUName().str() + " " + hostFeatures(); }
+
+CodeGenerator::CodeGenerator(const Target &target)
+    : target(target), llvmContext(std::make_unique<llvm::LLVMContext>()),
+      machine(createMachine(target)) {
+  llvmContext->setDiagnosticHandlerCallBack(collectError, &errors);
+}
+
+CodeGenerator::~CodeGenerator() = default;
+
+std::string CodeGenerator::triple() const { return machine->getTargetTriple().str(); }
+
+std::string CodeGenerator::dataLayout() const {
+  return machine->createDataLayout().getStringRepresentation();
+}
+
+Status CodeGenerator::reportedErrors() const {
+  if (errors.empty())
+    return {};
+  return compileFailure("LLVM cannot generate code for " + target.name.str() + ":" + errors);
+}
+
+Status CodeGenerator::optimize(llvm::Module &module) {
+  if (target.backend == Backend::ROCDL)
+    module.setModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", kCodeObjectVersion);
+
+  // The CPU's code is vectorised and unrolled already; it is for tests and small jobs, where the
+  // time to compile is most of the time.
+  const bool gpu = target.backend != Backend::CPU;
+  llvm::PipelineTuningOptions tuning;
+  tuning.LoopVectorization = tuning.LoopInterleaving = false;
+  tuning.LoopUnrolling = tuning.SLPVectorization = gpu;
+
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager callGraph;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(machine.get(), tuning);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(callGraph);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, callGraph, modules);
+  builder
+      .buildPerModuleDefaultPipeline(gpu ? llvm::OptimizationLevel::O3
+                                         : llvm::OptimizationLevel::O1)
+      .run(module, modules);
+  return reportedErrors();
+}
+
+Result<std::string> CodeGenerator::emit(llvm::Module &module, llvm::CodeGenFileType type) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  passes.add(new llvm::TargetLibraryInfoWrapperPass(machine->getTargetTriple()));
+  machine->Options.MCOptions.AsmVerbose = target.backend == Backend::ROCDL;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
+    return compileFailure("LLVM cannot write that kind of file for " + target.name.str());
+  passes.run(module);
+  GG_TRY(reportedErrors());
+  return std::string(bytes);
+}

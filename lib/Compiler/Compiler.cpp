@@ -1,0 +1,159 @@
+//===- Compiler.cpp - From the text of a function to its code -------------===//
+
+#include "gg/Compiler/Compiler.h"
+
+#include "Assemblers.h"
+#include "CodeGenerator.h"
+#include "Dump.h"
+#include "gg/Compiler/Isolation.h"
+#include "gg/Compiler/Parse.h"
+#include "gg/Compiler/Warnings.h"
+#include "gg/Target/Target.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+using namespace gg;
+using llvm::CodeGenFileType;
+
+namespace {
+
+Status assign(std::string &to, Result<std::string> from) {
+  if (from.failed())
+    return from.status();
+  to = std::move(*from);
+  return {};
+}
+
+std::string print(const llvm::Module &module) {
+  std::string text;
+  llvm::raw_string_ostream(text) << module;
+  return text;
+}
+
+/// Removes the plan from the kernel, as LLVM has no use for it.
+mlir::LogicalResult takePlan(mlir::ModuleOp module, std::string &plan) {
+  for (mlir::Operation &op : *module.getBody()) {
+    if (auto json = llvm::dyn_cast_if_present<mlir::StringAttr>(
+            op.removeDiscardableAttr(kLaunchPlanAttribute))) {
+      plan = json.str();
+      return mlir::success();
+    }
+  }
+  return module.emitError("the function holds no grouped_mm.matmul");
+}
+
+std::unique_ptr<llvm::Module> translate(mlir::ModuleOp module, CodeGenerator &generator) {
+  mlir::MLIRContext *context = module.getContext();
+  mlir::DialectRegistry registry;
+  mlir::registerBuiltinDialectTranslation(registry);
+  mlir::registerLLVMDialectTranslation(registry);
+  mlir::registerNVVMDialectTranslation(registry);
+  mlir::registerROCDLDialectTranslation(registry);
+  context->appendDialectRegistry(registry);
+  module->setAttr("llvm.target_triple", mlir::StringAttr::get(context, generator.triple()));
+  module->setAttr("llvm.data_layout", mlir::StringAttr::get(context, generator.dataLayout()));
+  return mlir::translateModuleToLLVMIR(module, generator.context(), "gg");
+}
+
+class Compilation {
+public:
+  explicit Compilation(const CompileRequest &request)
+      : request(request), target(*request.target), dump(request) {}
+
+  Result<Artifact> run() {
+    GG_TRY(isolate(LlvmAccess::Shared, [&] { return generate(); }));
+    if (request.output == Output::Binary || request.output == Output::Native)
+      GG_TRY(finishBinary());
+    return std::move(artifact);
+  }
+
+private:
+  /// Everything that MLIR and LLVM do.
+  Status generate() {
+    CodeGenerator generator(target);
+    std::unique_ptr<llvm::Module> module;
+    GG_TRY(withEntry(request.source, [&](mlir::ModuleOp ir) {
+      mlir::PassManager passes(ir->getName());
+      buildPipeline(passes, target, request.pipeline);
+      dump.watch(passes);
+      if (mlir::succeeded(passes.run(ir)) && mlir::succeeded(takePlan(ir, artifact.plan)))
+        module = translate(ir, generator);
+      return mlir::success(module != nullptr);
+    }));
+    dump.write("plan.json", artifact.plan);
+    Result<LaunchPlan> plan = planFromJson(artifact.plan);
+    if (plan.failed())
+      return compileFailure("the function cannot be launched: " + plan.status().message);
+
+    GG_TRY(generator.optimize(*module));
+    if (Dump::enabled())
+      dump.write("kernel.ll", print(*module));
+    if (request.output == Output::LLVM)
+      return assign(artifact.code, print(*module));
+    if (request.output == Output::Emulated)
+      return invalidArgument("this build of gg has no emulator");
+    return emit(generator, *module);
+  }
+
+  /// Leaves assembly in the artifact, or an object where LLVM can make one and it is wanted.
+  Status emit(CodeGenerator &generator, llvm::Module &module) {
+    const bool ptx = target.backend == Backend::NVVM;
+    if (ptx || request.output == Output::Assembly) {
+      GG_TRY(assign(artifact.code, generator.emit(module, CodeGenFileType::AssemblyFile)));
+      dump.write(ptx ? "kernel.ptx" : "kernel.s", artifact.code);
+      return {};
+    }
+    if (Dump::enabled()) {
+      GG_TRY(assign(artifact.code,
+                    generator.emit(*llvm::CloneModule(module), CodeGenFileType::AssemblyFile)));
+      dump.write("kernel.s", artifact.code);
+    }
+    return assign(artifact.code, generator.emit(module, CodeGenFileType::ObjectFile));
+  }
+
+  Status finishBinary() {
+    if (target.backend == Backend::NVVM)
+      return assemblePtx();
+    const bool host = target.backend == Backend::CPU;
+    if (host && request.output == Output::Native)
+      return {};
+    return assign(artifact.code, linkSharedObject(artifact.code, /*allowUndefined=*/host));
+  }
+
+  Status assemblePtx() {
+    artifact.ptx = std::exchange(artifact.code, {});
+    // A ptxas that is too old for the target may have a newer one behind it.
+    Status status;
+    for (const std::string &program : findPtxas()) {
+      status = assign(artifact.code, runPtxas(program, artifact.ptx, target.name, artifact.log));
+      dump.write("ptxas.log", artifact.log);
+      if (!status.failed())
+        return {};
+    }
+    if (request.output == Output::Binary)
+      return status.failed() ? status
+                             : compileFailure("a cubin needs ptxas, and none was found; set "
+                                              "GG_PTXAS, or emit PTX, which the runtime loads too");
+    if (status.failed()) {
+      warnOnce(Warning::Ptxas, "leaving PTX for the driver to compile, because " + status.message);
+      artifact.reusable = false;
+    }
+    return {};
+  }
+
+  const CompileRequest &request;
+  const Target &target;
+  const Dump dump;
+  Artifact artifact;
+};
+
+} // namespace
+
+Result<Artifact> gg::compile(const CompileRequest &request) { return Compilation(request).run(); }

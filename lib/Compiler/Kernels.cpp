@@ -1,0 +1,59 @@
+//===- Kernels.cpp - A kernel, from the cache or from the compiler --------===//
+
+#include "DiskCache.h"
+#include "Dump.h"
+#include "Jit.h"
+#include "gg/Compiler/Isolation.h"
+#include "gg/Compiler/Parse.h"
+#include "gg/Target/Target.h"
+
+#include <atomic>
+
+using namespace gg;
+
+namespace {
+
+std::atomic<int64_t> compiled{0}, diskHits{0};
+
+Result<std::unique_ptr<Executable>> load(const CompileRequest &request, const LaunchPlan &plan,
+                                         Artifact &artifact) {
+  if (request.output == Output::Native && request.target->backend != Backend::CPU)
+    return loadExecutable(plan, std::move(artifact.code), std::move(artifact.ptx));
+  Result<std::unique_ptr<Executable>> executable = Status();
+  GG_TRY(isolate(LlvmAccess::Shared, [&] {
+    // Output::Emulated is loaded here too.
+    executable = loadObject(artifact.code, plan.entry);
+    return Status();
+  }));
+  return executable;
+}
+
+} // namespace
+
+CacheCounts gg::cacheCounts() { return {compiled, diskHits}; }
+
+Result<std::unique_ptr<GgKernel>> gg::createKernel(const CompileRequest &request) {
+  GG_TRY(checkLimits(request.source));
+  const DiskCache cache;
+  const std::string key = cacheKey(request);
+  // Whoever asks for a dump wants the passes to run.
+  std::optional<Artifact> artifact = Dump::enabled() ? std::nullopt : cache.load(key);
+  if (artifact) {
+    ++diskHits;
+  } else {
+    Result<Artifact> made = compile(request);
+    if (made.failed())
+      return made.status();
+    ++compiled;
+    artifact = std::move(*made);
+    cache.store(key, *artifact);
+  }
+
+  Result<LaunchPlan> plan = planFromJson(artifact->plan);
+  if (plan.failed())
+    return plan.status();
+  Result<std::unique_ptr<Executable>> executable = load(request, *plan, *artifact);
+  if (executable.failed())
+    return executable.status();
+  return std::make_unique<GgKernel>(std::move(*plan), std::move(*executable));
+}

@@ -1,0 +1,123 @@
+//===- Parse.cpp - Reading the function to compile ------------------------===//
+
+#include "gg/Compiler/Parse.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace gg;
+using namespace mlir;
+
+namespace {
+
+/// A diagnostic quotes its line, which may be the whole text.
+constexpr size_t kMaxMessageBytes = 8192;
+
+/// As UTF-8, without a byte order mark.
+std::string decode(StringRef text) {
+  std::string decoded;
+  const std::string aligned = text.str();
+  const ArrayRef<char> bytes(aligned.data(), aligned.size());
+  if (llvm::hasUTF16ByteOrderMark(bytes) && llvm::convertUTF16ToUTF8String(bytes, decoded))
+    return decoded;
+  text.consume_front("\xEF\xBB\xBF");
+  return text.str();
+}
+
+/// The text after the string literal whose opening quote has just been read.
+StringRef skipString(StringRef text) {
+  while (!text.empty() && !text.consume_front("\""))
+    text = text.substr(text.front() == '\\' ? 2 : 1);
+  return text;
+}
+
+bool nestsTooDeeply(StringRef text) {
+  int depth = 0;
+  while (!text.empty() && depth <= kMaxNesting) {
+    if (text.consume_front("//")) {
+      text = text.substr(text.find_first_of("\r\n"));
+    } else if (text.consume_front("\"")) {
+      text = skipString(text);
+    } else if (!text.consume_front("->") && !text.consume_front(">=") &&
+               !text.consume_front("<=")) {
+      depth += StringRef("([{<").contains(text.front());
+      depth -= depth > 0 && StringRef(")]}>").contains(text.front());
+      text = text.drop_front();
+    }
+  }
+  return depth > kMaxNesting;
+}
+
+FailureOr<func::FuncOp> pickEntry(ModuleOp module, const Source &source, raw_ostream &errors) {
+  SmallVector<func::FuncOp> functions;
+  SmallVector<StringRef> names;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function.isExternal())
+      continue;
+    if (function.getName() == source.entry || ("@" + function.getName()).str() == source.entry)
+      return function;
+    functions.push_back(function);
+    names.push_back(function.getName());
+  }
+  if (functions.size() == 1 && source.entry.empty())
+    return functions.front();
+  errors << source.name << ": error: ";
+  if (functions.empty())
+    errors << "there is no func.func with a body";
+  else if (source.entry.empty())
+    errors << "there are several functions, so name one as the entry: " << llvm::join(names, ", ");
+  else
+    errors << "there is no function '" << source.entry << "', only: " << llvm::join(names, ", ");
+  return failure();
+}
+
+} // namespace
+
+Status gg::checkLimits(const Source &source) {
+  const std::string prefix = source.name.str() + ": error: the IR is ";
+  if (source.text.size() > kMaxSourceBytes)
+    return compileFailure(prefix + "longer than the limit of 1 MiB");
+  if (nestsTooDeeply(decode(source.text)))
+    return compileFailure(prefix + "nested deeper than the limit of " +
+                          std::to_string(kMaxNesting) + " brackets");
+  return {};
+}
+
+Status gg::withEntry(const Source &source, function_ref<LogicalResult(ModuleOp)> use) {
+  GG_TRY(checkLimits(source));
+  DialectRegistry registry;
+  registerDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(decode(source.text), source.name),
+                             SMLoc());
+  std::string message;
+  llvm::raw_string_ostream errors(message);
+  const SourceMgrDiagnosticHandler handler(sources, &context, errors);
+
+  Block block;
+  if (succeeded(parseAsmSourceFile(sources, &block, ParserConfig(&context)))) {
+    const Location start = FileLineColLoc::get(&context, source.name, 1, 1);
+    OwningOpRef<ModuleOp> parsed =
+        detail::constructContainerOpForParserIfNecessary<ModuleOp>(&block, &context, start);
+    FailureOr<func::FuncOp> entry = failure();
+    if (parsed)
+      entry = pickEntry(*parsed, source, errors);
+    if (succeeded(entry)) {
+      OwningOpRef<ModuleOp> module = ModuleOp::create(entry->getLoc());
+      (*entry)->moveBefore(module->getBody(), module->getBody()->end());
+      if (succeeded(use(*module)))
+        return {};
+    }
+  }
+  if (message.size() > kMaxMessageBytes)
+    message = message.substr(0, kMaxMessageBytes) + " ...";
+  return compileFailure(StringRef(message).rtrim().str());
+}
