@@ -1,6 +1,7 @@
 /*===- gg.h - The C API of gg -------------------------------------*- C -*-===*\
 |* Compile grouped_mm IR into a kernel, and launch it on your own stream.     *|
 |* Every function may be called from several threads at once.                 *|
+|* libgg has them all. libgg-runtime lacks those that are marked "Compiler".  *|
 \*===----------------------------------------------------------------------===*/
 
 #ifndef GG_C_GG_H
@@ -39,8 +40,8 @@ typedef struct GgDevice {
   int32_t index;
 } GgDevice;
 
-/* The best target for a device, or GG_TARGET where that is set and the device is a GPU. The
-   string is never freed. */
+/* Compiler: the best target for a device, or GG_TARGET where that is set and the device is a GPU.
+   The string is never freed. */
 GG_API GgStatus ggDeviceTarget(GgDevice device, const char **target);
 
 /* Zero it, then set `size` to sizeof(GgCompileOptions): later releases add fields at the end. */
@@ -54,15 +55,19 @@ typedef struct GgCompileOptions {
 
 typedef struct GgKernel GgKernel;
 
-/* Compiles a `func.func`. `options` may be NULL. */
+/* Compiler: compiles a `func.func`, or finds it in the disk cache. `options` may be NULL. */
 GG_API GgStatus ggCompile(const char *ir, size_t length, const GgCompileOptions *options,
                           GgKernel **kernel);
-/* Launches that are under way, and graphs that captured one, stay valid. */
+/* Loads what gg-compile wrote: a plan, and its binary or PTX. Both are copied. The binary is code
+   that will run, so trust it as you would a library. */
+GG_API GgStatus ggKernelLoad(const char *plan, size_t planLength, const void *binary,
+                             size_t binaryLength, GgKernel **kernel);
+/* Launches that are queued, and graphs that captured one, stay valid. */
 GG_API void ggKernelDestroy(GgKernel *kernel);
 /* The launch plan as JSON. It lasts as long as the kernel. */
 GG_API const char *ggKernelPlan(const GgKernel *kernel);
 
-/* The `expected_rows` to compile for, so that many row counts share a few kernels. */
+/* Compiler: the `expected_rows` to compile for, so that many row counts share a few kernels. */
 GG_API int64_t ggRepresentativeRows(int64_t rows, int64_t groups);
 
 #define GG_MAX_RANK 4
@@ -87,8 +92,14 @@ GG_API GgStatus ggTakeFault(void);
 /* Waits for all work on the device, then calls ggTakeFault. */
 GG_API GgStatus ggSynchronize(GgDevice device);
 
-/* Calls of ggCompile in this process that ran the compiler, and that the disk cache answered. */
+/* Compiler: calls of ggCompile in this process that ran the compiler, and that the disk cache
+   answered. */
 GG_API void ggCacheInfo(int64_t *compiled, int64_t *diskHits);
+
+/* Compiler: a message about trouble that ggCompile worked around, such as a cache folder that it
+   cannot write; NULL if there is none. A process gets one of each kind, once. It lasts until this
+   thread's next call. */
+GG_API const char *ggTakeWarning(void);
 
 #ifdef __cplusplus
 }

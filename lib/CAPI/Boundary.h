@@ -1,0 +1,43 @@
+//===- Boundary.h - Where a Status becomes a C error ------------*- C++ -*-===//
+
+#ifndef GG_LIB_CAPI_BOUNDARY_H
+#define GG_LIB_CAPI_BOUNDARY_H
+
+#include "gg/Runtime/Executable.h"
+
+#include <exception>
+
+namespace gg {
+
+/// Keeps a failure's message for ggLastError.
+GgStatus report(Status status) noexcept;
+GgStatus report(const std::exception &error) noexcept;
+
+/// Runs the body of a C function, which no exception may leave.
+template <typename Body>
+GgStatus boundary(Body body) noexcept {
+  try {
+    Status status = body();
+    return status.failed() ? report(std::move(status)) : GG_OK;
+  } catch (const std::exception &error) {
+    return report(error);
+  }
+}
+
+/// The same, for a function that makes a kernel. `*kernel` is null after a failure.
+template <typename Body>
+GgStatus kernelBoundary(GgKernel **kernel, Body body) noexcept {
+  return boundary([&] {
+    if (!kernel)
+      return invalidArgument("the place for the kernel is null");
+    *kernel = nullptr;
+    Result<std::unique_ptr<GgKernel>> made = body();
+    if (!made.failed())
+      *kernel = made->release();
+    return made.status();
+  });
+}
+
+} // namespace gg
+
+#endif // GG_LIB_CAPI_BOUNDARY_H
