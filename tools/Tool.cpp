@@ -1,0 +1,59 @@
+//===- Tool.cpp - What the programs share ---------------------------------===//
+
+#include "Tool.h"
+
+#include "gg/Compiler/Files.h"
+#include "gg/Compiler/Parse.h"
+#include "gg/Compiler/Warnings.h"
+
+#include "llvm/Support/raw_ostream.h"
+
+#include <unistd.h>
+
+using namespace gg;
+
+void CommonFlags::parse(int argc, char **argv, llvm::StringRef overview) {
+  llvm::cl::SetVersionPrinter([](llvm::raw_ostream &out) { out << "gg " << ggVersion() << "\n"; });
+  llvm::cl::HideUnrelatedOptions(category);
+  llvm::cl::ParseCommandLineOptions(argc, argv, overview);
+}
+
+Result<CompileRequest> CommonFlags::read() {
+  CompileRequest request;
+  if (targetFlag.getNumOccurrences()) {
+    Result<const Target *> target = targetNamed(targetFlag);
+    if (target.failed())
+      return target.status();
+    request.target = *target;
+  }
+  const bool piped = fileFlag == "-";
+  Result<std::string> contents =
+      piped ? readAll(STDIN_FILENO, kMaxSourceBytes) : readFile(fileFlag, kMaxSourceBytes);
+  if (contents.failed())
+    return contents.status();
+  text = std::move(*contents);
+  name = piped ? "<stdin>" : fileFlag.getValue();
+  entry = entryFlag;
+  request.source = {text, entry, name};
+  request.pipeline.elidePadding = !keepPaddingFlag;
+  return request;
+}
+
+int gg::runTool(llvm::StringRef name, llvm::function_ref<Status()> body) {
+  Status status;
+  try {
+    status = body();
+  } catch (const std::bad_alloc &) {
+    status = {GG_INTERNAL, "out of memory"};
+  }
+  llvm::outs().flush();
+  while (const std::optional<std::string> warning = takeWarning())
+    llvm::errs() << name << ": warning: " << *warning << "\n";
+  if (!status.failed())
+    return EXIT_SUCCESS;
+  // Diagnostics begin with their place in the file.
+  if (!llvm::StringRef(status.message).split('\n').first.contains("error: "))
+    llvm::errs() << name << ": error: ";
+  llvm::errs() << status.message << "\n";
+  return EXIT_FAILURE;
+}
