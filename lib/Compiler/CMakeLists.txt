@@ -1,9 +1,10 @@
 include(Pipeline.cmake OPTIONAL)
 
 gg_mlir_library(GGCompiler
-  CacheKey.cpp CodeGenerator.cpp Compiler.cpp Devices.cpp DiskCache.cpp Dump.cpp Files.cpp
-  Isolation.cpp Jit.cpp Kernels.cpp Linker.cpp Parse.cpp Ptxas.cpp Warnings.cpp
-  LINK GGRuntime GGTarget MLIRFuncDialect MLIRParser MLIRPass MLIRTargetLLVMIRExport
+  CacheKey.cpp CodeGenerator.cpp Compiler.cpp Devices.cpp DiskCache.cpp Dump.cpp Emulation.cpp
+  Files.cpp Isolation.cpp Jit.cpp Kernels.cpp Linker.cpp Parse.cpp Ptxas.cpp Warnings.cpp
+  LINK GGEmulator GGRuntime GGTarget MLIRFuncDialect MLIRParser MLIRPass
+    MLIRTargetLLVMIRExport
     MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation
     MLIRROCDLToLLVMIRTranslation lldELF lldCommon ${GG_LLVM_ARCHIVES})
 target_include_directories(GGCompiler SYSTEM PRIVATE ${LLD_INCLUDE_DIRS})

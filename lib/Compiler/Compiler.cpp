@@ -5,6 +5,7 @@
 #include "Assemblers.h"
 #include "CodeGenerator.h"
 #include "Dump.h"
+#include "Emulation.h"
 #include "gg/Compiler/Isolation.h"
 #include "gg/Compiler/Parse.h"
 #include "gg/Compiler/Warnings.h"
@@ -68,6 +69,8 @@ public:
       : request(request), target(*request.target), dump(request) {}
 
   Result<Artifact> run() {
+    if (request.output == Output::Emulated)
+      GG_TRY(checkEmulated(target));
     GG_TRY(isolate(LlvmAccess::Shared, [&] { return generate(); }));
     if (request.output == Output::Binary || request.output == Output::Native)
       GG_TRY(finishBinary());
@@ -98,7 +101,7 @@ private:
     if (request.output == Output::LLVM)
       return assign(artifact.code, print(*module));
     if (request.output == Output::Emulated)
-      return invalidArgument("this build of gg has no emulator");
+      return assign(artifact.code, compileEmulated(*module, *plan));
     return emit(generator, *module);
   }
 

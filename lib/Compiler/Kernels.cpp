@@ -2,6 +2,7 @@
 
 #include "DiskCache.h"
 #include "Dump.h"
+#include "Emulation.h"
 #include "Jit.h"
 #include "gg/Compiler/Isolation.h"
 #include "gg/Compiler/Parse.h"
@@ -21,8 +22,8 @@ Result<std::unique_ptr<Executable>> load(const CompileRequest &request, const La
     return loadExecutable(plan, std::move(artifact.code), std::move(artifact.ptx));
   Result<std::unique_ptr<Executable>> executable = Status();
   GG_TRY(isolate(LlvmAccess::Shared, [&] {
-    // Output::Emulated is loaded here too.
-    executable = loadObject(artifact.code, plan.entry);
+    executable = request.output == Output::Emulated ? loadEmulated(artifact.code, plan)
+                                                    : loadObject(artifact.code, plan.entry);
     return Status();
   }));
   return executable;
