@@ -1,15 +1,19 @@
 """A compiled kernel, and its launches."""
 
 import ctypes
+import functools
 import json
 import struct
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from ctypes import c_size_t, c_void_p
 from typing import Any, NamedTuple
 
 from gg._errors import ArgumentError
 from gg._library import MAX_RANK, CompileOptions, Device, api, check
+
+# A GgBuffer after its address: the rank, the sizes and the strides.
+_VIEW = struct.Struct(f"{1 + 2 * MAX_RANK}q")
 
 
 class Source(NamedTuple):
@@ -65,29 +69,39 @@ class View(NamedTuple):
     shape: Sequence[int]
     strides: Sequence[int]
 
+    def pack(self) -> bytes:
+        spare = (0,) * (MAX_RANK - len(self.shape))
+        return _VIEW.pack(len(self.shape), *self.shape, *spare, *self.strides, *spare)
+
 
 class Launch:
     """A kernel bound to a device and to all of its buffers but their addresses."""
 
-    __slots__ = ("_count", "_device", "_fields", "_handle", "_kernel", "_pack")
+    __slots__ = ("_count", "_device", "_fields", "_kernel", "_pack")
 
-    # A GgBuffer after its address: the rank, the sizes and the strides.
-    _VIEW = struct.Struct(f"{1 + 2 * MAX_RANK}q")
+    def __init__(self, kernel: Kernel, packed_views: Sequence[bytes], device: Device) -> None:
+        self._kernel, self._device, self._count = kernel, device, c_size_t(len(packed_views))
+        self._pack = _buffers(len(packed_views)).pack
+        self._fields: list[Any] = [0] * (2 * len(packed_views))
+        self._fields[1::2] = packed_views
 
-    def __init__(self, kernel: Kernel, views: Sequence[View], device: Device) -> None:
-        self._kernel, self._handle, self._device = kernel, kernel._handle, device
-        self._count = c_size_t(len(views))
-        self._pack = struct.Struct(f"P{self._VIEW.size}s" * len(views)).pack
-        self._fields: list[int | bytes] = []
-        for shape, strides in views:
-            spare = (0,) * (MAX_RANK - len(shape))
-            self._fields += (0, self._VIEW.pack(len(shape), *shape, *spare, *strides, *spare))
+    def resized(self, dims: Iterable[tuple[int, int]], size: int) -> "Launch":
+        """The same with another size in each (buffer, dimension)."""
+        views = self._fields[1::2]
+        for buffer, dim in dims:
+            numbers = list(_VIEW.unpack(views[buffer]))
+            numbers[1 + dim] = size
+            views[buffer] = _VIEW.pack(*numbers)
+        return Launch(self._kernel, views, self._device)
 
     def queue(self, addresses: list[int], stream: int) -> None:
         fields = self._fields.copy()  # Several threads may be here at once.
         fields[::2] = addresses
-        buffers = self._pack(*fields)
-        if status := api.ggLaunch(
-            self._handle, buffers, self._count, self._device, c_void_p(stream)
-        ):
+        handle, buffers = self._kernel._handle, self._pack(*fields)
+        if status := api.ggLaunch(handle, buffers, self._count, self._device, c_void_p(stream)):
             check(status)
+
+
+@functools.cache
+def _buffers(count: int) -> struct.Struct:
+    return struct.Struct(f"P{_VIEW.size}s" * count)

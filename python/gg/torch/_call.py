@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gg._errors import ArgumentError
 from gg._kernel import Kernel, Launch, View
+from gg._library import api
 from gg._memory_cache import cache, compile
 from gg.torch._device import Place
 from gg.torch._ir import Options, write_function
@@ -22,11 +23,13 @@ from gg.torch._layout import (
     span,
     vector_layout,
 )
-from gg.torch._problem import Problem, Tensors, check_problem
+from gg.torch._problem import MAX_EXTENT, Problem, Tensors, check_problem
+
+Key = tuple[Any, ...]
 
 # Row counts are part of a call's key. Forgetting a call costs a new plan, not a compile.
-MAX_CALLS = 1 << 14
-_calls: dict[tuple[Any, ...], "Call"] = {}
+MAX_CALLS = 1 << 13
+_calls: dict[Key, "Call"] = {}
 
 # What os.environ wraps. Asking os.environ for a name that is not set takes a microsecond.
 _environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
@@ -37,31 +40,62 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
 
     Every eager call runs this, so it does as little as it can.
     """
-    fields = [options, _environment.get(b"GG_TARGET"), _environment.get(b"GG_EMULATE")]
-    addresses = []
-    for tensor in tensors:
-        if tensor is None:
-            fields.append(None)
-        else:
-            address = tensor.data_ptr()
-            addresses.append(address)
-            misalignment = address % VECTOR_BYTES
-            fields += (tensor.shape, tensor.stride(), tensor.dtype, tensor.device, misalignment)
-    key = tuple(fields)
+    mat_a, mat_b = tensors[0], tensors[1]
+    addresses = [mat_a.data_ptr(), mat_b.data_ptr()]
+    key: Key = (
+        mat_a.shape, mat_b.shape, mat_a.stride(), mat_b.stride(),
+        mat_a.dtype, mat_b.dtype, mat_a.device, mat_b.device,
+        addresses[0] % VECTOR_BYTES, addresses[1] % VECTOR_BYTES,
+        options, _environment.get(b"GG_TARGET"), _environment.get(b"GG_EMULATE"),
+    )  # fmt: skip
+    for index in (2, 3, 4, 5):
+        if (t := tensors[index]) is not None:
+            addresses.append(address := t.data_ptr())
+            key += (index, t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES)
     call = _calls.get(key)
     if call is None:
-        if len(_calls) >= MAX_CALLS:
-            _calls.clear()
-        call = _calls[key] = Call(Tensors(*tensors), Options(*options))
+        call = _plan(key, tensors, options)
     else:
         cache.hits += 1
 
     if not call.direct:
         return call.run_with_copies(Tensors(*tensors))
-    result: Tensor = tensors[0].new_empty_strided(call.shape, call.strides, dtype=call.dtype)
+    result: Tensor = mat_a.new_empty_strided(call.shape, call.strides, dtype=call.dtype)
     addresses.append(result.data_ptr())
     call.launch.queue(addresses, call.current_stream(call.device_index))
     return result
+
+
+def _plan(key: Key, tensors: tuple[Any, ...], options: tuple[Any, ...]) -> "Call":
+    """Token counts change with each step, so a plan is borrowed from another count if it can be."""
+    if len(_calls) >= MAX_CALLS:
+        _calls.clear()
+    rows, family = _family(key, tensors[2])
+    if relative := _calls.get(family):
+        cache.hits += 1
+        call = relative.with_rows(rows)
+    else:
+        call = Call(Tensors(*tensors), Options(*options))
+        # With full alignment the ragged dimension is not contiguous, so no stride depends on it.
+        if family and call.direct and all(x.align in (0, VECTOR_BYTES) for x in call.layouts):
+            _calls[family] = call
+    _calls[key] = call
+    return call
+
+
+def _family(key: Key, offs: Tensor | None) -> tuple[int, Key]:
+    """The length of a ragged M or K, and a key for the calls that differ only in that."""
+    match key[:2]:
+        case (rows, k), (_, _, _) as weights:
+            fixed = (k, weights)
+        case (m, rows), (same, n) if rows == same:
+            fixed = (m, n)
+        case _:
+            return 0, ()
+    # Strides mean nothing where there is one row or none.
+    if offs is None or not 1 < rows <= MAX_EXTENT:
+        return 0, ()
+    return rows, (api.ggRepresentativeRows(rows, offs.numel()), fixed, key[2:])
 
 
 class Call:
@@ -81,10 +115,25 @@ class Call:
 
         place = Place.of(tensors.mat_a.device)
         self.current_stream, self.device_index = place.current_stream, place.device.index
-        self.kernel, layouts = choose_kernel(problem, tensors, options, *place.target())
+        kernel, layouts = choose_kernel(problem, tensors, options, *place.target())
         self.layouts = list(layouts.values())
-        self.launch = Launch(self.kernel, [layout.view for layout in self.layouts], place.device)
+        self.launch = Launch(kernel, [layout.view.pack() for layout in self.layouts], place.device)
         self.direct = out is None and not any(layout.copied for layout in self.layouts)
+        dims, ragged = problem.form.dims, problem.form.ragged
+        self.ragged_dims = [
+            (buffer, dim)
+            for buffer, name in enumerate(layouts)
+            for dim, symbol in enumerate(dims[name])
+            if symbol == ragged
+        ]
+
+    def with_rows(self, rows: int) -> "Call":
+        call = Call.__new__(Call)
+        vars(call).update(vars(self))
+        call.launch = self.launch.resized(self.ragged_dims, rows)
+        if len(self.shape) == 2:
+            call.shape = (rows, self.shape[1])
+        return call
 
     def run_with_copies(self, tensors: Tensors) -> Tensor:
         *sources, out = tensors

@@ -35,7 +35,7 @@ def launch(kernel: Kernel, *tensors: Tensor) -> None:
             raise ArgumentError(f"{name} must be {buffer['type']}, not {tensor.dtype}")
 
     place = Place.of(tensors[0].device)
-    bound = Launch(kernel, [View(t.shape, t.stride()) for t in tensors], place.device)
+    bound = Launch(kernel, [View(t.shape, t.stride()).pack() for t in tensors], place.device)
     bound.queue([t.data_ptr() for t in tensors], place.current_stream(place.device.index))
     for tensor, buffer in zip(tensors, buffers, strict=True):
         if buffer["name"] == "result":

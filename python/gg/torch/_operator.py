@@ -73,8 +73,7 @@ def grouped_mm(
         return multiply(tensors, (out_dtype, strict, accumulate))
     if out is not None:
         raise _not_differentiable()
-    result: Tensor = _apply_unchecked(mat_a, mat_b, offs, bias, alpha, out_dtype, strict)
-    return result
+    return _apply_eagerly(mat_a, mat_b, offs, bias, alpha, out_dtype, strict)
 
 
 def _unobserved(tensors: tuple[Any, ...]) -> bool:
@@ -95,8 +94,9 @@ def _unobserved(tensors: tuple[Any, ...]) -> bool:
 
 
 def _differentiated(tensors: tuple[Any, ...]) -> bool:
-    if torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
-        return True
+    for tensor in tensors:
+        if tensor is not None and tensor.requires_grad and torch.is_grad_enabled():
+            return True
     return forward_ad._current_level >= 0 and any(
         tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None
         for tensor in tensors
@@ -152,7 +152,8 @@ class _Product(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         mat_a, mat_b, offs, bias, alpha, _, _ = inputs
         ctx.save_for_backward(mat_a, mat_b, offs, alpha)
-        ctx.save_for_forward(mat_a, mat_b, offs, alpha)
+        if forward_ad._current_level >= 0:
+            ctx.save_for_forward(mat_a, mat_b, offs, alpha)
         ctx.dtype, ctx.bias_dtype = output.dtype, None if bias is None else bias.dtype
 
     @staticmethod
@@ -170,8 +171,21 @@ class _Product(torch.autograd.Function):
         return derivatives.tangent(of_a, of_b, of_bias, of_alpha).to(ctx.dtype)
 
 
-# Function.apply inspects forward's signature on each call, for the sake of default arguments.
-_apply_unchecked: Callable[..., Tensor] = super(torch.autograd.Function, _Product).apply  # type: ignore[attr-defined]
+class _EagerProduct(torch.autograd.Function):
+    """The same for unobserved tensors, in the older style, which costs the host far less."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        result = _run(*arguments)
+        _Product.setup_context(ctx, arguments, result)
+        return result
+
+    backward = staticmethod(_Product.backward)
+    jvp = staticmethod(_Product.jvp)
+
+
+# What Function.apply adds to this is for torch.func.
+_apply_eagerly: Callable[..., Tensor] = super(torch.autograd.Function, _EagerProduct).apply  # type: ignore[attr-defined]
 
 
 def _autocast(*arguments: Any) -> tuple[Any, ...]:
@@ -196,9 +210,10 @@ def _with_autocast(operator: Callable[..., Any], key: str) -> Callable[..., Any]
 
 
 def _autograd(*arguments: Any) -> Tensor:
-    if _differentiated(arguments[:5]):
-        return _apply_unchecked(*arguments)
-    return _below_autograd(*arguments)
+    run: Callable[..., Tensor] = (
+        _Product.apply if _differentiated(arguments[:5]) else _below_autograd
+    )
+    return run(*arguments)
 
 
 def _autograd_out(*arguments: Any) -> None:
