@@ -5,12 +5,13 @@ order and share one clock, as the kernels of a model's step do. Each is checked 
 then replayed from a CUDA graph, so that the host's time does not count.
 """
 
+import functools
 import itertools
 import random
 import statistics
 import time
-from collections.abc import Callable, Collection
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
 import torch
 
@@ -29,6 +30,11 @@ class Turns(NamedTuple):
 
 
 SHORT_TURNS, LONG_TURNS = Turns(3, 60), Turns(400, 2)
+
+
+def with_choices(variants: Mapping[str, Mapping[str, Any]]) -> dict[str, Contestant]:
+    """gg under several names, each with its arguments for `Problem.prepare`."""
+    return {name: functools.partial(Problem.prepare, **variants[name]) for name in variants}
 
 
 def capture(runs: list[Run]) -> Replay:
@@ -59,7 +65,7 @@ class HostEvent:
 
 def replay_ms(turns: list[tuple[Replay, int]]) -> list[float]:
     """Replay each so many times, with no pause between turns; the time of one replay in each."""
-    marks = [
+    marks: list[Any] = [
         HostEvent() if DEVICE.type == "cpu" else torch.cuda.Event(enable_timing=True)
         for _ in range(len(turns) + 1)
     ]
@@ -75,7 +81,7 @@ def replay_ms(turns: list[tuple[Replay, int]]) -> list[float]:
 
 def race(
     problems: list[Problem],
-    contestants: dict[str, Contestant],
+    contestants: Mapping[str, Contestant],
     turns: Turns = SHORT_TURNS,
     unchecked: Collection[str] = (),
 ) -> dict[str, float | None]:

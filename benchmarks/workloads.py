@@ -3,17 +3,18 @@
 import argparse
 import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from gg._kernel import Kernel
+import gg
 from gg.torch._device import Place
-from gg.torch._tuning import prepare
+from gg.torch._tuning import Prepared, prepare
 
 DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 FORMS = {"train": ("fwd", "dgrad", "wgrad"), "prefill": ("fwd",), "decode": ("fwd",)}
@@ -39,6 +40,10 @@ class Problem:
     def operands(self) -> tuple[Tensor, Tensor]:
         x, w, dy = self.x, self.w, self.dy
         return {"fwd": (x, w.mT), "dgrad": (dy, w), "wgrad": (dy.mT, x)}[self.form]
+
+    def prepare(self, **choices: Any) -> Prepared:
+        """gg's product, with `config` or `keep_padding`."""
+        return prepare(*self.operands(), offs=self.offs, **choices)
 
     def error(self, out: Tensor) -> float:
         """The worst relative error of any group; infinite where a value is not finite."""
@@ -83,10 +88,8 @@ class Workload:
     def rotation(self, form: str) -> list[Problem]:
         return [self.problem(form) for _ in range(1 + int(CACHE_BYTES // self.weight_bytes()))]
 
-    def compile(self, form: str, target: str, keep_padding: bool = False) -> Kernel:
-        problem = self.problem(form, "meta")
-        a, b = problem.operands()
-        return prepare(a, b, offs=problem.offs, keep_padding=keep_padding, target=target).kernel
+    def compile(self, form: str, target: str, **choices: Any) -> None:
+        self.problem(form, "meta").prepare(target=target, **choices)
 
 
 Case = tuple[Workload, str]
@@ -128,14 +131,24 @@ def describe_machine() -> str:
     return f"{name}, target {device_target()}, torch {torch.__version__}"
 
 
-def compile_ahead(chosen: list[Case], keep_padding: Iterable[bool] = (False,)) -> None:
-    """Compile on all cores, so that the GPU does not stand idle between workloads."""
+def compile_ahead(
+    chosen: list[Case], variants: Mapping[str, Mapping[str, Any]]
+) -> dict[tuple[str, str, str], str]:
+    """Compile on all cores, so that the GPU does not stand idle between workloads.
+
+    Returns the compiler's message for each (workload, form, variant) that it refuses.
+    """
     target = device_target()
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        jobs = [
-            pool.submit(workload.compile, form, target, keep)
-            for keep in keep_padding
+        jobs = {
+            (workload.name, form, name): pool.submit(workload.compile, form, target, **choices)
+            for name, choices in variants.items()
             for workload, form in chosen
-        ]
-    for job in jobs:
-        job.result()
+        }
+    refusals = {}
+    for key, job in jobs.items():
+        try:
+            job.result()
+        except gg.CompileError as error:
+            refusals[key] = str(error).partition("\n")[0].rpartition("error: ")[2]
+    return refusals

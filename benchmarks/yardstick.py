@@ -2,8 +2,12 @@
 """Time gg beside torch._grouped_mm on real models' shapes. Exits non-zero if gg is ever wrong.
 
 `bmm` is no rival but a ceiling: the vendor's dense product on as many rows, spread evenly.
+Each --config enters gg once more, as c1, c2, ..., with those of the compiler's choices pinned:
+
+    yardstick.py --suite train --form fwd --turns 12 --config band=4 --config cluster=1,split=equal
 """
 
+import argparse
 import dataclasses
 import json
 import statistics
@@ -14,8 +18,8 @@ import torch
 
 import gg.torch
 import workloads
-from race import LONG_TURNS, SHORT_TURNS, Run, race
-from workloads import Problem
+from race import LONG_TURNS, SHORT_TURNS, Contestant, Run, race, with_choices
+from workloads import Problem, Workload
 
 
 def pytorch(p: Problem) -> Run:
@@ -58,45 +62,76 @@ def summarise(results: list[dict[str, Any]], names: list[str]) -> None:
         rows = [r["us"] for r in results if (r["suite"], r["form"]) == kind and r["us"]["torch"]]
         cells = []
         for name in names:
-            ratios = [us["torch"] / us[name] for us in rows if us[name]]
-            wrong = f" WRONG on {len(rows) - len(ratios)}" if len(ratios) < len(rows) else ""
+            ratios = [us["torch"] / us[name] for us in rows if us.get(name)]
+            missing = f" on {len(ratios)} of {len(rows)}" if len(ratios) < len(rows) else ""
             mean = f"{statistics.geometric_mean(ratios):.2f} ({min(ratios):.2f})" if ratios else "-"
-            cells.append(f"{name} {mean}{wrong}")
+            cells.append(f"{name} {mean}{missing}")
         print(f"{kind[0]:8}{kind[1]:6}", "  ".join(cells))
 
 
-def main() -> None:
+def config(text: str) -> dict[str, int | str]:
+    pairs = (entry.split("=") for entry in text.split(","))
+    flags: dict[str, int | str] = {"true": True, "false": False}
+    return {key: int(value) if value.isdigit() else flags.get(value, value) for key, value in pairs}
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = workloads.parser(__doc__)
     parser.add_argument("--loop", action="store_true", help="add one dense product a group")
     parser.add_argument(
+        "--config", type=config, action="append", default=[], metavar="KEY=VALUE,..."
+    )
+    parser.add_argument(
         "--sustained", action="store_true", help="long turns, so each pays for its own power"
     )
+    parser.add_argument("--turns", type=int, help="for each contestant; fewer are noisier")
     parser.add_argument("--json", type=Path, help="write every figure here")
-    args = parser.parse_args()
-    contestants = {"torch": pytorch, "bmm": balanced_bmm, "gg": product}
+    return parser.parse_args()
+
+
+def describe(workload: Workload, us: dict[str, float | None], name: str) -> str:
+    if not (time := us.get(name)):
+        return "WRONG" if name in us else "-"
+    if workload.suite == "train":
+        return f"{workload.flops() / time / 1e6:.0f}"
+    return f"{workload.moved_bytes() / time / 1e6:.2f}"
+
+
+def main() -> None:
+    args = parse_arguments()
+    pinned = {f"c{number}": {"config": values} for number, values in enumerate(args.config, 1)}
+    contestants: dict[str, Contestant] = {"torch": pytorch, "bmm": balanced_bmm, "gg": product}
+    contestants |= with_choices(pinned)
     if args.loop:
         contestants["loop"] = loop
     turns = LONG_TURNS if args.sustained else SHORT_TURNS
+    turns = turns._replace(each=args.turns or turns.each)
 
     cases = workloads.cases(args)
-    workloads.compile_ahead(cases)
+    refusals = workloads.compile_ahead(cases, {"gg": {}} | pinned)
     print(workloads.describe_machine(), "| TFLOP/s for train, else TB/s")
-    print(f"{'':32}{'torch us':>9}" + "".join(f"{name:>9}" for name in contestants))
-    results = []
+    for name, values in zip(pinned, args.config, strict=True):
+        print(f"{name}: {values}")
+    for name, message in sorted({(key[2], message) for key, message in refusals.items()}):
+        print(f"{name} is left out (-) where {message}")
+    print(f"{'':32}{'torch us':>9}" + "".join(f"{name:>7}" for name in contestants))
+
+    results: list[dict[str, Any]] = []
     for workload, form in cases:
-        us = race(workload.rotation(form), contestants, turns, unchecked={"bmm"})
+        entered = {n: c for n, c in contestants.items() if (workload.name, form, n) not in refusals}
+        us = race(workload.rotation(form), entered, turns, unchecked={"bmm"})
         torch.cuda.empty_cache()
-        flops, moved = workload.flops(), workload.moved_bytes()
-        work, digits = (flops, 0) if workload.suite == "train" else (moved, 2)
-        rates = (f"{work / t / 1e6:9.{digits}f}" if t else f"{'WRONG':>9}" for t in us.values())
-        print(f"{workload.name:26}{form:6}{us['torch'] or 0:9.1f}" + "".join(rates), flush=True)
+        rates = "".join(f"{describe(workload, us, name):>7}" for name in contestants)
+        print(f"{workload.name:26}{form:6}{us['torch'] or 0:9.1f}{rates}", flush=True)
         names = {"name": workload.name, "suite": workload.suite, "form": form}
-        results.append(names | {"flops": flops, "bytes": moved, "us": us})
+        results.append(
+            {**names, "flops": workload.flops(), "bytes": workload.moved_bytes(), "us": us}
+        )
         if args.json:
             args.json.write_text(json.dumps(results, indent=1))
     summarise(results, list(contestants)[1:])
-    if not all(result["us"]["gg"] for result in results):
-        raise SystemExit("gg gave a wrong result")
+    if not all(r["us"].get("gg") and all(r["us"].get(n, 1) for n in pinned) for r in results):
+        raise SystemExit("gg gave a wrong result, or none")
 
 
 if __name__ == "__main__":

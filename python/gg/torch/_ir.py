@@ -1,5 +1,6 @@
 """The function that gg compiles for a call."""
 
+import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class Options(NamedTuple):
     out_dtype: torch.dtype | None = None
     strict: bool = False
     accumulate: bool = False
-    config: tuple[tuple[str, int], ...] = ()
+    config: tuple[tuple[str, int | str], ...] = ()
     """Pinned entries of the op's `config`."""
     elide_padding: bool = True
 
@@ -61,7 +62,7 @@ def write_function(
 
     attributes = f"expected_rows = {api.ggRepresentativeRows(rows, sizes['G'])}"
     if options.config:
-        entries = ", ".join(f"{key} = {str(value).lower()}" for key, value in options.config)
+        entries = ", ".join(f"{key} = {json.dumps(value)}" for key, value in options.config)
         attributes += f", config = {{{entries}}}"
     arguments = ", ".join(f"%{name}: {type}" for name, type in types.items())
     return (

@@ -16,6 +16,7 @@ from torch._C import (
     _is_torch_function_mode_enabled,
     _len_torch_dispatch_stack,
 )
+from torch.amp.autocast_mode import is_autocast_available
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
@@ -124,7 +125,7 @@ def _dispatch(
         result = out
     elif not is_dynamo_compiling() and _are_functorch_transforms_active():
         # torch.func differentiates an autograd.Function, but not one inside an operator.
-        result = _Product.apply(*_autocast(*inputs), out_dtype, strict)
+        result = _apply(*_autocast(*inputs), out_dtype, strict)
     else:
         result = torch.ops.gg.grouped_mm.default(*inputs, out_dtype, strict)
     return result
@@ -184,14 +185,15 @@ class _EagerProduct(torch.autograd.Function):
     jvp = staticmethod(_Product.jvp)
 
 
+_apply: Callable[..., Tensor] = _Product.apply
 # What Function.apply adds to this is for torch.func.
-_apply_eagerly: Callable[..., Tensor] = super(torch.autograd.Function, _EagerProduct).apply  # type: ignore[attr-defined]
+_apply_eagerly: Callable[..., Tensor] = super(torch.autograd.Function, _EagerProduct).apply
 
 
 def _autocast(*arguments: Any) -> tuple[Any, ...]:
     """Convert the operands as autocast does for `torch.mm`. Sums, `alpha` and `bias` stay f32."""
     device = arguments[0].device.type
-    if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
+    if not (is_autocast_available(device) and torch.is_autocast_enabled(device)):
         return arguments
     dtype = torch.get_autocast_dtype(device)
     operands = (t.to(dtype) if t.dtype in FLOAT_TYPES else t for t in arguments[:2])
@@ -210,10 +212,7 @@ def _with_autocast(operator: Callable[..., Any], key: str) -> Callable[..., Any]
 
 
 def _autograd(*arguments: Any) -> Tensor:
-    run: Callable[..., Tensor] = (
-        _Product.apply if _differentiated(arguments[:5]) else _below_autograd
-    )
-    return run(*arguments)
+    return (_apply if _differentiated(arguments[:5]) else _below_autograd)(*arguments)
 
 
 def _autograd_out(*arguments: Any) -> None:

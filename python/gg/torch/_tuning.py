@@ -36,7 +36,7 @@ def prepare(
     out: Tensor | None = None,
     accumulate: bool = False,
     strict: bool = False,
-    config: Mapping[str, int] | None = None,
+    config: Mapping[str, int | str] | None = None,
     keep_padding: bool = False,
     target: str | None = None,
 ) -> Prepared:
