@@ -7,6 +7,15 @@ if(GG_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
       CCACHE_BASEDIR=${CMAKE_CURRENT_SOURCE_DIR} ${GG_CCACHE})
 endif()
 
+# CI builds with Clang, and clang-tidy reads its flags, so it is the default where
+# it is installed.
+if(NOT DEFINED ENV{CXX} AND NOT DEFINED CMAKE_CXX_COMPILER)
+  find_program(GG_CLANG clang++-22)
+  if(GG_CLANG)
+    set(CMAKE_CXX_COMPILER ${GG_CLANG})
+  endif()
+endif()
+
 project(gg VERSION 0.1.0 LANGUAGES C CXX)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -7,3 +7,17 @@ foreach(entry IN LISTS entries)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/gg/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libgg.so ${package}/lib/libgg.so SYMBOLIC)
+
+# The wheel's binary part. The programs find the library through their run path, ../lib.
+set(wheel COMPONENT wheel EXCLUDE_FROM_ALL)
+foreach(target gg gg-compile gg-opt gg-run)
+  if(TARGET ${target})
+    install(TARGETS ${target}
+      RUNTIME DESTINATION gg/bin ${wheel} LIBRARY DESTINATION gg/lib ${wheel})
+  endif()
+endforeach()
+# The notices of what the library holds besides LLVM, whose licence is gg's own.
+foreach(linked libzstd-dev nlohmann-json3-dev zlib1g-dev)
+  get_filename_component(notice /usr/share/doc/${linked}/copyright REALPATH)
+  install(FILES ${notice} DESTINATION gg/licenses RENAME ${linked} OPTIONAL ${wheel})
+endforeach()
