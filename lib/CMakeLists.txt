@@ -1,6 +1,6 @@
-add_subdirectory(Compiler)
 add_subdirectory(Dialect)
 add_subdirectory(Emulator)
 add_subdirectory(Runtime)
 add_subdirectory(Target)
+add_subdirectory(Compiler)
 add_subdirectory(CAPI)
