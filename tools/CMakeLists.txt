@@ -19,3 +19,5 @@ target_link_libraries(gg PRIVATE MLIROptLib)
 
 gg_program(gg-opt ggToolOpt gg-opt/gg-opt.cpp)
 gg_program(gg-compile ggToolCompile gg-compile/gg-compile.cpp)
+gg_program(gg-run ggToolRun
+  gg-run/gg-run.cpp gg-run/Problem.cpp gg-run/Reference.cpp gg-run/Tensor.cpp)
