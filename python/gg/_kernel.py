@@ -10,7 +10,7 @@ from ctypes import c_size_t, c_void_p
 from typing import Any, NamedTuple
 
 from gg._errors import ArgumentError
-from gg._library import MAX_RANK, CompileOptions, Device, api, check
+from gg._library import MAX_RANK, CompileOptions, Device, api, check, pass_on_warnings
 
 # A GgBuffer after its address: the rank, the sizes and the strides.
 _VIEW = struct.Struct(f"{1 + 2 * MAX_RANK}q")
@@ -43,7 +43,8 @@ class Kernel:
         self._handle = c_void_p()
         check(api.ggCompile(text, len(text), ctypes.byref(options), ctypes.byref(self._handle)))
         weakref.finalize(self, api.ggKernelDestroy, self._handle).atexit = False
-        self._plan = json.loads(api.ggKernelPlan(self._handle))
+        self._plan = self.plan
+        pass_on_warnings()
 
     @property
     def plan(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import enum
+import warnings
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
@@ -44,6 +45,7 @@ def _load() -> ctypes.CDLL:
 
 api = _load()
 api.ggLastError.restype = api.ggVersion.restype = api.ggKernelPlan.restype = c_char_p
+api.ggTakeWarning.restype = c_char_p
 api.ggDeviceTarget.argtypes = (Device, POINTER(c_char_p))
 api.ggCompile.argtypes = (c_char_p, c_size_t, POINTER(CompileOptions), POINTER(c_void_p))
 api.ggKernelPlan.argtypes = api.ggKernelDestroy.argtypes = (c_void_p,)
@@ -62,6 +64,12 @@ def check(status: int) -> None:
     """Raise the error that a GgStatus stands for."""
     if status:
         raise _ERRORS.get(status, Error)(api.ggLastError().decode(errors="replace"))
+
+
+def pass_on_warnings() -> None:
+    """Warn of trouble that the compiler worked around, such as a cache that it cannot write."""
+    while message := api.ggTakeWarning():
+        warnings.warn(f"gg: {message.decode(errors='replace')}", RuntimeWarning, stacklevel=2)
 
 
 def device_target(device: Device) -> str:

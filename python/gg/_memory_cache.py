@@ -59,8 +59,9 @@ def compile(
         emulate: Run a GPU target's code on CPU tensors, lane by lane.
         elide_padding: Without it the result has the same bits, and takes longer.
     """
-    if not isinstance(ir, str):
-        raise ArgumentError(f"ir must be text, not {type(ir).__name__}")
+    for name, text in (("ir", ir), ("target", target), ("entry", entry)):
+        if not isinstance(text, str) and (name == "ir" or text is not None):
+            raise ArgumentError(f"{name} must be text, not {type(text).__name__}")
     return cache.get(Source(ir, target, entry, bool(emulate), bool(elide_padding)))
 
 

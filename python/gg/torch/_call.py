@@ -1,7 +1,6 @@
 """A call on real tensors: planned once for their sizes and strides, then only looked up."""
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -41,7 +40,11 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
     Every eager call runs this, so it does as little as it can.
     """
     mat_a, mat_b = tensors[0], tensors[1]
-    addresses = [mat_a.data_ptr(), mat_b.data_ptr()]
+    try:
+        addresses = [mat_a.data_ptr(), mat_b.data_ptr()]
+    except RuntimeError:
+        check_problem(Tensors(*tensors), options[0])  # For a message that names the argument.
+        raise
     key: Key = (
         mat_a.shape, mat_b.shape, mat_a.stride(), mat_b.stride(),
         mat_a.dtype, mat_b.dtype, mat_a.device, mat_b.device,
@@ -59,7 +62,7 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
         cache.hits += 1
 
     if not call.direct:
-        return call.run_with_copies(Tensors(*tensors))
+        return call.run(tensors, addresses)
     result: Tensor = mat_a.new_empty_strided(call.shape, call.strides, dtype=call.dtype)
     addresses.append(result.data_ptr())
     call.launch.queue(addresses, call.current_stream(call.device_index))
@@ -119,6 +122,14 @@ class Call:
         self.layouts = list(layouts.values())
         self.launch = Launch(kernel, [layout.view.pack() for layout in self.layouts], place.device)
         self.direct = out is None and not any(layout.copied for layout in self.layouts)
+        indices = [Tensors._fields.index(name) for name in layouts]
+        self.copied_inputs = [
+            (buffer, index)
+            for buffer, index in enumerate(indices[:-1])
+            if self.layouts[buffer].copied
+        ]
+        sizes = [*(t.itemsize for t in tensors[:-1] if t is not None), self.dtype.itemsize]
+        self.spans = [span(x.view) * size for x, size in zip(self.layouts, sizes, strict=True)]
         dims, ragged = problem.form.dims, problem.form.ragged
         self.ragged_dims = [
             (buffer, dim)
@@ -135,29 +146,40 @@ class Call:
             call.shape = (rows, self.shape[1])
         return call
 
-    def run_with_copies(self, tensors: Tensors) -> Tensor:
-        *sources, out = tensors
-        *layouts, out_layout = self.layouts
-        buffers = [
-            _empty(tensor, layout).copy_(tensor.detach()) if layout.copied else tensor
-            for tensor, layout in zip((t for t in sources if t is not None), layouts, strict=True)
-        ]
+    def run(self, tensors: tuple[Any, ...], addresses: list[int]) -> Tensor:
+        """For a call that has `out` or needs a copy. `addresses` are those of `tensors`."""
+        out: Tensor | None = tensors[-1]
         if out is None:
-            out = tensors.mat_a.new_empty_strided(self.shape, self.strides, dtype=self.dtype)
+            out = tensors[0].new_empty_strided(self.shape, self.strides, dtype=self.dtype)
+            addresses.append(out.data_ptr())
         elif out.is_inference() and not torch.is_inference_mode_enabled():
             raise ArgumentError("out was made in inference mode, and cannot be written outside it")
         else:
             torch.autograd.graph.increment_version(out)
 
-        staged = out_layout.copied or any(_overlap(out, buffer) for buffer in buffers)
-        result = _empty(out, out_layout) if staged else out
-        if staged and self.options.accumulate:
-            result.copy_(out.detach())
-        addresses = [buffer.data_ptr() for buffer in (*buffers, result)]
-        self.launch.queue(addresses, self.current_stream(self.device_index))
-        if staged:
-            out.detach().copy_(result)
+        copies = []  # They must live until the launch is queued.
+        for buffer, index in self.copied_inputs:
+            source = tensors[index].detach()
+            copies.append(_empty(source, self.layouts[buffer]).copy_(source))
+            addresses[buffer] = copies[-1].data_ptr()
+
+        stream = self.current_stream(self.device_index)
+        if not self.layouts[-1].copied and not self._out_overlaps(addresses):
+            self.launch.queue(addresses, stream)
+            return out
+        staged = _empty(out, self.layouts[-1])
+        if self.options.accumulate:
+            staged.copy_(out.detach())
+        self.launch.queue([*addresses[:-1], staged.data_ptr()], stream)
+        out.detach().copy_(staged)
         return out
+
+    def _out_overlaps(self, addresses: list[int]) -> bool:
+        start, end = addresses[-1], addresses[-1] + self.spans[-1]
+        for buffer in range(len(addresses) - 1):
+            if addresses[buffer] < end and start < addresses[buffer] + self.spans[buffer]:
+                return True
+        return False
 
 
 def choose_kernel(
@@ -204,12 +226,3 @@ def _too_far(layout: Layout, itemsize: int, buffer: dict[str, Any]) -> bool:
 
 def _empty(like: Tensor, layout: Layout) -> Tensor:
     return like.new_empty_strided(layout.view.shape, layout.view.strides)
-
-
-def _overlap(first: Tensor, second: Tensor) -> bool:
-    def bounds(tensor: Tensor) -> Sequence[int]:
-        start = tensor.data_ptr()
-        return start, start + span(View(tensor.shape, tensor.stride())) * tensor.itemsize
-
-    (start, end), (other_start, other_end) = bounds(first), bounds(second)
-    return start < other_end and other_start < end

@@ -1,7 +1,7 @@
 """`grouped_mm`, and the operators `gg::grouped_mm` and `gg::grouped_mm_out` behind it.
 
 A trip through PyTorch's dispatcher into Python costs more than a launch, so a call takes it only
-when something there is waiting for it: a compiler, a mode, a tensor subclass or autocast.
+when something there is waiting for it: a compiler, a mode or a tensor subclass.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,6 @@ from torch._C import (
     _is_torch_function_mode_enabled,
     _len_torch_dispatch_stack,
 )
-from torch.amp.autocast_mode import is_autocast_available
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
@@ -70,15 +69,17 @@ def grouped_mm(
         raise ArgumentError("accumulate=True needs `out`, the tensor to add to")
     if is_dynamo_compiling() or not _unobserved(tensors):
         return _dispatch(tensors, out_dtype, strict, accumulate)
+    if _is_any_autocast_enabled():
+        tensors = _autocast(*tensors)
     if not _differentiated(tensors):
         return multiply(tensors, (out_dtype, strict, accumulate))
     if out is not None:
         raise _not_differentiable()
-    return _apply_eagerly(mat_a, mat_b, offs, bias, alpha, out_dtype, strict)
+    return _apply_eagerly(*tensors[:5], out_dtype, strict)
 
 
 def _unobserved(tensors: tuple[Any, ...]) -> bool:
-    """Whether the dispatcher would do nothing for these tensors but autograd and the launch."""
+    """Whether the dispatcher would do nothing for these but autocast, autograd and the launch."""
     for tensor in tensors:
         if tensor is not None and type(tensor) not in PLAIN_TYPES:
             return False
@@ -88,7 +89,6 @@ def _unobserved(tensors: tuple[Any, ...]) -> bool:
         or tensors[0].is_meta
         or _len_torch_dispatch_stack()
         or _is_torch_function_mode_enabled()
-        or _is_any_autocast_enabled()
         or _are_functorch_transforms_active()
         or _get_tracing_state()
     )
@@ -192,11 +192,12 @@ _apply_eagerly: Callable[..., Tensor] = super(torch.autograd.Function, _EagerPro
 
 def _autocast(*arguments: Any) -> tuple[Any, ...]:
     """Convert the operands as autocast does for `torch.mm`. Sums, `alpha` and `bias` stay f32."""
-    device = arguments[0].device.type
-    if not (is_autocast_available(device) and torch.is_autocast_enabled(device)):
-        return arguments
+    mat_a, mat_b = arguments[:2]
+    device = "cuda" if mat_a.is_cuda else "cpu"
     dtype = torch.get_autocast_dtype(device)
-    operands = (t.to(dtype) if t.dtype in FLOAT_TYPES else t for t in arguments[:2])
+    if mat_a.dtype == mat_b.dtype == dtype or not torch.is_autocast_enabled(device):
+        return arguments
+    operands = (t.to(dtype) if t.dtype in FLOAT_TYPES else t for t in (mat_a, mat_b))
     return (*operands, *arguments[2:])
 
 

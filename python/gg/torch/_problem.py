@@ -88,6 +88,8 @@ def _check_types(given: dict[str, Tensor], dtype: torch.dtype) -> None:
     mat_a = given["mat_a"]
     allowed = {"offs": INDEX_TYPES, "alpha": (torch.float32,)}
     for name, tensor in given.items():
+        if tensor.layout != torch.strided:
+            raise ArgumentError(f"{name} must be a dense tensor, not {tensor.layout}")
         _check_type(name, tensor.dtype, allowed.get(name, FLOAT_TYPES))
         if tensor.device != mat_a.device:
             raise ArgumentError(f"{name} is on {tensor.device}, but mat_a is on {mat_a.device}")
@@ -103,7 +105,7 @@ def _check_types(given: dict[str, Tensor], dtype: torch.dtype) -> None:
 
 def _check_type(name: str, dtype: torch.dtype, allowed: Sequence[torch.dtype]) -> None:
     if dtype not in allowed:
-        raise ArgumentError(f"{name} must be {' or '.join(map(str, allowed))}, not {dtype}")
+        raise ArgumentError(f"{name} must be {' or '.join(map(str, allowed))}, not {dtype!r}")
 
 
 def _bind_sizes(given: dict[str, Tensor], form: Form) -> dict[str, int]:
