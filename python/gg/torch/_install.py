@@ -63,18 +63,24 @@ def _grouped_mm(
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     # Sharding rules, checkpointing policies and FLOP counters know aten's operator by name.
-    subclassed = type(input) not in _TORCH_TYPES or type(mat2) not in _TORCH_TYPES
-    watched = not torch.compiler.is_compiling() and torch._C._len_torch_dispatch_stack() > 0
-    if subclassed or (watched and bias is None and out_dtype is None and _uncast(input, mat2)):
+    if type(input) not in _TORCH_TYPES or type(mat2) not in _TORCH_TYPES:
         return _original(input, mat2, offs, bias, out_dtype)
+    if input.dtype == mat2.dtype:
+        if bias is None and out_dtype is None and _watched(input):
+            return _original(input, mat2, offs)
+        # Autocast passes aten's operator by, so a call that worked keeps its result's type.
+        device = "cuda" if input.is_cuda else "cpu"
+        if torch.is_autocast_enabled(device) and input.dtype != torch.get_autocast_dtype(device):
+            with torch.autocast(device, enabled=False):
+                return grouped_mm(input, mat2, offs=offs, bias=bias, out_dtype=out_dtype)
     return grouped_mm(input, mat2, offs=offs, bias=bias, out_dtype=out_dtype)
 
 
-def _uncast(mat_a: Tensor, mat_b: Tensor) -> bool:
-    """Whether these are real tensors that autocast, which aten's operator ignores, would leave."""
-    if type(mat_a) not in PLAIN_TYPES or mat_a.is_meta:
-        return False
-    device = mat_a.device.type
-    if not torch.is_autocast_enabled(device):
-        return True
-    return mat_a.dtype == mat_b.dtype == torch.get_autocast_dtype(device)
+def _watched(tensor: Tensor) -> bool:
+    """Whether this is a real tensor under a dispatch mode."""
+    return (
+        not torch.compiler.is_compiling()
+        and torch._C._len_torch_dispatch_stack() > 0
+        and type(tensor) in PLAIN_TYPES
+        and not tensor.is_meta
+    )
