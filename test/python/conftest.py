@@ -37,3 +37,8 @@ def installed():
     gg.torch.install()
     yield
     gg.torch.uninstall()
+
+
+@pytest.fixture
+def fresh_dynamo():
+    torch.compiler.reset()

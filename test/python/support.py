@@ -14,6 +14,7 @@ import textwrap
 import pytest
 import torch
 
+import gg
 from gg._library import api
 
 DEVICE = os.environ.get("GG_TEST_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
@@ -134,3 +135,21 @@ def run_python(code, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def assert_exact_gradients(run, inputs, want_of):
+    """`run` and `want_of` take `inputs`, and must agree on the result and on every gradient."""
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    doubles = [tensor.detach().cpu().double().requires_grad_() for tensor in inputs]
+    got, want = run(*inputs), want_of(*doubles)
+    assert_exact(got, want, got.dtype)
+    grad = integers(*want.shape, dtype=got.dtype)
+    found = torch.autograd.grad(got, inputs, grad)
+    expected = torch.autograd.grad(want, doubles, grad.cpu().double())
+    for tensor, one, other in zip(inputs, found, expected, strict=True):
+        assert_exact(one, other, tensor.dtype)
+
+
+def kernel_requests():
+    """A count that rises with each call that reaches gg."""
+    return sum(gg.cache_info())

@@ -1,0 +1,72 @@
+"""`gg.compile` and `gg.torch.launch`: kernels from IR that the user writes."""
+
+import pytest
+import torch
+
+import gg
+from gg.torch import launch
+from gg.torch._device import Place
+from support import DEVICE, assert_exact, integers, reference
+
+IR = """
+func.func @masked(%x: tensor<3x?x16xbf16>, %w: tensor<3x16x8xbf16>, %n: tensor<3xi32>)
+    -> tensor<3x?x8xbf16> {
+  %y = grouped_mm.matmul %x, %w counts %n : tensor<3xi32>
+      : tensor<3x?x16xbf16>, tensor<3x16x8xbf16> -> tensor<3x?x8xbf16>
+  return %y : tensor<3x?x8xbf16>
+}
+"""
+
+
+@pytest.fixture
+def call():
+    x, w = integers(3, 20, 16), integers(3, 16, 8)
+    target, emulate = Place.of(x.device).target()
+    counts = torch.tensor([20, 0, 7], dtype=torch.int32, device=DEVICE)
+    return gg.compile(IR, target=target, emulate=emulate), x, w, counts, x.new_empty(3, 20, 8)
+
+
+@pytest.mark.emulated
+def test_counts_mask_each_groups_rows(call):
+    _, x, w, _, y = call
+    want = reference(x, w)
+    want[1] = want[2, 7:] = 0
+    x[1] = x[2, 7:] = torch.nan
+    launch(*call)
+    assert_exact(y, want)
+
+
+def test_tensors_that_do_not_fit_are_refused(call):
+    kernel, x, w, counts, y = call
+    for tensors, message in [
+        ((x, w, counts), "takes 4 tensors"),
+        ((x, w, [20, 0, 7], y), "must be a tensor, not list"),
+        ((x.half(), w, counts, y), "must be bf16, not torch.float16"),
+        ((x, w[:, :8], counts, y), "compiled for 16"),
+        ((x, w.mT.contiguous().mT, counts, y), "stride"),
+    ]:
+        with pytest.raises(gg.ArgumentError, match=message):
+            launch(kernel, *tensors)
+
+
+def test_the_same_request_gives_the_same_kernel():
+    kernel = gg.compile(IR, target="cpu")
+    assert gg.compile(IR, target="cpu") is kernel
+    assert repr(kernel) == "<gg.Kernel masked for cpu>" and len(kernel.plan["buffers"]) == 4
+
+
+@pytest.mark.parametrize(
+    "ir, options, message",
+    [
+        (IR.replace("3x16x8", "3x17x8"), {}, "K is 16 in lhs but 17 in rhs"),
+        (IR[:150], {}, "error"),
+        (IR, {"entry": "other"}, "other"),
+        (IR, {"entry": "masked\0"}, "NUL"),
+        (IR, {"target": 90}, "target must be text"),
+        (IR.encode(), {}, "must be text"),
+    ],
+    ids=["shapes", "cut short", "entry", "NUL", "target", "bytes"],
+)
+def test_what_cannot_be_compiled(ir, options, message):
+    with pytest.raises(gg.Error, match=message):
+        gg.compile(ir, **{"target": "cpu"} | options)
