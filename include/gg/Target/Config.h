@@ -1,0 +1,92 @@
+//===- Config.h - The choices that shape a kernel ---------------*- C++ -*-===//
+//
+// `--gg-select-config` makes them, and they travel with the IR as a dictionary.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GG_TARGET_CONFIG_H
+#define GG_TARGET_CONFIG_H
+
+#include "gg/Target/Target.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+
+#include <array>
+
+namespace gg {
+
+/// How operand tiles reach shared memory.
+enum class Copy { Registers, Async, Bulk };
+
+/// How a group's rows are cut into tiles.
+enum class Split {
+  Fixed, ///< Full tiles and a remainder.
+  Even,  ///< Widths that differ by one step at most: the least padding.
+  Equal, ///< One width for the whole group, so that its blocks stay in step and share L2.
+};
+
+/// Arrays are indexed by the result's axis: 0 for M, 1 for N.
+struct Config {
+  const Target *target = nullptr;
+  /// Null on the CPU.
+  const MatrixInstruction *instruction = nullptr;
+
+  std::array<int, 2> tile = {};
+  int tileK = 0;
+  /// Teams of `instruction->lanes()` threads that share a tile.
+  std::array<int, 2> teams = {1, 1};
+  /// N lies on the instruction's M.
+  bool swap = false;
+
+  Copy copy = Copy::Registers;
+  int stages = 1;
+  /// Buffers of each team through which the result leaves by bulk copy; 0 stores from registers.
+  int storeBuffers = 0;
+
+  /// Blocks that take neighbouring tiles and share the loads of one operand.
+  int cluster = 1;
+  int blocksPerMultiprocessor = 1;
+  /// Tiles visited along the ragged axis before moving along the other one.
+  int band = 1;
+  /// Groups are dealt out in this many rounds, longest sums first.
+  int rounds = 1;
+
+  /// A tile's width is rounded up to a multiple of this.
+  int widthStep = 0;
+  Split split = Split::Fixed;
+  /// Skip the instructions of the last K step that would multiply only zeros.
+  bool shorten = false;
+
+  /// The axis on the instruction's M.
+  int rowAxis() const { return swap ? 1 : 0; }
+  /// What all teams cover along an axis with one instruction each.
+  int span(int axis) const {
+    return teams[axis] * (axis == rowAxis() ? instruction->m : instruction->n);
+  }
+  int multiplyingThreads() const { return teams[0] * teams[1] * instruction->lanes(); }
+  /// With bulk copies, one more team issues them.
+  int threads() const {
+    return multiplyingThreads() + (copy == Copy::Bulk ? instruction->lanes() : 0);
+  }
+  /// The k that a team consumes at a time: one instruction's, or as many as 16 bytes a lane feed.
+  int depth() const;
+  int accumulatorRegisters() const { return tile[0] * tile[1] / multiplyingThreads(); }
+  int stageBytes() const { return (tile[0] + tile[1]) * tileK * instruction->bits / 8; }
+  int storeBufferBytes() const;
+  int sharedBytes() const;
+
+  /// Reports a key that is unknown or missing, or a value that is out of range.
+  static mlir::FailureOr<Config> parse(mlir::DictionaryAttr values, mlir::Location location);
+};
+
+/// Shared memory is swizzled in rows of this many bytes, which is also the width of a bulk copy.
+constexpr int kSwizzleBytes = 128;
+/// The widest load or store of one lane.
+constexpr int kVectorBytes = 16;
+
+llvm::StringRef spell(Copy copy);
+llvm::StringRef spell(Split split);
+
+} // namespace gg
+
+#endif // GG_TARGET_CONFIG_H
