@@ -10,6 +10,11 @@ function(gg_dialect folder name)
     ${at}/Ops.h.inc -gen-op-decls
     ${at}/Ops.cpp.inc -gen-op-defs
     ${ARGN})
+  gg_tablegen(${at}/Passes.td ${at}/Passes.h.inc "-gen-pass-decls -name ${folder}")
 endfunction()
 
 gg_dialect(GroupedMM grouped_mm)
+gg_dialect(Tile tile
+  Dialect/Tile/Types.h.inc "-gen-typedef-decls -typedefs-dialect=tile"
+  Dialect/Tile/Types.cpp.inc "-gen-typedef-defs -typedefs-dialect=tile")
+gg_tablegen(Conversion/Passes.td Conversion/Passes.h.inc "-gen-pass-decls -name Conversion")

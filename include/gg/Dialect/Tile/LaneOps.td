@@ -1,0 +1,115 @@
+//===- LaneOps.td - What one lane does ---------------------*- tablegen -*-===//
+//
+// Shared memory is addressed in bytes from its start. Global memory is addressed by `indices`,
+// which all lanes of a warp share, plus a lane's own `row` and `column`.
+//
+//===----------------------------------------------------------------------===//
+
+def Tile_Vector : FixedVectorOfRank<[1]>;
+
+class Tile_GlobalOp<string mnemonic, MemoryEffect effect, dag more> : Tile_Op<mnemonic> {
+  let arguments = !con((ins Arg<AnyMemRef, "", [effect]>:$buffer, Variadic<Index>:$indices,
+                            Index:$row, Index:$column, I1:$active), more);
+  string place = "$buffer `[` $indices `]` `+` `[` $row `,` $column `]` `if` $active ";
+}
+
+def Tile_GlobalLoadOp : Tile_GlobalOp<"global_load", MemRead, (ins)> {
+  let summary = "An aligned load along the contiguous dimension; zeros where a lane is not active";
+  let results = (outs Tile_Vector:$result);
+  let assemblyFormat = place # "attr-dict `:` type($buffer) `->` type($result)";
+}
+
+def Tile_GlobalStoreOp : Tile_GlobalOp<"global_store", MemWrite, (ins Tile_Vector:$value)> {
+  let summary = "An aligned store along the contiguous dimension";
+  let assemblyFormat = "$value `,`" # place # "attr-dict `:` type($value) `,` type($buffer)";
+}
+
+def Tile_AsyncCopyOp : Tile_GlobalOp<"async_copy", MemRead, (ins Arg<Index, "", [MemWrite]>:$address)> {
+  let summary = "Starts a copy of 16 bytes to shared memory; zeros where a lane is not active";
+  let assemblyFormat = place # "`to` $address attr-dict `:` type($buffer)";
+}
+
+def Tile_SharedLoadOp : Tile_Op<"shared_load", [MemoryEffects<[MemRead]>]> {
+  let summary = "An aligned load from shared memory";
+  let arguments = (ins Index:$address);
+  let results = (outs Tile_Vector:$result);
+  let assemblyFormat = "$address attr-dict `:` type($result)";
+}
+
+def Tile_SharedStoreOp : Tile_Op<"shared_store"> {
+  let summary = "An aligned store to shared memory";
+  let arguments = (ins Tile_Vector:$value, Index:$address);
+  let assemblyFormat = "$value `,` $address attr-dict `:` type($value)";
+}
+
+def Tile_LoadMatricesOp : Tile_Op<"load_matrices", [MemoryEffects<[MemRead]>]> {
+  let summary = "A warp loads 8 x 8 matrices of 16 bits; lane `l` addresses row `l % 8` of matrix `l / 8`";
+  let arguments = (ins Index:$address, UnitAttr:$transpose);
+  let results = (outs Tile_Vector:$result);
+  let assemblyFormat = "$address (`transpose` $transpose^)? attr-dict `:` type($result)";
+}
+
+def Tile_StoreMatricesOp : Tile_Op<"store_matrices"> {
+  let summary = "The reverse of `tile.load_matrices`";
+  let arguments = (ins Tile_Vector:$value, Index:$address, UnitAttr:$transpose);
+  let assemblyFormat = "$value `,` $address (`transpose` $transpose^)? attr-dict `:` type($value)";
+}
+
+def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sums", "result"]>]> {
+  let summary = "The kernel's matrix instruction, on registers";
+  let arguments = (ins Tile_Vector:$a, Tile_Vector:$b, Tile_Vector:$sums);
+  let results = (outs Tile_Vector:$result);
+  let assemblyFormat = "$a `,` $b `,` $sums attr-dict `:` type($a) `,` type($b) `->` type($result)";
+}
+
+def Tile_SharedMmaOp : Tile_Op<"shared_mma", [AllTypesMatch<["sums", "results"]>, AttrSizedOperandSegments]> {
+  let summary = "Starts `steps` matrix instructions on swizzled tiles";
+  let description = [{
+    `a` and `b` are the tiles' addresses. An operand is `transposed` if k is not its contiguous
+    dimension. With `count`, only that many of the steps run.
+  }];
+  let arguments = (ins Index:$a, Index:$b, Optional<Index>:$count, Variadic<Tile_Vector>:$sums,
+                       TypeAttr:$element, I32Attr:$steps, UnitAttr:$a_transposed,
+                       UnitAttr:$b_transposed);
+  let results = (outs Variadic<Tile_Vector>:$results);
+  let assemblyFormat = "$a `,` $b (`count` $count^)? `(` $sums `:` type($sums) `)` attr-dict";
+}
+
+class Tile_BoxOp<string mnemonic, dag more> : Tile_Op<mnemonic, [AttrSizedOperandSegments]> {
+  let arguments = !con((ins AnyMemRef:$buffer, Variadic<Index>:$indices, Optional<Index>:$end,
+                            Index:$address, I32Attr:$rows), more);
+  string box = "$buffer `[` $indices `]` (`until` $end^)? ";
+}
+
+def Tile_BulkLoadOp : Tile_BoxOp<"bulk_load", (ins Tile_RingType:$ring, UnitAttr:$multicast)> {
+  let summary = "Starts a copy of `rows` rows of 128 bytes into the ring's acquired slot";
+  let description = [{ Rows from `end` on, and everything outside the buffer, are zero. }];
+  let assemblyFormat = box # "`to` $address `of` $ring attr-dict `:` type($buffer)";
+}
+
+def Tile_BulkStoreOp : Tile_BoxOp<"bulk_store", (ins)> {
+  let summary = "Starts a copy of `rows` rows of 128 bytes out of shared memory, clipped likewise";
+  let assemblyFormat = "$address `,`" # box # "attr-dict `:` type($buffer)";
+}
+
+def Tile_AwaitStoresOp : Tile_Op<"await_stores"> {
+  let summary = "Waits until all but the last `pending` bulk stores of this thread have read their source";
+  let arguments = (ins I32Attr:$pending);
+  let assemblyFormat = "`pending` $pending attr-dict";
+}
+
+def Tile_PublishOp : Tile_Op<"publish"> {
+  let summary = "Makes this thread's stores to shared memory visible to bulk copies";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_StartOp : Tile_Op<"start"> {
+  let summary = "Waits until the cluster's rings are ready and the kernel before this one has ended";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_SetRegistersOp : Tile_Op<"set_registers"> {
+  let summary = "Grows or shrinks a team's share of the registers";
+  let arguments = (ins I32Attr:$count, UnitAttr:$grow);
+  let assemblyFormat = "$count (`grow` $grow^)? attr-dict";
+}

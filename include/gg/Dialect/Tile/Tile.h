@@ -1,0 +1,89 @@
+//===- Tile.h - The tile dialect --------------------------------*- C++ -*-===//
+
+#ifndef GG_DIALECT_TILE_TILE_H
+#define GG_DIALECT_TILE_TILE_H
+
+#include "gg/Target/Config.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "gg/Dialect/Tile/Dialect.h.inc"
+#include "gg/Dialect/Tile/Enums.h.inc"
+
+namespace gg::tile {
+
+/// Marks a loop that the back end may unroll. All others stay loops.
+constexpr llvm::StringLiteral kUnrollAttribute = "unroll";
+
+/// What the body of `tile.for_tiles` or `tile.work` is given.
+struct TileArguments {
+  static constexpr unsigned kCount = 6;
+
+  explicit TileArguments(mlir::ValueRange values)
+      : group(values[0]), start{values[1], values[2], values[3]}, end(values[4]), width(values[5]) {
+  }
+
+  mlir::Value group;
+  /// Along M, N and K.
+  std::array<mlir::Value, 3> start;
+  mlir::Value end, width;
+};
+
+/// A tile's place in a buffer. Arrays are indexed by the tile's dimension: row, then column.
+struct Window {
+  mlir::TypedValue<mlir::MemRefType> buffer;
+  llvm::SmallVector<mlir::Value, 3> indices;
+  std::array<mlir::Value, 2> limit;
+  std::array<Mask, 2> mask;
+  int multiple;
+
+  mlir::Value &start(int dim) { return indices[indices.size() - 2 + dim]; }
+  mlir::Value start(int dim) const { return indices[indices.size() - 2 + dim]; }
+  /// The tile's dimension whose stride is 1.
+  int contiguous() const;
+  int elementBytes() const { return int(buffer.getType().getElementTypeBitWidth() / 8); }
+  /// Whether a limit is the buffer's own extent.
+  bool endsAtEdge(int dim) const;
+  /// The most elements that any aligned access within the window can take at once.
+  int vectorLength() const;
+  /// The same, if the start and the limit turn out to be aligned at run time.
+  int alignedLength() const;
+
+  /// Creates an op that starts with this window; `more` are its other arguments.
+  template <typename Op, typename... More>
+  Op create(mlir::ImplicitLocOpBuilder &builder, mlir::TypeRange results, More... more) const {
+    return Op::create(builder, results, buffer, indices, limit[0], limit[1], mask[0], mask[1],
+                      multiple, more...);
+  }
+};
+
+/// A number that an index is known to be a multiple of; 0 if the index is.
+int64_t getKnownMultiple(mlir::Value index);
+
+/// A bounded window of `buffer`, with what is known of its alignment.
+Window makeWindow(mlir::Value buffer, llvm::ArrayRef<mlir::Value> indices,
+                  std::array<mlir::Value, 2> limit);
+
+/// Which of the last two dimensions has stride 1: 0 or 1.
+int getContiguousDim(mlir::Type buffer);
+
+/// The type of a buffer whose strides, but for one of the last two, are given at launch.
+mlir::MemRefType getBufferType(llvm::ArrayRef<int64_t> shape, mlir::Type element, bool columnMajor);
+
+} // namespace gg::tile
+
+#define GET_ATTRDEF_CLASSES
+#include "gg/Dialect/Tile/Attributes.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "gg/Dialect/Tile/Types.h.inc"
+#define GET_OP_CLASSES
+#include "gg/Dialect/Tile/Ops.h.inc"
+
+#endif // GG_DIALECT_TILE_TILE_H
