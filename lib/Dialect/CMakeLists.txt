@@ -1,1 +1,2 @@
 add_subdirectory(GroupedMM)
+add_subdirectory(Tile)

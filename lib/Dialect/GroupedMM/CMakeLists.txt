@@ -1,2 +1,5 @@
 gg_mlir_library(GGGroupedMMDialect GroupedMM.cpp Verifier.cpp
   LINK GGOffsets MLIRIR MLIRSideEffectInterfaces)
+
+gg_mlir_library(GGGroupedMMTransforms ConfigModel.cpp Prepare.cpp Tiling.cpp VerifyConfig.cpp
+  LINK GGGroupedMMDialect GGTileDialect MLIRPass)

@@ -1,0 +1,29 @@
+//===- ConfigModel.h - Choosing a configuration for a matmul ----*- C++ -*-===//
+
+#ifndef GG_DIALECT_GROUPEDMM_CONFIGMODEL_H
+#define GG_DIALECT_GROUPEDMM_CONFIGMODEL_H
+
+#include "gg/Dialect/GroupedMM/GroupedMM.h"
+#include "gg/Target/Config.h"
+
+namespace gg::grouped_mm {
+
+/// The result's axis along which a tile's width varies at run time, if there is one.
+std::optional<int> getTokenAxis(MatmulOp op);
+
+/// Whether whole tiles of both operands can be fetched by bulk copies.
+bool allowsBulkLoads(MatmulOp op);
+bool allowsBulkStores(MatmulOp op);
+
+/// Completes the op's `config` and checks it. A null `target` means the recorded one, else the CPU.
+mlir::FailureOr<Config> selectConfig(MatmulOp op, const Target *target);
+
+/// Reports a configuration from which no kernel can be built for this op.
+mlir::LogicalResult verifyConfig(MatmulOp op, const Config &config);
+
+/// See gg::representativeRows.
+int64_t roundRows(int64_t rows, int64_t groups);
+
+} // namespace gg::grouped_mm
+
+#endif // GG_DIALECT_GROUPEDMM_CONFIGMODEL_H

@@ -1,0 +1,58 @@
+//===- Passes.td - Passes on the grouped_mm dialect --------*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def VerifyOffsetsPass : Pass<"gg-verify-offsets"> {
+  let summary = "Check offsets and counts that come from a constant";
+  let description = [{
+    Constant offsets become static ones. The rest are left for the kernel to check.
+
+    ```mlir
+    %offs = arith.constant dense<[3, 8]> : tensor<2xi32>
+    %y = grouped_mm.matmul %x, %w offsets %offs : tensor<2xi32> : ...
+    // becomes
+    %y = grouped_mm.matmul %x, %w offsets [3, 8] : ...
+    ```
+  }];
+}
+
+def SelectConfigPass : Pass<"gg-select-config"> {
+  let summary = "Record the target, and choose tiles, stages and clusters for it";
+  let description = [{
+    Completes each matmul's `config`. Values that are already there win.
+
+    ```mlir
+    grouped_mm.matmul ... {config = {stages = 3}}
+    // becomes
+    grouped_mm.matmul ... {config = {stages = 3, target = "sm_90a", tile_m = 256, ...}}
+    ```
+  }];
+  let options = [Option<"target", "target", "std::string", "",
+                        "The target; by default the recorded one, else cpu">];
+}
+
+def TilePass : Pass<"gg-tile"> {
+  let summary = "Turn each matmul into a kernel that loops over tiles and along K";
+  let description = [{
+    Every slice is padded with zeros to a whole tile, and every result is cropped.
+
+    ```mlir
+    tile.kernel(%x, %w, %offs) {
+      %ok = tile.check %offsets within %rows
+      scf.if %ok {
+        tile.for_tiles %groups x %rows x %columns ragged m by %offsets {
+          %sums = scf.for %k = ... {
+            %a = tile.pad %slice_of_lhs
+            %b = tile.pad %slice_of_rhs
+            scf.yield tile.dot %a, %b, %sums
+          }
+          tile.crop %rounded into %slice_of_result
+        }
+      }
+      scf.if %ok { tile.fill %zero, %result[%covered, 0] } else { tile.fill %nan, %result[0, 0] }
+    }
+    ```
+  }];
+  let dependentDialects = ["::gg::tile::TileDialect", "::mlir::arith::ArithDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}

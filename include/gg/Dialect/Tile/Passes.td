@@ -1,0 +1,131 @@
+//===- Passes.td - Passes on the tile dialect --------------*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+class Tile_Pass<string name> : Pass<name> {
+  let dependentDialects = ["::gg::tile::TileDialect", "::mlir::arith::ArithDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def MaskPass : Tile_Pass<"gg-mask"> {
+  let summary = "Turn padded slices into bounded loads, and cropped writes into bounded stores";
+  let description = [{
+    ```mlir
+    %slice = memref.subview %x[%m, %k] [min(%end - %m, 256), min(%depth - %k, 64)] [1, 1]
+    %a = tile.pad %slice
+    // becomes
+    %a = tile.load %x[%m, %k] until [%end zero, %depth zero]
+    ```
+  }];
+}
+
+def ElidePaddingPass : Tile_Pass<"gg-elide-padding"> {
+  let summary = "Spend no work on padding";
+  let description = [{
+    Drops bounds that divisibility proves needless, lets rows that are not contracted hold anything,
+    shortens the last K step, and makes one K loop for each width of a tile. The result keeps its
+    bits.
+
+    ```mlir
+    %a = tile.load %x[%m, %k] until [%end zero, %c256 zero] -> tensor<256x64xbf16>
+    // becomes, in the case for 48 rows of an scf.index_switch on the width
+    %a = tile.load %x[%m, %k] until [%end any, %c256 none] -> tensor<48x64xbf16>
+    ```
+  }];
+}
+
+def SchedulePass : Tile_Pass<"gg-schedule"> {
+  let summary = "Check the offsets and deal out the tiles, on the device";
+  let description = [{
+    Each block takes every n-th tile. A warp counts the tiles of one group in each lane, and finds
+    a tile's group in their running sum.
+
+    ```mlir
+    tile.for_tiles ... { body }
+    // becomes
+    scf.for %first_group = %c0 to %groups step %c32 {
+      %past = ... tile.shuffle ...
+      scf.while (%index < %total) {
+        %owner = tile.first_lane (%index < %past)
+        tile.work(%group, %m, %n, %k, %end, %width) { body }
+      }
+    }
+    ```
+  }];
+}
+
+def StageLoadsPass : Tile_Pass<"gg-stage-loads"> {
+  let summary = "Pass a dot's operands through a ring of slots in shared memory";
+  let description = [{
+    ```mlir
+    %a = tile.load ...
+    %b = tile.load ...
+    %next = tile.dot %a, %b, %sums
+    // becomes
+    %free = tile.acquire %ring
+    tile.copy ... to %lhs_stages[%free] of %ring
+    tile.copy ... to %rhs_stages[%free] of %ring
+    tile.commit %ring bytes 49152
+    %full = tile.wait %ring
+    %next = tile.shared_dot %lhs_stages, %rhs_stages[%full], %sums
+    tile.release %ring
+    ```
+  }];
+}
+
+def SpecializeWarpsPass : Tile_Pass<"gg-specialize-warps"> {
+  let summary = "With bulk copies, give the two ends of the ring to different warps";
+  let description = [{
+    ```mlir
+    tile.roles consumer { tile.receive; tile.wait; tile.shared_dot async; tile.release; tile.store }
+               producer { the scheduler; tile.send; tile.acquire; tile.copy; tile.commit }
+               rest     { tile.report; tile.fill }
+    ```
+  }];
+}
+
+def PrefetchPass : Tile_Pass<"gg-prefetch"> {
+  let summary = "Without bulk copies, run the copies ahead of the dots in the same warps";
+  let description = [{
+    The ring becomes one barrier for each K step.
+
+    ```mlir
+    scf.for %k {                      scf.for %k {
+      tile.await_copies pending 1       tile.barrier
+      tile.barrier                      %next = tile.fetch ...[%k + 1 step]
+      tile.copy ...[%k + 2 steps]       tile.shared_dot
+      tile.commit_copies                tile.put %next
+      tile.shared_dot                 }
+    }
+    ```
+  }];
+}
+
+def DistributePass : Tile_Pass<"gg-distribute"> {
+  let summary = "On a GPU, turn tiles into each lane's fragments";
+  let description = [{
+    Lays out shared memory, and derives every access from the matrix instruction's lane maps.
+
+    ```mlir
+    %next = tile.shared_dot %lhs, %rhs[%slot], %sums : ... -> tensor<128x256xf32>
+    // becomes
+    %a = tile.load_matrices %address : vector<8xbf16>
+    %next_0 = tile.mma %a, %b, %sums_0 : vector<8xbf16>, vector<4xbf16> -> vector<4xf32>
+    ```
+  }];
+}
+
+def VectorizePass : Tile_Pass<"gg-vectorize"> {
+  let summary = "On the CPU, turn tiles into loops over vectors";
+  let description = [{
+    Tiles live in a worker's scratch memory as f32. Where a tile may hold anything it holds NaN,
+    so that every test notices if such a value reaches a result.
+
+    ```mlir
+    %next = tile.dot %a, %b, %sums
+    // becomes loops around
+    %sum = vector.fma %from_a, %from_b, %partial : vector<16xf32>
+    ```
+  }];
+}

@@ -1,0 +1,272 @@
+//===- ConfigModel.cpp - Choosing a configuration for a matmul ------------===//
+//
+// No choice here may change the order of a sum with the number of rows: a row has the same bits in
+// every batch. So the instruction depends on the element type and the layouts alone.
+//
+//===----------------------------------------------------------------------===//
+
+#include "gg/Dialect/GroupedMM/ConfigModel.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::grouped_mm;
+using Kind = MatrixInstruction::Kind;
+
+namespace {
+
+/// What bounds a call, by the rows in its average group.
+enum class Regime {
+  Sparse,   ///< Most groups are empty: there may be fewer tiles than multiprocessors.
+  Decode,   ///< Reading the weights.
+  Prefill,  ///< Reading the weights, with enough rows to keep the matrix units busy.
+  Training, ///< Multiplying.
+};
+
+Regime classify(int64_t rows, int64_t groups) {
+  if (rows <= groups / 4)
+    return Regime::Sparse;
+  if (rows <= 12 * groups)
+    return Regime::Decode;
+  return rows <= 96 * groups ? Regime::Prefill : Regime::Training;
+}
+
+int ceilDiv(int64_t a, int64_t b) { return int(llvm::divideCeilSigned(a, b)); }
+
+/// Makes the choices in order. Each sees the earlier ones, pinned or made.
+class Chooser {
+public:
+  Chooser(MatmulOp op, const Target &target)
+      : op(op), target(target), builder(op.getContext()), values(op.getConfigAttr()),
+        tokenAxis(getTokenAxis(op)), wide(tokenAxis.value_or(1)), tall(1 - wide),
+        bits(int(op.getLhs().getType().getElementTypeBitWidth())) {
+    constexpr int64_t kTypicalExtent = 4096, kTypicalGroups = 32, kTypicalRows = 1024;
+    auto orElse = [](int64_t size, int64_t guess) {
+      return ShapedType::isDynamic(size) ? guess : size;
+    };
+    const Extents known = op.getExtents();
+    groups = std::max<int64_t>(1, orElse(known.groups, kTypicalGroups));
+    extent = {orElse(known.m, kTypicalExtent), orElse(known.n, kTypicalExtent)};
+    k = orElse(known.k, kTypicalExtent);
+    rows = int64_t(op.getExpectedRows().value_or(kTypicalRows * groups));
+    if (!ShapedType::isDynamic(op.getRaggedExtent()))
+      rows = op.getRaggedExtent() * (op.getForm() == Form::Batched ? groups : 1);
+    regime = classify(rows, groups);
+  }
+
+  DictionaryAttr choose() {
+    values.set("target", builder.getStringAttr(target.name));
+    if (target.instructions.empty())
+      chooseForCpu();
+    else if (chooseInstruction().kind == Kind::Wgmma)
+      chooseForWarpGroups();
+    else
+      chooseForWarps();
+    return values.getDictionary(op.getContext());
+  }
+
+private:
+  /// A pinned value that is out of range is reported later, by Config::parse.
+  int pick(StringRef key, int value) {
+    if (!values.get(key))
+      values.set(key, builder.getI64IntegerAttr(value));
+    auto pinned = dyn_cast<IntegerAttr>(values.get(key));
+    return pinned ? int(pinned.getValue().getLimitedValue(1024)) : value;
+  }
+  int pickSize(StringRef key, int value) { return std::max(1, pick(key, value)); }
+  bool pickFlag(StringRef key, bool value) {
+    if (!values.get(key))
+      values.set(key, builder.getBoolAttr(value));
+    return values.get(key) == builder.getBoolAttr(true);
+  }
+  StringRef pickName(StringRef key, StringRef value) {
+    if (!values.get(key))
+      values.set(key, builder.getStringAttr(value));
+    auto pinned = dyn_cast<StringAttr>(values.get(key));
+    return pinned ? pinned.getValue() : value;
+  }
+  void pickTile(int axis, int size) {
+    config.tile[axis] = pickSize(axis == 0 ? "tile_m" : "tile_n", size);
+  }
+  void pickTeams(int axis, int count) {
+    config.teams[axis] = pickSize(axis == 0 ? "teams_m" : "teams_n", count);
+  }
+
+  bool fewTokens() const { return tokenAxis && regime <= Regime::Decode; }
+  bool raggedSum() const { return op.getForm() == Form::RaggedK; }
+
+  /// `size`, halved while that still covers an axis that is not ragged.
+  int fitted(int axis, int size, int least) const {
+    while (axis != tokenAxis && size / 2 >= std::max<int64_t>(least, extent[axis]))
+      size /= 2;
+    return size;
+  }
+
+  /// As many stages as fit beside everything else.
+  int stagesThatFit() {
+    constexpr int kReservedBytes = 1024;
+    const int blocks = config.blocksPerMultiprocessor;
+    const int reserved = target.backend == Backend::NVVM ? kReservedBytes : 0;
+    const int budget =
+        std::min(target.blockSharedBytes, target.multiprocessorSharedBytes / blocks - reserved);
+    Config empty = config;
+    empty.stages = 0;
+    return (budget - empty.sharedBytes()) / std::max(1, config.stageBytes());
+  }
+
+  const MatrixInstruction &chooseInstruction() {
+    const MatrixInstruction *best = *llvm::find_if(target.instructions, [&](const auto *offered) {
+      return offered->bits == bits && (offered->kind != Kind::Wgmma || allowsBulkLoads(op));
+    });
+    const MatrixInstruction *pinned = findInstruction(pickName("instruction", best->name));
+    config.instruction = pinned ? pinned : best;
+    return *config.instruction;
+  }
+
+  void chooseOrder(int band, Split split) {
+    pick("band", band);
+    // Round-robin leaves blocks unevenly loaded when the length of a tile's sum varies.
+    const bool unevenTiles = raggedSum() && regime == Regime::Training && config.instruction;
+    pick("rounds", unevenTiles ? 8 : 1);
+    pickName("split", spell(op.getForm() == Form::Batched || !tokenAxis ? Split::Fixed : split));
+  }
+
+  void chooseForCpu() {
+    pickTile(wide, fewTokens() ? 16 : 64);
+    pickTile(tall, fitted(tall, 64, 16));
+    pick("tile_k", 64);
+    pick("width_step", !tokenAxis ? config.tile[wide] : fewTokens() && wide == 0 ? 8 : 16);
+    pickFlag("shorten", true);
+    chooseOrder(8, Split::Fixed);
+  }
+
+  /// Features lie on the instruction's M and tokens on its N, which steps by 8.
+  void chooseForWarpGroups() {
+    constexpr int kTeamRows = 64, kLongSum = 4096;
+    config.swap = pickFlag("swap", tall == 1);
+    config.copy = Copy::Bulk;
+    pickName("copy", spell(config.copy));
+    pickTile(wide, fewTokens() ? 32 : fitted(wide, 256, 64));
+    pickTile(tall, fewTokens() && regime == Regime::Sparse ? 64 : fitted(tall, 128, 64));
+    config.tileK = pickSize("tile_k", kSwizzleBytes * 8 / bits);
+    pickTeams(tall, ceilDiv(config.tile[tall], kTeamRows));
+    pickTeams(wide, 1);
+
+    // A pair halves the tokens' traffic, but with an odd count one block has nothing to do.
+    const int tiles = ceilDiv(extent[tall], config.tile[tall]);
+    const bool shareable = tokenAxis ? !fewTokens() : config.tile[wide] % (2 * kTeamRows) == 0;
+    pick("cluster", shareable && (tiles % 2 == 0 || tiles > 32) ? 2 : 1);
+    config.blocksPerMultiprocessor =
+        pickSize("blocks", fewTokens() && config.teams[tall] == 1 ? 2 : 1);
+    config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? 2 : 0);
+    pick("stages", std::clamp(stagesThatFit(), 2, 16));
+
+    pick("width_step", tokenAxis ? 16 : config.tile[wide]);
+    pickFlag("shorten", raggedSum());
+    chooseOrder(8, k >= kLongSum ? Split::Equal : Split::Even);
+  }
+
+  void chooseForWarps() {
+    // A lane's neighbouring registers should be neighbours in the result, for wide stores.
+    const bool runsAlongRows = config.instruction->d.registerBits.front().row != 0;
+    config.swap = pickFlag("swap", runsAlongRows != isColumnMajor(op.getResult()));
+    config.copy = target.asyncCopies ? Copy::Async : Copy::Registers;
+    const bool async = pickName("copy", spell(config.copy)) == spell(Copy::Async);
+
+    const bool large = !tokenAxis || regime == Regime::Training;
+    const int single = config.span(wide);
+    pickTile(wide, fewTokens() ? std::max(16, single) : fitted(wide, large ? 128 : 64, 64));
+    pickTile(tall, fewTokens() ? 64 : fitted(tall, large && bits == 16 ? 256 : 128, 64));
+    pickTeams(wide, ceilDiv(config.tile[wide], 64));
+    pickTeams(tall, std::min(4, ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
+    pick("cluster", 1);
+    pick("store_buffers", 0);
+
+    config.blocksPerMultiprocessor = pickSize("blocks", fewTokens() ? 3 : large ? 1 : 2);
+    config.tileK = kSwizzleBytes * 8 / bits;
+    const bool halve = stagesThatFit() < (async ? 3 : 2) || config.instruction->kind == Kind::Fma;
+    config.tileK = pickSize("tile_k", halve ? config.tileK / 2 : config.tileK);
+    pick("stages", async ? std::clamp(stagesThatFit(), 2, 5) : 2);
+
+    const int step = std::max({16, config.span(wide), config.tile[wide] / (bits == 16 ? 4 : 2)});
+    pick("width_step", tokenAxis ? step : config.tile[wide]);
+    pickFlag("shorten", false);
+    chooseOrder(8, Split::Even);
+  }
+
+  mutable MatmulOp op;
+  const Target &target;
+  Builder builder;
+  NamedAttrList values;
+  /// The choices so far.
+  Config config;
+
+  const std::optional<int> tokenAxis;
+  /// The token axis (N where there is none), and the other one.
+  const int wide, tall;
+  const int bits;
+  std::array<int64_t, 2> extent = {};
+  int64_t groups = 0, k = 0, rows = 0;
+  Regime regime = Regime::Training;
+};
+
+} // namespace
+
+int64_t gg::grouped_mm::roundRows(int64_t rows, int64_t groups) {
+  groups = std::clamp<int64_t>(groups, 1, kMaxGroups);
+  const int64_t typical[] = {groups / 8, 4 * groups, 64 * groups, 1024 * groups};
+  return typical[int(classify(rows, groups))];
+}
+
+std::optional<int> gg::grouped_mm::getTokenAxis(MatmulOp op) {
+  switch (op.getForm()) {
+  case Form::RaggedM:
+    return 0;
+  case Form::RaggedN:
+    return 1;
+  case Form::Batched:
+    if (op.getCounts() || !isColumnMajor(op.getLhs()))
+      return 0;
+    break;
+  case Form::RaggedK:
+    break;
+  }
+  return std::nullopt;
+}
+
+/// A bulk copy starts on a 16-byte boundary, so a group cannot begin within a contiguous run.
+bool gg::grouped_mm::allowsBulkLoads(MatmulOp op) {
+  if (getLayout(op.getLhs()).getAlign() < kVectorBytes ||
+      getLayout(op.getRhs()).getAlign() < kVectorBytes)
+    return false;
+  const bool contiguousM = isColumnMajor(op.getLhs()), contiguousN = !isColumnMajor(op.getRhs());
+  if (op.getForm() == Form::RaggedK)
+    return contiguousM && contiguousN;
+  const std::optional<int> axis = getTokenAxis(op);
+  return !axis || !(axis == 0 ? contiguousM : contiguousN);
+}
+
+bool gg::grouped_mm::allowsBulkStores(MatmulOp op) {
+  const int contiguous = isColumnMajor(op.getResult()) ? 0 : 1;
+  return op.getType().getElementTypeBitWidth() == 16 && !op.getCounts() &&
+         getLayout(op.getResult()).getAlign() == kVectorBytes && getTokenAxis(op) != contiguous;
+}
+
+FailureOr<Config> gg::grouped_mm::selectConfig(MatmulOp op, const Target *target) {
+  if (Attribute recorded = op.getConfig() ? op.getConfig()->get("target") : Attribute()) {
+    auto name = dyn_cast<StringAttr>(recorded);
+    const Target *found = name ? findTarget(name) : nullptr;
+    if (!found)
+      return op.emitError(describeUnknownTarget(name ? name.getValue() : ""));
+    if (target && target != found)
+      return op.emitError() << "config was made for " << found->name << ", not " << target->name;
+    target = found;
+  }
+  const DictionaryAttr values = Chooser(op, target ? *target : *findTarget("cpu")).choose();
+  FailureOr<Config> config = Config::parse(values, op.getLoc());
+  if (failed(config) || failed(verifyConfig(op, *config)))
+    return failure();
+  op.setConfigAttr(values);
+  return config;
+}

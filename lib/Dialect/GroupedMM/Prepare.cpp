@@ -1,0 +1,49 @@
+//===- Prepare.cpp - The passes that run before tiling --------------------===//
+
+#include "gg/Dialect/GroupedMM/ConfigModel.h"
+#include "gg/Dialect/GroupedMM/Passes.h"
+
+namespace gg::grouped_mm {
+#define GEN_PASS_DEF_SELECTCONFIGPASS
+#define GEN_PASS_DEF_VERIFYOFFSETSPASS
+#include "gg/Dialect/GroupedMM/Passes.h.inc"
+} // namespace gg::grouped_mm
+
+using namespace mlir;
+using namespace gg::grouped_mm;
+
+namespace {
+
+struct VerifyOffsets : gg::grouped_mm::impl::VerifyOffsetsPassBase<VerifyOffsets> {
+  void runOnOperation() override {
+    getOperation()->walk([&](MatmulOp op) {
+      const std::optional<SmallVector<int64_t>> values = getConstantValues(op);
+      if (!values)
+        return;
+      if (failed(op.verifyValues(*values)))
+        return signalPassFailure();
+      if (op.getOffsets()) {
+        op.getOffsetsMutable().clear();
+        op.setStaticOffsets(*values);
+      }
+    });
+  }
+};
+
+struct SelectConfig : gg::grouped_mm::impl::SelectConfigPassBase<SelectConfig> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    const gg::Target *chosen = gg::findTarget(target);
+    if (!chosen && !target.empty()) {
+      emitError(getOperation()->getLoc(), gg::describeUnknownTarget(target));
+      return signalPassFailure();
+    }
+    getOperation()->walk([&](MatmulOp op) {
+      if (failed(selectConfig(op, chosen)))
+        signalPassFailure();
+    });
+  }
+};
+
+} // namespace

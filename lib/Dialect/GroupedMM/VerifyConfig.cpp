@@ -1,0 +1,105 @@
+//===- VerifyConfig.cpp - What the passes require of a configuration ------===//
+//
+// Users can pin any value, so everything that a later pass takes for granted is checked here.
+//
+//===----------------------------------------------------------------------===//
+
+#include "gg/Dialect/GroupedMM/ConfigModel.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::grouped_mm;
+using llvm::isPowerOf2_32;
+
+namespace {
+
+struct Rule {
+  bool holds;
+  StringRef requirement;
+};
+using Rules = SmallVector<Rule>;
+
+Rules cpuRules(const Config &config, int wide) {
+  return {{config.tile[0] % 8 == 0 && config.tile[1] % 16 == 0 && config.tileK % 8 == 0,
+           "tile_m and tile_k must be multiples of 8, and tile_n of 16"},
+          {std::max({config.tile[0], config.tile[1], config.tileK}) <= 128,
+           "tiles live on the stack, so no side may pass 128"},
+          {config.widthStep % (wide == 0 ? 8 : 16) == 0,
+           "width_step must be a multiple of 8 along M, or of 16 along N"}};
+}
+
+Rules gpuRules(MatmulOp op, const Config &config, int wide) {
+  const Target &target = *config.target;
+  const bool warpGroups = config.instruction->kind == MatrixInstruction::Kind::Wgmma;
+  return {
+      {config.instruction->bits == int(op.getLhs().getType().getElementTypeBitWidth()),
+       "the instruction must take the operands' element type"},
+      {warpGroups == (config.copy == Copy::Bulk), "wgmma and bulk copies go together"},
+      {config.copy != Copy::Async || target.asyncCopies, "the target has no async copies"},
+      {config.tile[0] % config.span(0) == 0 && config.tile[1] % config.span(1) == 0 &&
+           config.widthStep % config.span(wide) == 0,
+       "tile_m, tile_n and width_step must be multiples of what the teams' instructions span"},
+      {config.tileK % config.depth() == 0, "tile_k must hold whole instructions"},
+      {config.threads() <= 512, "a block may have 512 threads at most"},
+      {config.accumulatorRegisters() <= 192, "a thread may hold 192 sums at most"},
+      {config.threads() * config.blocksPerMultiprocessor * (config.accumulatorRegisters() + 32) <=
+           (target.backend == Backend::NVVM ? 1 << 16 : 1 << 17),
+       "the blocks' sums must fit a multiprocessor's registers"},
+      {config.sharedBytes() <= target.blockSharedBytes,
+       "the stages must fit the target's shared memory"}};
+}
+
+Rules bulkRules(MatmulOp op, const Config &config, int wide) {
+  const int panel = kSwizzleBytes * 8 / config.instruction->bits, width = config.tile[wide];
+  const bool tokens = getTokenAxis(op).has_value();
+  return {{allowsBulkLoads(op), "bulk copies need 16-byte alignment, and a ragged dimension that "
+                                "is not the contiguous one"},
+          {config.storeBuffers == 0 || allowsBulkStores(op),
+           "this result cannot be written by bulk copies, so store_buffers must be 0"},
+          {config.rowAxis() != wide && config.teams[wide] == 1,
+           "the ragged axis must lie on wgmma's N, with one team along it"},
+          {config.tileK == panel, "tile_k must be 128 bytes"},
+          {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
+          {width % panel == 0 || (tokens && (width < panel || config.storeBuffers == 0)),
+           "the tile's width must be a multiple of 64"},
+          {tokens || width % (panel * config.cluster) == 0,
+           "each block of a cluster must load a multiple of 64 columns"}};
+}
+
+Rules laneCopyRules(const Config &config) {
+  const int rowBytes = config.tileK * config.instruction->bits / 8;
+  return {
+      {llvm::all_of(ArrayRef{config.tile[0], config.tile[1], config.teams[0], config.teams[1]},
+                    isPowerOf2_32) &&
+           std::min(config.tile[0], config.tile[1]) >= 16,
+       "tile sizes and teams must be powers of two, and tiles at least 16 wide"},
+      {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
+      {rowBytes == kSwizzleBytes || rowBytes == kSwizzleBytes / 2,
+       "tile_k must be 64 or 128 bytes"},
+      {config.copy == Copy::Async || config.stages == 2, "copies through registers use 2 stages"},
+      {config.cluster == 1 && config.storeBuffers == 0,
+       "clusters and store_buffers need bulk copies"}};
+}
+
+} // namespace
+
+LogicalResult gg::grouped_mm::verifyConfig(MatmulOp op, const Config &config) {
+  const std::optional<int> tokenAxis = getTokenAxis(op);
+  const int wide = tokenAxis.value_or(1);
+  Rules rules = {{config.tile[wide] % config.widthStep == 0, "width_step must divide the tile"},
+                 {config.split == Split::Fixed || (tokenAxis && op.getForm() != Form::Batched),
+                  "only offsets along M or N allow a split other than \"fixed\""},
+                 {config.rounds == 1 || op.getForm() == Form::RaggedK,
+                  "only offsets along K allow several rounds"}};
+  if (config.instruction) {
+    rules.append(gpuRules(op, config, wide));
+    rules.append(config.copy == Copy::Bulk ? bulkRules(op, config, wide) : laneCopyRules(config));
+  } else {
+    rules.append(cpuRules(config, wide));
+  }
+  for (const Rule &rule : rules)
+    if (!rule.holds)
+      return op.emitError() << "config does not fit " << config.target->name << ": "
+                            << rule.requirement;
+  return success();
+}

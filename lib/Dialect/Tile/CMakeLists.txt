@@ -1,0 +1,10 @@
+gg_mlir_library(GGTileDialect Divisibility.cpp Emitter.cpp Generated.cpp Tile.cpp
+  LINK GGConfig MLIRInferTypeOpInterface MLIRMemRefDialect MLIRSCFDialect MLIRVectorDialect)
+
+gg_mlir_library(GGTileTransforms
+  Transforms/CheckOffsets.cpp Transforms/ElidePadding.cpp Transforms/Mask.cpp
+  Transforms/Prefetch.cpp Transforms/Schedule.cpp Transforms/SpecializeWarps.cpp
+  Transforms/StageLoads.cpp
+  Lanes/Access.cpp Lanes/Copies.cpp Lanes/Distribute.cpp Lanes/Dots.cpp Lanes/Layouts.cpp
+  Lanes/Stores.cpp Lanes/Structure.cpp Lanes/Vectorize.cpp
+  LINK GGTileDialect MLIRPass MLIRSCFTransforms MLIRTransformUtils)

@@ -1,0 +1,82 @@
+//===- Layouts.h - Where a tile's elements lie on a GPU ---------*- C++ -*-===//
+//
+// Every layout is linear in the bits of its index. So an address is one value for each lane,
+// computed once, and one constant for each access.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GG_LIB_DIALECT_TILE_LANES_LAYOUTS_H
+#define GG_LIB_DIALECT_TILE_LANES_LAYOUTS_H
+
+#include "Access.h"
+
+namespace gg::tile {
+
+using Steps = llvm::SmallVector<Offset>;
+
+/// The sum of the steps whose bits are set in `index`.
+Point placeOf(Emitter &e, Int index, llvm::ArrayRef<Offset> steps);
+Offset placeOf(int index, llvm::ArrayRef<Offset> steps);
+
+/// A lane map's steps, for a matrix whose rows lie along the tile's dimension `rowDim`.
+Steps orient(llvm::ArrayRef<Place> steps, int rowDim);
+
+/// Steps of `first`, `2 * first`, ... below `end`, along `dim`.
+Steps doubling(int dim, int first, int end);
+
+/// A tile in shared memory: panels of 128 bytes a row at most, in which 16-byte units are swapped
+/// so that a column of eight of them touches every bank once.
+struct SharedLayout {
+  int address = 0;
+  Offset shape = {};
+  int contiguous = 0;
+  int elementBytes = 0;
+  /// Also spread rows that lie 8, 16 and 24 apart, which lanes that turn a tile write together.
+  bool spreadsEights = false;
+
+  static SharedLayout of(mlir::Value stages, const Config &config);
+
+  int bytes() const { return shape[0] * shape[1] * elementBytes; }
+  int rowBytes() const { return std::min(kSwizzleBytes, shape[contiguous] * elementBytes); }
+  int panelColumns() const { return rowBytes() / elementBytes; }
+
+  Int slotAddress(Emitter &e, Term slot) const { return e(slot) * bytes() + address; }
+  int offsetOf(Offset offset) const;
+  Int offsetOf(Emitter &e, Point point) const;
+  /// The address of `offset` from a lane's point, which has no bit in common with it.
+  Int addressOf(Int slotAddress, Int laneOffset, Offset offset) const;
+};
+
+/// The sums of a tile, as one piece for each matrix instruction. Teams take turns along each axis,
+/// so a narrow tile is the leading part of a wide one and keeps every team busy.
+class SumsLayout {
+public:
+  SumsLayout(const Config &config, mlir::Type tile);
+
+  /// Pieces along an axis, and in all.
+  int count(int axis) const { return counts[axis]; }
+  int size() const { return counts[0] * counts[1]; }
+  /// Those of one instruction row are neighbours.
+  int indexOf(Offset position) const;
+  llvm::SmallVector<Offset> positions() const;
+
+  llvm::SmallVector<mlir::Type> types() const;
+  Values unwrap(Emitter &e, mlir::Value tile) const;
+  /// The thread's first element, and the piece at a position from there.
+  Point origin(Emitter &e) const;
+  Piece piece(Point origin, Offset position) const;
+
+private:
+  const Config &config;
+  mlir::ShapedType tile;
+  Offset counts;
+};
+
+/// The thread's team; its number in that team; and where the team's first instruction starts.
+Int teamOf(Emitter &e, const Config &config);
+Int laneInTeam(Emitter &e, const Config &config);
+Int teamStart(Emitter &e, const Config &config, int axis);
+
+} // namespace gg::tile
+
+#endif // GG_LIB_DIALECT_TILE_LANES_LAYOUTS_H

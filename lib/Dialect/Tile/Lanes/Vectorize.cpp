@@ -1,0 +1,230 @@
+//===- Vectorize.cpp - From tiles to loops over vectors -------------------===//
+//
+// A worker's scratch memory holds three tiles of f32: the two operands and the sums. A K loop
+// updates the sums in place, so tiles need no values of their own.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Access.h"
+#include "Structure.h"
+#include "gg/Dialect/Tile/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace gg::tile {
+#define GEN_PASS_DEF_VECTORIZEPASS
+#include "gg/Dialect/Tile/Passes.h.inc"
+} // namespace gg::tile
+
+using namespace mlir;
+using namespace gg::tile;
+
+namespace {
+
+/// Every side of a tile is a multiple of this many elements.
+constexpr int kRun = 8;
+/// The sums that stay in registers along K.
+constexpr int kBlockRows = 4, kBlockColumns = 16;
+constexpr double kAnything = std::numeric_limits<double>::quiet_NaN();
+
+/// A row-major tile of f32 in scratch memory.
+struct Scratch {
+  int address, rows, columns;
+
+  int end() const { return address + rows * columns * 4; }
+
+  Int addressOf(Emitter &e, Point at, Offset step) const {
+    const Int row = e(at[0]) + step[0];
+    return (row * columns + at[1] + step[1]) * 4 + address;
+  }
+
+  Value read(Emitter &e, Point at, int dim, int length) const {
+    const int together = dim == 1 ? length : 1;
+    Values parts;
+    for (int index = 0; index < length; index += together)
+      parts.push_back(e.make<SharedLoadOp>(VectorType::get(together, e.getF32Type()),
+                                           addressOf(e, at, along(dim, index, 0))));
+    return e.join(parts);
+  }
+
+  void write(Emitter &e, Point at, int dim, Value vector) const {
+    const int length = int(cast<VectorType>(vector.getType()).getNumElements());
+    const int together = dim == 1 ? length : 1;
+    for (int index = 0; index < length; index += together) {
+      const Value part = e.slice(vector, index, together);
+      e.make<SharedStoreOp>(part, addressOf(e, at, along(dim, index, 0)));
+    }
+  }
+};
+
+/// Covers a tile from `from` on with runs along `dim`.
+void forEachRun(Emitter &e, Type tile, Offset from, int dim,
+                function_ref<void(const Piece &)> body) {
+  const ArrayRef<int64_t> shape = cast<ShapedType>(tile).getShape();
+  e.loop(from[1 - dim], shape[1 - dim], 1, [&](Int row) {
+    e.loop(from[dim], shape[dim], kRun, [&](Int column) {
+      body(Piece::run(along<Value>(dim, column, row), {0, 0}, dim, kRun));
+    });
+  });
+}
+
+Bool isWhole(Emitter &e, const Window &window, const Piece &piece) {
+  return isInside(e, window, piece.origin, piece.elements.back());
+}
+
+/// The same window, for a piece that is known to lie within it.
+Window unbounded(Window window) {
+  window.mask = {Mask::None, Mask::None};
+  return window;
+}
+
+class Vectorizer {
+public:
+  explicit Vectorizer(const gg::Config &config)
+      : lhs{0, config.tile[0], config.tileK}, rhs{lhs.end(), config.tileK, config.tile[1]},
+        sums{rhs.end(), config.tile[0], config.tile[1]} {}
+
+  LogicalResult run(KernelOp kernel) {
+    kernel.setSharedBytes(sums.end());
+    for (FillOp op : collect<FillOp>(kernel)) {
+      Emitter e(op);
+      const Int worker = e.id(IdKind::Block);
+      lowerFill(op, worker, e.id(IdKind::Blocks), 1);
+    }
+    for (const StoreOp op : collect<StoreOp>(kernel))
+      store(op);
+    for (const SplatOp op : collect<SplatOp>(kernel))
+      initialize(op);
+    for (const WidenOp op : collect<WidenOp>(kernel))
+      widen(op);
+    for (DotOp op : collect<DotOp>(kernel)) {
+      if (!op.getLhs().getDefiningOp<LoadOp>() || !op.getRhs().getDefiningOp<LoadOp>())
+        return op.emitOpError("must multiply the results of two loads");
+      multiply(op);
+    }
+    removeDeadCode(kernel);
+    return passPieces(kernel, [](ShapedType) { return SmallVector<Type>(); });
+  }
+
+private:
+  void setSums(Emitter &e, Type tile, Offset from, Value value) {
+    const Value run = e.make<vector::BroadcastOp>(VectorType::get(kRun, e.getF32Type()), value);
+    forEachRun(e, tile, from, 1, [&](const Piece &piece) { sums.write(e, piece.origin, 1, run); });
+  }
+
+  void initialize(SplatOp op) {
+    for (OpOperand &use : llvm::make_early_inc_range(op->getUses())) {
+      if (use.getOwner()->hasTrait<OpTrait::Elementwise>())
+        continue; // The store has computed it.
+      Emitter e(use.getOwner());
+      setSums(e, op.getType(), {0, 0}, op.getValue());
+      use.set(wrapPieces(e, op.getType(), {}));
+    }
+  }
+
+  void widen(WidenOp op) {
+    Emitter e(op);
+    const ArrayRef<int64_t> narrow = op.getValue().getType().getShape();
+    const int dim = narrow[0] < op.getType().getDimSize(0) ? 0 : 1;
+    setSums(e, op.getType(), along(dim, int(narrow[dim]), 0), e.number(e.getF32Type(), kAnything));
+    replace(op, wrapPieces(e, op.getType(), {}));
+  }
+
+  static Value toF32(Emitter &e, Value vector) {
+    auto type = cast<VectorType>(vector.getType());
+    if (type.getElementType().isF32())
+      return vector;
+    return e.make<arith::ExtFOp>(type.clone(e.getF32Type()), vector);
+  }
+
+  static Value loadAtEdge(Emitter &e, const Window &window, const Piece &piece) {
+    Values elements;
+    for (const Offset offset : piece.elements) {
+      Value value = toF32(e, loadPiece(e, window, {piece.origin, {offset}}, 1));
+      for (const int dim : {0, 1}) {
+        if (window.mask[dim] != Mask::Any)
+          continue;
+        const Bool inside = isInside(e, window, piece.origin, offset, dim);
+        value = e.make<arith::SelectOp>(inside, value, e.number(value.getType(), kAnything));
+      }
+      elements.push_back(value);
+    }
+    return e.join(elements);
+  }
+
+  static void pack(Emitter &e, Value tile, const Scratch &to) {
+    const Window window = tile.getDefiningOp<LoadOp>().getWindow();
+    forEachRun(e, tile.getType(), {0, 0}, window.contiguous(), [&](const Piece &piece) {
+      const Values run = e.choose(
+          isWhole(e, window, piece),
+          [&]() -> Values { return {toF32(e, loadPiece(e, unbounded(window), piece, kRun))}; },
+          [&]() -> Values { return {loadAtEdge(e, window, piece)}; });
+      to.write(e, piece.origin, window.contiguous(), run[0]);
+    });
+  }
+
+  void multiplyBlock(Emitter &e, Int row, Int column, Int depth) {
+    Values block;
+    for (int index = 0; index < kBlockRows; ++index)
+      block.push_back(sums.read(e, {row + index, column}, 1, kBlockColumns));
+    block = e.loop(0, depth, 1, block, [&](Int k, ValueRange partial) {
+      const Value right = rhs.read(e, {k, column}, 1, kBlockColumns);
+      Values next;
+      for (auto [index, sum] : llvm::enumerate(partial)) {
+        const Value left = lhs.read(e, {row + int(index), k}, 1, 1);
+        const Value repeated =
+            e.gather(SmallVector<std::pair<Value, int>>(kBlockColumns, {left, 0}));
+        next.push_back(e.make<vector::FMAOp>(repeated, right, sum));
+      }
+      return next;
+    });
+    for (auto [index, sum] : llvm::enumerate(block))
+      sums.write(e, {row + int(index), column}, 1, sum);
+  }
+
+  void multiply(DotOp op) {
+    Emitter e(op);
+    pack(e, op.getLhs(), lhs);
+    pack(e, op.getRhs(), rhs);
+    const Int depth = op.getDepth() ? e(op.getDepth()).min(lhs.columns) : e(lhs.columns);
+    e.loop(0, op.getType().getDimSize(1), kBlockColumns, [&](Int column) {
+      e.loop(0, op.getType().getDimSize(0), kBlockRows,
+             [&](Int row) { multiplyBlock(e, row, column, depth); });
+    });
+    replace(op, wrapPieces(e, op.getType(), {}));
+  }
+
+  void store(StoreOp op) {
+    Emitter e(op);
+    const Window window = op.getWindow();
+    const int dim = window.contiguous();
+    forEachRun(e, op.getValue().getType(), {0, 0}, dim, [&](const Piece &piece) {
+      const Value value = Epilogue().evaluate(
+          e, op.getValue(), piece, [&](Value) { return sums.read(e, piece.origin, dim, kRun); });
+      e.when(
+          isWhole(e, window, piece), [&] { storePiece(e, unbounded(window), piece, kRun, value); },
+          [&] { storePiece(e, window, piece, 1, value); });
+    });
+    op.erase();
+  }
+
+  const Scratch lhs, rhs, sums;
+};
+
+LogicalResult vectorizeKernel(KernelOp kernel, const gg::Config &config) {
+  if (config.instruction || kernel.getSharedBytes())
+    return success();
+  return failure(failed(inlineWork(kernel)) || failed(Vectorizer(config).run(kernel)));
+}
+
+struct Vectorize : gg::tile::impl::VectorizePassBase<Vectorize> {
+  void runOnOperation() override {
+    if (failed(forEachKernel(getOperation(), vectorizeKernel)))
+      signalPassFailure();
+  }
+};
+
+} // namespace

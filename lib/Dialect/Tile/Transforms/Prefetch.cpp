@@ -1,0 +1,144 @@
+//===- Prefetch.cpp - Running copies ahead of the dots --------------------===//
+
+#include "gg/Dialect/Tile/Emitter.h"
+#include "gg/Dialect/Tile/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace gg::tile {
+#define GEN_PASS_DEF_PREFETCHPASS
+#include "gg/Dialect/Tile/Passes.h.inc"
+} // namespace gg::tile
+
+using namespace mlir;
+using namespace gg::tile;
+
+namespace {
+
+/// Rebuilds a K loop whose body fills a slot and then multiplies it.
+class Prefetcher {
+public:
+  Prefetcher(SharedDotOp dot, int stages)
+      : loop(cast<scf::ForOp>(dot->getParentOp())), dot(dot), stages(stages), e(loop),
+        first(e(loop.getLowerBound())), end(e(loop.getUpperBound())), step(e(loop.getStep())) {}
+
+  /// All slots but one are being filled while that one is multiplied.
+  void withAsyncCopies() {
+    auto copyIfAny = [&](Int k, Int slot) {
+      e.when(k < end, [&] {
+        for (CopyOp copy : loop.getOps<CopyOp>())
+          windowAt(copy, k).create<CopyOp>(e, {}, Value(copy.getStages()), Value(slot), Value(),
+                                           copy.getShape(), false);
+      });
+      e.make<CommitCopiesOp>();
+    };
+    barrier(); // Other warps may still read the last tile's slots.
+    e.loop(0, stages - 1, 1, [&](Int slot) { copyIfAny(first + slot * step, slot); });
+    rebuild([&](Int k, Int slot, Value sums) {
+      e.make<AwaitCopiesOp>(stages - 2);
+      barrier();
+      copyIfAny(k + step * (stages - 1), e.select(slot.is(0), stages - 1, slot - 1));
+      return multiply(k, slot, sums);
+    });
+  }
+
+  /// The next step's loads are in flight while this step is multiplied.
+  void throughRegisters() {
+    barrier();
+    e.when(first < end, [&] { put(fetch(first), e(0)); });
+    rebuild([&](Int k, Int slot, Value sums) {
+      barrier();
+      // The last step fetches itself again: a branch would part the loads from the products.
+      const Values next = fetch(e.select(k + step < end, k + step, k));
+      const Value result = multiply(k, slot, sums);
+      put(next, slot ^ 1);
+      return result;
+    });
+  }
+
+private:
+  void barrier() { e.make<BarrierOp>(Value()); }
+
+  /// What `value`, which the old loop computes from its index, is for step `k`.
+  Value at(Value value, Int k) {
+    if (value == loop.getInductionVar())
+      return k;
+    if (!value || loop.isDefinedOutsideOfLoop(value))
+      return value;
+    IRMapping mapping;
+    for (const Value operand : value.getDefiningOp()->getOperands())
+      mapping.map(operand, at(operand, k));
+    e.clone(*value.getDefiningOp(), mapping);
+    return mapping.lookup(value);
+  }
+
+  Window windowAt(CopyOp copy, Int k) {
+    Window window = copy.getWindow();
+    for (Value &value : llvm::concat<Value>(window.indices, window.limit))
+      value = at(value, k);
+    return window;
+  }
+
+  Values fetch(Int k) {
+    Values fetched;
+    for (CopyOp copy : loop.getOps<CopyOp>())
+      fetched.push_back(windowAt(copy, k).create<FetchOp>(
+          e, e.getType<FetchedType>(), Value(copy.getStages()), copy.getShape()));
+    return fetched;
+  }
+
+  void put(const Values &fetched, Int slot) {
+    for (const Value tile : fetched)
+      e.make<PutOp>(tile, slot);
+  }
+
+  Value multiply(Int k, Int slot, Value sums) {
+    return e.make<SharedDotOp>(dot.getLhs(), dot.getRhs(), slot, sums, at(dot.getDepth(), k),
+                               false);
+  }
+
+  void rebuild(function_ref<Value(Int k, Int slot, Value sums)> body) {
+    const Values initial = {loop.getInitArgs()[0], e(0)};
+    const Values results =
+        e.loop(first, end, step, initial, [&](Int k, ValueRange state) -> Values {
+          const Int slot = e(state[1]);
+          const Value sums = body(k, slot, state[0]);
+          return {sums, e.select(slot.is(stages - 1), 0, slot + 1)};
+        });
+    replace(loop, results[0]);
+  }
+
+  scf::ForOp loop;
+  SharedDotOp dot;
+  const int stages;
+  Emitter e;
+  const Int first, end, step;
+};
+
+LogicalResult prefetchKernel(KernelOp kernel, const gg::Config &config) {
+  if (config.copy == gg::Copy::Bulk || !holds<RingOp>(kernel))
+    return success();
+  for (SharedDotOp dot : collect<SharedDotOp>(kernel)) {
+    if (!isa<scf::ForOp>(dot->getParentOp()) || dot->getParentOp()->getNumResults() != 1)
+      return dot.emitOpError("must stand in a K loop that carries only its sums");
+    Prefetcher prefetcher(dot, config.stages);
+    config.copy == gg::Copy::Async ? prefetcher.withAsyncCopies() : prefetcher.throughRegisters();
+  }
+  for (RingOp ring : collect<RingOp>(kernel))
+    if (ring->use_empty())
+      ring.erase();
+  return success();
+}
+
+struct Prefetch : gg::tile::impl::PrefetchPassBase<Prefetch> {
+  void runOnOperation() override {
+    if (failed(forEachKernel(getOperation(), prefetchKernel)))
+      signalPassFailure();
+  }
+};
+
+} // namespace

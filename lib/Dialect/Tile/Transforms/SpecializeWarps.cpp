@@ -1,0 +1,167 @@
+//===- SpecializeWarps.cpp - Producer and consumer warps ------------------===//
+//
+// Only the producer reads offsets. It runs ahead and sends each tile's place through a queue, so
+// the consumers, which have no registers to spare, never stop to look for their next tile.
+//
+//===----------------------------------------------------------------------===//
+
+#include "gg/Dialect/Tile/Emitter.h"
+#include "gg/Dialect/Tile/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace gg::tile {
+#define GEN_PASS_DEF_SPECIALIZEWARPSPASS
+#include "gg/Dialect/Tile/Passes.h.inc"
+} // namespace gg::tile
+
+using namespace mlir;
+using namespace gg::tile;
+
+namespace {
+
+constexpr int kQueueSlots = 4;
+
+template <typename... Ops>
+void eraseAll(Region &region) {
+  region.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isa<Ops...>(op))
+      op->erase();
+  });
+}
+
+/// Lets a K step's dot run on while the next one starts. Its slot is released one step later.
+void makeAsynchronous(SharedDotOp dot) {
+  auto loop = cast<scf::ForOp>(dot->getParentOp());
+  auto release = *loop.getOps<ReleaseOp>().begin();
+  const Value ring = release.getRing();
+  dot.setAsync(true);
+
+  Emitter e(release);
+  e.make<AwaitDotsOp>(TypeRange(), 1, ValueRange());
+  e.when(e(loop.getInductionVar()) > loop.getLowerBound(), [&] { e.make<ReleaseOp>(ring); });
+  release.erase();
+
+  e.setInsertionPointAfter(loop);
+  auto finished = e.make<AwaitDotsOp>(loop.getResultTypes(), 0, loop.getResults());
+  loop.getResult(0).replaceAllUsesExcept(finished.getResult(0), finished);
+  e.when(e(loop.getLowerBound()) < loop.getUpperBound(), [&] { e.make<ReleaseOp>(ring); });
+}
+
+class Specializer {
+public:
+  Specializer(KernelOp kernel, WorkOp work)
+      : kernel(kernel), work(work), e(&kernel.getBody()->front()) {}
+
+  LogicalResult run() {
+    findCode();
+    SetVector<Value> captured;
+    getUsedValuesDefinedAbove(work.getRegion(), captured);
+    if (!llvm::all_of(captured, [&](Value value) { return isShared(value); }))
+      return work.emitOpError("uses a value that only the scheduler's warp would have");
+
+    e.setInsertionPointToEnd(kernel.getBody());
+    queue = e.make<RingOp>(kQueueSlots, 1, TileArguments::kCount, IntegerAttr());
+    auto roles = e.make<RolesOp>();
+    e.fill(roles.getConsumer(), {}, [&](ValueRange) { buildConsumer(roles.getConsumer()); });
+    e.fill(roles.getProducer(), {}, [&](ValueRange) { buildProducer(roles.getProducer()); });
+    e.fill(roles.getRest(), {}, [&](ValueRange) { cloneCodeWithout<WorkOp>(); });
+    for (Operation *op : llvm::reverse(code))
+      op->erase();
+    removeDeadCode(kernel);
+    return success();
+  }
+
+private:
+  bool isShared(Value value) {
+    return value.getParentBlock() == kernel.getBody() && !code.contains(value.getDefiningOp());
+  }
+
+  /// Constants, extents and allocations stay where every role sees them. All else is `code`.
+  void findCode() {
+    for (Operation &op : *kernel.getBody()) {
+      const bool simple =
+          isa<SharedOp, RingOp, memref::DimOp>(op) || (isPure(&op) && op.getNumRegions() == 0);
+      if (!simple || !llvm::all_of(op.getOperands(), [&](Value value) { return isShared(value); }))
+        code.insert(&op);
+    }
+  }
+
+  template <typename... Ops>
+  void cloneCodeWithout() {
+    IRMapping mapping;
+    for (Operation *op : code)
+      if (!holds<Ops...>(op))
+        e.clone(*op, mapping);
+  }
+
+  /// It is built first, so every dot under the roles is its own.
+  void buildConsumer(Region &region) {
+    e.repeat(
+        [&] {
+          const SmallVector<Type> types(TileArguments::kCount, e.getIndexType());
+          Values tile = e.make<ReceiveOp>(types, queue).getResults();
+          tile.insert(tile.begin(), e(TileArguments(tile).width) > 0);
+          return tile;
+        },
+        [&](ValueRange tile) { e.cloneBody(*work.getBody(), tile); });
+    eraseAll<CommitOp, CopyOp, AcquireOp>(region);
+    for (const SharedDotOp dot : collect<SharedDotOp>(region.getParentOp()))
+      makeAsynchronous(dot);
+  }
+
+  /// The whole warp schedules, and its first lane issues the copies.
+  void buildProducer(Region &region) {
+    const Bool leader = e.id(IdKind::Lane).is(0);
+    cloneCodeWithout<FillOp, ReportOp>();
+    region.walk([&](WorkOp copy) {
+      Emitter at(copy);
+      at.when(leader, [&] {
+        at.make<SendOp>(queue, copy.getTile());
+        at.cloneBody(*copy.getBody(), copy.getTile());
+      });
+      copy.erase();
+    });
+    region.walk([](SharedDotOp dot) { replace(dot, Value(dot.getSums())); });
+    eraseAll<StoreOp, ReleaseOp, WaitOp>(region);
+
+    // A tile of no width tells the consumers to stop.
+    e.when(leader, [&] {
+      e.make<SendOp>(queue, Values(TileArguments::kCount, e(0)));
+      for (RingOp ring : kernel.getOps<RingOp>())
+        if (ring.getBlocks() > 1)
+          e.make<DrainOp>(ring);
+    });
+  }
+
+  KernelOp kernel;
+  WorkOp work;
+  Emitter e;
+  SetVector<Operation *> code;
+  Value queue;
+};
+
+LogicalResult specializeKernel(KernelOp kernel, const gg::Config &config) {
+  if (config.copy != gg::Copy::Bulk || holds<RolesOp>(kernel))
+    return success();
+  const SmallVector<WorkOp> work = collect<WorkOp>(kernel);
+  if (work.empty() && !holds<ForTilesOp>(kernel))
+    return success(); // The result is known to have no tiles.
+  if (work.size() != 1 || holds<DotOp>(kernel))
+    return kernel.emitOpError("has no ring to split; run --gg-schedule and --gg-stage-loads first");
+  return Specializer(kernel, work.front()).run();
+}
+
+struct SpecializeWarps : gg::tile::impl::SpecializeWarpsPassBase<SpecializeWarps> {
+  void runOnOperation() override {
+    if (failed(forEachKernel(getOperation(), specializeKernel)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
