@@ -1,0 +1,25 @@
+//===- Passes.td - From the tile dialect to LLVM's ---------*- tablegen -*-===//
+//
+// Each pass replaces a function that holds one kernel for its targets with an `llvm.func`, whose
+// only parameter is the argument block, and attaches the launch plan to it.
+//
+//===----------------------------------------------------------------------===//
+
+include "mlir/Pass/PassBase.td"
+
+class Conversion<string name, list<string> dialects> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::cf::ControlFlowDialect"] # dialects;
+}
+
+def ConvertTileToCPUPass : Conversion<"gg-convert-tile-to-cpu", []> {
+  let summary = "Lower a vectorised kernel to a function that each worker thread calls";
+}
+
+def ConvertTileToNVVMPass : Conversion<"gg-convert-tile-to-nvvm", ["::mlir::NVVM::NVVMDialect"]> {
+  let summary = "Lower a distributed kernel to NVIDIA's instructions";
+}
+
+def ConvertTileToROCDLPass : Conversion<"gg-convert-tile-to-rocdl",
+    ["::mlir::ROCDL::ROCDLDialect", "::mlir::amdgpu::AMDGPUDialect"]> {
+  let summary = "Lower a distributed kernel to AMD's instructions";
+}

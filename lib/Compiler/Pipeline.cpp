@@ -1,0 +1,85 @@
+//===- Pipeline.cpp - From grouped_mm IR to the LLVM dialect --------------===//
+
+#include "gg/Compiler/Pipeline.h"
+
+#include "gg/Conversion/Passes.h"
+#include "gg/Dialect/GroupedMM/ConfigModel.h"
+#include "gg/Dialect/GroupedMM/Passes.h"
+#include "gg/Dialect/Tile/Passes.h"
+#include "gg/Dialect/Tile/Tile.h"
+
+#include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace {
+
+/// Each pass leaves alone the kernels that do not need it, so one list serves every target.
+void addPasses(OpPassManager &manager, StringRef target, bool elidePadding) {
+  manager.addPass(gg::grouped_mm::createVerifyOffsetsPass());
+  manager.addPass(gg::grouped_mm::createSelectConfigPass({target.str()}));
+  manager.addPass(gg::grouped_mm::createTilePass());
+  manager.addPass(gg::tile::createMaskPass());
+  // Elision precedes the schedule: it needs to see where tiles start, and it decides their widths.
+  if (elidePadding)
+    manager.addPass(gg::tile::createElidePaddingPass());
+  manager.addPass(gg::tile::createSchedulePass());
+  manager.addPass(gg::tile::createStageLoadsPass());
+  manager.addPass(gg::tile::createSpecializeWarpsPass());
+  manager.addPass(gg::tile::createPrefetchPass());
+  // Not earlier: it dissolves a K loop of one step, and the passes above look for that loop.
+  manager.addPass(createCanonicalizerPass());
+  manager.addPass(gg::tile::createDistributePass());
+  manager.addPass(gg::tile::createVectorizePass());
+  manager.addPass(createCSEPass());
+  manager.addPass(gg::createConvertTileToCPUPass());
+  manager.addPass(gg::createConvertTileToNVVMPass());
+  manager.addPass(gg::createConvertTileToROCDLPass());
+}
+
+struct CommandLineOptions : PassPipelineOptions<CommandLineOptions> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The target; by default the recorded one, else cpu")};
+  Option<bool> elidePadding{*this, "elide-padding", llvm::cl::desc("Run --gg-elide-padding"),
+                            llvm::cl::init(true)};
+};
+
+} // namespace
+
+void gg::buildPipeline(OpPassManager &manager, const Target &target,
+                       const PipelineOptions &options) {
+  addPasses(manager, target.name, options.elidePadding);
+}
+
+void gg::registerDialects(DialectRegistry &registry) {
+  registry.insert<grouped_mm::GroupedMMDialect, tile::TileDialect, amdgpu::AMDGPUDialect,
+                  arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, memref::MemRefDialect,
+                  NVVM::NVVMDialect, ROCDL::ROCDLDialect, scf::SCFDialect, vector::VectorDialect>();
+}
+
+void gg::registerPasses() {
+  grouped_mm::registerGroupedMMPasses();
+  tile::registerTilePasses();
+  registerConversionPasses();
+  registerPass([] { return createCanonicalizerPass(); });
+  registerPass([] { return createCSEPass(); });
+  static const PassPipelineRegistration<CommandLineOptions> pipeline(
+      "gg-pipeline", "Run every pass, from grouped_mm IR to the LLVM dialect",
+      [](OpPassManager &manager, const CommandLineOptions &options) {
+        addPasses(manager, options.target, options.elidePadding);
+      });
+}
+
+int64_t gg::representativeRows(int64_t rows, int64_t groups) {
+  return grouped_mm::roundRows(rows, groups);
+}

@@ -1,0 +1,230 @@
+//===- KernelLowering.cpp - What the three conversions share --------------===//
+
+#include "KernelLowering.h"
+
+#include "gg/Compiler/Pipeline.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::tile;
+using Field = ArgumentPlan::Kind;
+
+namespace {
+
+/// A name that every assembler takes, and that is no function of the C library.
+std::string entryName(StringRef function) {
+  constexpr size_t kLongest = 100;
+  std::string name = function.starts_with("gg_") ? "" : "gg_";
+  for (const char letter : function.take_front(kLongest))
+    name += llvm::isAlnum(letter) ? letter : '_';
+  return name;
+}
+
+} // namespace
+
+KernelLowering::KernelLowering(KernelOp kernel, const Config &config, ArgumentBlock arguments)
+    : kernel(kernel), config(config), arguments(std::move(arguments)), e(kernel->getParentOp()) {}
+
+LogicalResult KernelLowering::run() {
+  if (!kernel.getSharedBytes())
+    return kernel.emitOpError(
+        "still holds whole tiles; run --gg-distribute or --gg-vectorize first");
+  auto source = cast<func::FuncOp>(kernel->getParentOp());
+  SymbolTable symbols(source->getParentOp());
+  symbols.remove(source);
+  function = e.make<LLVM::LLVMFuncOp>(
+      entryName(source.getName()),
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(e.getContext()), parameterTypes()));
+  LaunchPlan &plan = arguments.plan;
+  plan.entry = symbols.insert(function).str();
+  plan.target = config.target->name;
+  if (onGpu()) {
+    plan.threads = config.threads();
+    plan.clusterBlocks = config.cluster;
+    plan.blocksPerMultiprocessor = config.blocksPerMultiprocessor;
+    plan.sharedBytes = int(*kernel.getSharedBytes());
+  }
+
+  Block *entry = function.addEntryBlock(e);
+  arguments.pointer = entry->getArgument(0);
+  e.setInsertionPointToEnd(entry);
+  shared = begin();
+  entry->getOperations().splice(entry->end(), kernel.getBody()->getOperations());
+  e.make<LLVM::ReturnOp>(ValueRange());
+  if (failed(lowerTileOps())) {
+    function.erase();
+    return failure();
+  }
+  finish();
+  function->setAttr(kLaunchPlanAttribute, e.getStringAttr(toJson(plan)));
+  source.erase();
+  return convertUpstreamOps();
+}
+
+LogicalResult KernelLowering::lowerTileOps() {
+  // Buffers and rings have no values of their own: they go once their users have.
+  SmallVector<Operation *> handles;
+  for (Operation *op : collect<Operation *>(function)) {
+    if (!isa_and_present<TileDialect, memref::MemRefDialect>(op->getDialect()))
+      continue;
+    e.setInsertionPoint(op);
+    e.setLoc(op->getLoc());
+    const std::optional<Values> results = lower(op);
+    if (!results)
+      return op->emitOpError() << "has no instruction on " << config.target->name;
+    if (results->size() == op->getNumResults())
+      replace(op, *results);
+    else
+      handles.push_back(op);
+  }
+  for (Operation *op : handles) {
+    if (!op->use_empty())
+      return op->emitOpError("has a user that cannot be lowered");
+    op->erase();
+  }
+  return success();
+}
+
+LogicalResult KernelLowering::convertUpstreamOps() {
+  MLIRContext *context = e.getContext();
+  // A loop around a K step is large and runs long; unrolled for each width, it only compiles
+  // slowly.
+  const auto rolled = LLVM::LoopAnnotationAttr::get(
+      context, {}, {}, {},
+      LLVM::LoopUnrollAttr::get(context, e.getBoolAttr(true), {}, {}, {}, {}, {}, {}), {}, {}, {},
+      {}, {}, {}, {}, {}, {}, {}, {});
+  function.walk([&](LoopLikeOpInterface loop) {
+    if (!loop->removeAttr(kUnrollAttribute))
+      loop->setAttr("loop_annotation", rolled);
+  });
+
+  // Extents fit 32 bits, and a GPU has no wider arithmetic. Addresses are computed in 64.
+  LowerToLLVMOptions options(context);
+  options.overrideIndexBitwidth(onGpu() ? 32 : 64);
+  LLVMTypeConverter converter(context, options);
+  RewritePatternSet patterns(context);
+  addPatterns(converter, patterns);
+  populateSCFToControlFlowConversionPatterns(patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  populateVectorToLLVMConversionPatterns(converter, patterns);
+  ub::populateUBToLLVMConversionPatterns(converter, patterns);
+  LLVMConversionTarget target(*context);
+  for (const StringRef dialect : {"nvvm", "rocdl"})
+    target.addLegalDialect(dialect);
+  if (failed(applyFullConversion(function, target, std::move(patterns))))
+    return failure();
+  reconcileUnrealizedCasts(collect<UnrealizedConversionCastOp>(function));
+  return success();
+}
+
+std::optional<Values> KernelLowering::lower(Operation *op) {
+  using Result = std::optional<Values>;
+  return TypeSwitch<Operation *, Result>(op)
+      .Case([&](IdOp id) { return Values{lowerId(id.getKind())}; })
+      .Case([&](memref::DimOp dim) -> Result {
+        if (!dim.getConstantIndex() || !isa<BlockArgument>(dim.getSource()))
+          return std::nullopt;
+        return Values{toIndex(arguments.read(e, e.getI32Type(), Field::Size, dim.getSource(),
+                                             int(*dim.getConstantIndex())))};
+      })
+      .Case([&](TableOp table) {
+        // One more element keeps an empty table a variable that has an address.
+        SmallVector<int32_t> values(table.getValues());
+        values.push_back(0);
+        tables[table] =
+            declareGlobal("offsets", LLVM::LLVMArrayType::get(e.getI32Type(), values.size()),
+                          globalSpace(), LLVM::Linkage::Internal, 4, e.getI32TensorAttr(values));
+        return Values();
+      })
+      .Case([&](memref::LoadOp load) {
+        return Values{e.make<LLVM::LoadOp>(load.getType(),
+                                           globalPointer(load.getMemRef(), load.getIndices()))};
+      })
+      .Case([&](GlobalLoadOp load) { return Values{lowerLoad(load)}; })
+      .Case([&](GlobalStoreOp store) { return lowerStore(store), Values(); })
+      .Case([&](SharedLoadOp load) {
+        const Value bits =
+            e.make<LLVM::LoadOp>(carrierOf(load.getType()), sharedPointer(load.getAddress()),
+                                 alignmentOf(load.getType()));
+        return Values{bitcast(bits, load.getType())};
+      })
+      .Case([&](SharedStoreOp store) {
+        const Type type = store.getValue().getType();
+        const Value bits = bitcast(store.getValue(), carrierOf(type));
+        e.make<LLVM::StoreOp>(bits, sharedPointer(store.getAddress()), alignmentOf(type));
+        return Values();
+      })
+      .Case([&](MmaOp mma) { return Values{lowerMultiplyAdds(mma)}; })
+      .Case([&](ReportOp report) { return lowerReport(report), Values(); })
+      .Default(std::nullopt);
+}
+
+Value KernelLowering::lowerId(IdKind kind) {
+  if (kind == IdKind::Thread || kind == IdKind::Lane)
+    return kind == IdKind::Thread ? threadId() : laneId();
+  return toIndex(kind == IdKind::Block ? readBlockId() : readBlockCount());
+}
+
+Value KernelLowering::readBlockCount() { return arguments.read(e, e.getI32Type(), Field::Blocks); }
+
+Value KernelLowering::lowerLoad(GlobalLoadOp op) {
+  const Type carrier = carrierOf(op.getType());
+  const Values bits = e.choose(
+      op.getActive(),
+      [&]() -> Values {
+        return {e.make<LLVM::LoadOp>(carrier, lanePointer(op), alignmentOf(op.getType()))};
+      },
+      [&]() -> Values { return {e.make<LLVM::ZeroOp>(carrier)}; });
+  return bitcast(bits[0], op.getType());
+}
+
+void KernelLowering::lowerStore(GlobalStoreOp op) {
+  const Type type = op.getValue().getType();
+  const Value bits = bitcast(op.getValue(), carrierOf(type));
+  e.when(op.getActive(), [&] { e.make<LLVM::StoreOp>(bits, lanePointer(op), alignmentOf(type)); });
+}
+
+/// A block's last thread is one that reports, whichever roles its warps have.
+void KernelLowering::lowerReport(ReportOp op) {
+  const Bool first = toIndex(readBlockId()).is(0);
+  e.when(first & threadId().is(arguments.plan.threads - 1), [&] {
+    const Value record = arguments.read(e, pointerTo(globalSpace()), Field::Fault);
+    e.make<LLVM::StoreOp>(op.getRecord(), record, kVectorBytes, /*isVolatile=*/true);
+  });
+}
+
+/// Each sum takes its products in the order of k.
+Value KernelLowering::lowerMultiplyAdds(MmaOp op) {
+  const MatrixInstruction &instruction = *config.instruction;
+  auto gather = [&](Value fragment, const LaneMap &map, int Place::*line, int k) {
+    SmallVector<std::pair<Value, int>> elements;
+    for (int sum = 0; sum < instruction.d.registers(); ++sum)
+      for (int index = 0; index < map.registers(); ++index)
+        if (const Place held = map.ofRegister(index);
+            held.row == instruction.d.ofRegister(sum).*line && held.column == k)
+          elements.emplace_back(fragment, index);
+    return e.gather(elements);
+  };
+  Value sums = op.getSums();
+  for (int k = 0; k < instruction.k; ++k) {
+    const Value a = gather(op.getA(), instruction.a, &Place::row, k);
+    sums = e.make<LLVM::FMAOp>(a, gather(op.getB(), instruction.b, &Place::column, k), sums);
+  }
+  return sums;
+}

@@ -1,0 +1,118 @@
+//===- KernelLowering.h - What the three conversions share ------*- C++ -*-===//
+
+#ifndef GG_LIB_CONVERSION_TILETOLLVM_KERNELLOWERING_H
+#define GG_LIB_CONVERSION_TILETOLLVM_KERNELLOWERING_H
+
+#include "ArgumentBlock.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace mlir {
+class LLVMTypeConverter;
+class RewritePatternSet;
+} // namespace mlir
+
+namespace gg {
+
+/// Replaces a function that holds one kernel with an `llvm.func`. Tile ops become the back end's
+/// instructions first; upstream patterns then convert the loops, arithmetic and vectors.
+class KernelLowering {
+public:
+  KernelLowering(tile::KernelOp kernel, const Config &config, ArgumentBlock arguments);
+  KernelLowering(const KernelLowering &) = delete;
+  virtual ~KernelLowering() = default;
+
+  mlir::LogicalResult run();
+
+  // What the parts of a back end build on. They emit with `e`, before the op that is being lowered.
+
+  mlir::Value toI32(tile::Term index) { return e.convert(e(index), e.getI32Type()); }
+  tile::Int toIndex(mlir::Value integer) { return e(e.convert(integer, e.getIndexType())); }
+  mlir::Value bitcast(mlir::Value value, mlir::Type type);
+  /// The 32-bit words of a vector, and back.
+  tile::Values toWords(mlir::Value vector);
+  mlir::Value fromWords(mlir::ValueRange words, mlir::Type vector);
+  /// An integer, or a vector of words, with as many bits as a vector has.
+  mlir::Type carrierOf(mlir::Type vector);
+  tile::Values unpack(mlir::Value structure);
+
+  mlir::LLVM::LLVMPointerType pointerTo(unsigned space) {
+    return mlir::LLVM::LLVMPointerType::get(e.getContext(), space);
+  }
+  mlir::Value offsetBy(mlir::Value pointer, mlir::Value bytes);
+  mlir::Value sharedPointer(tile::Term address);
+  /// The distance, in bytes, that `indices` move along a buffer's last dimensions.
+  mlir::Value bytesAlong(mlir::Value buffer, mlir::ValueRange indices, mlir::Type type);
+  mlir::Value globalPointer(mlir::Value buffer, mlir::ValueRange indices);
+  template <typename Op>
+  mlir::Value lanePointer(Op op) {
+    const mlir::Value shared = globalPointer(op.getBuffer(), op.getIndices());
+    return offsetBy(shared,
+                    bytesAlong(op.getBuffer(), {op.getRow(), op.getColumn()}, e.getI64Type()));
+  }
+
+  tile::Int threadId() { return toIndex(readThreadId()); }
+  tile::Int laneId() { return threadId() % config.target->warpLanes; }
+  /// Emits at the start of the kernel, for as long as the result lives.
+  [[nodiscard]] mlir::OpBuilder::InsertionGuard atEntry();
+
+  tile::KernelOp kernel;
+  const Config &config;
+  ArgumentBlock arguments;
+  tile::Emitter e;
+
+protected:
+  /// The function's parameters; the first points to the argument block.
+  virtual llvm::SmallVector<mlir::Type> parameterTypes() = 0;
+  /// Emits what must precede the body, and returns the start of shared memory.
+  virtual mlir::Value begin() = 0;
+  /// Sets the function's attributes and the rest of the plan, once every field is known.
+  virtual void finish() = 0;
+
+  virtual mlir::Value readThreadId() = 0;
+  virtual mlir::Value readBlockId() = 0;
+  virtual mlir::Value readBlockCount();
+  virtual unsigned alignmentOf(mlir::Type vector);
+  /// The values that replace an op's results; none if the op is not one for this back end.
+  virtual std::optional<tile::Values> lower(mlir::Operation *op);
+  virtual void addPatterns(mlir::LLVMTypeConverter &converter, mlir::RewritePatternSet &patterns) {}
+
+  /// A variable of the module, named after the kernel.
+  mlir::Value declareGlobal(llvm::StringRef suffix, mlir::Type type, unsigned space,
+                            mlir::LLVM::Linkage linkage, unsigned alignment,
+                            mlir::Attribute constant = {});
+  /// The index of a mask's lowest set bit, or its width.
+  mlir::Value lowestBit(mlir::Value mask);
+
+  mlir::LLVM::LLVMFuncOp function;
+
+private:
+  bool onGpu() const { return config.instruction != nullptr; }
+  unsigned globalSpace() const { return onGpu() ? 1 : 0; }
+  mlir::Value lowerId(tile::IdKind kind);
+  mlir::Value lowerLoad(tile::GlobalLoadOp op);
+  void lowerStore(tile::GlobalStoreOp op);
+  void lowerReport(tile::ReportOp op);
+  mlir::Value lowerMultiplyAdds(tile::MmaOp op);
+  mlir::LogicalResult lowerTileOps();
+  mlir::LogicalResult convertUpstreamOps();
+
+  mlir::Value shared;
+  llvm::DenseMap<mlir::Value, mlir::Value> tables;
+};
+
+/// Runs a `Lowering` on each kernel of the module whose target has this back end.
+template <typename Lowering>
+mlir::LogicalResult lowerKernels(mlir::Operation *module, Backend backend) {
+  return tile::forEachKernel(module, [&](tile::KernelOp kernel, const Config &config) {
+    if (config.target->backend != backend)
+      return mlir::success();
+    mlir::FailureOr<ArgumentBlock> arguments = ArgumentBlock::create(kernel);
+    return mlir::failure(mlir::failed(arguments) ||
+                         mlir::failed(Lowering(kernel, config, std::move(*arguments)).run()));
+  });
+}
+
+} // namespace gg
+
+#endif // GG_LIB_CONVERSION_TILETOLLVM_KERNELLOWERING_H

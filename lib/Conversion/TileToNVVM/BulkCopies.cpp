@@ -1,0 +1,103 @@
+//===- BulkCopies.cpp - Copies by the tensor memory accelerator -----------===//
+
+#include "Hopper.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::tile;
+
+namespace {
+
+template <typename Op>
+ArgumentPlan describeMap(Op op) {
+  ArgumentPlan field;
+  field.kind = ArgumentPlan::Kind::TensorMap;
+  field.boxColumns = kSwizzleBytes * 8 / int(op.getBuffer().getType().getElementTypeBitWidth());
+  field.boxRows = int(op.getRows());
+  field.ragged = bool(op.getEnd());
+  return field;
+}
+
+/// From the innermost dimension. LaunchPlan.h explains those of a ragged map.
+template <typename Op>
+Values coordinatesOf(KernelLowering &lowering, Op op) {
+  Emitter &e = lowering.e;
+  Values indices = llvm::to_vector_of<Value>(llvm::reverse(op.getIndices()));
+  if (getContiguousDim(op.getBuffer().getType()) == 0)
+    std::swap(indices[0], indices[1]);
+  if (op.getEnd())
+    indices = {indices[0], e(indices[1]) - op.getEnd() + kMaxExtent, op.getEnd(), e(kMaxExtent)};
+  return llvm::map_to_vector(indices, [&](Value index) { return lowering.toI32(index); });
+}
+
+} // namespace
+
+void gg::declareTensorMaps(KernelLowering &lowering) {
+  constexpr int64_t kRaggedStrideLimit = int64_t(1) << 33;
+  for (const Value buffer : lowering.kernel.getBody()->getArguments()) {
+    std::map<int, ArgumentPlan> maps;
+    auto add = [&](auto op) { maps[int(op.getRows())] = describeMap(op); };
+    for (Operation *user : buffer.getUsers()) {
+      if (auto load = dyn_cast<BulkLoadOp>(user))
+        add(load);
+      else if (auto store = dyn_cast<BulkStoreOp>(user))
+        add(store);
+    }
+    for (const ArgumentPlan &map : llvm::make_second_range(maps)) {
+      lowering.arguments.addressOf(lowering.e, map, buffer);
+      if (map.ragged)
+        lowering.arguments.planOf(buffer).maxStrideBytes = kRaggedStrideLimit;
+    }
+  }
+}
+
+void gg::lowerStart(KernelLowering &lowering) {
+  Emitter &e = lowering.e;
+  LaunchPlan &plan = lowering.arguments.plan;
+  e.when(lowering.threadId().is(lowering.config.multiplyingThreads()), [&] {
+    for (const ArgumentPlan &field : plan.arguments)
+      if (field.kind == ArgumentPlan::Kind::TensorMap)
+        e.make<NVVM::PrefetchOp>(NVVM::PrefetchCacheLevelAttr(), NVVM::CacheEvictionPriorityAttr(),
+                                 lowering.arguments.addressOf(e, field), Value(),
+                                 /*tensormap=*/true, false, false);
+  });
+  e.make<NVVM::FenceMbarrierInitOp>();
+  if (lowering.config.cluster > 1) {
+    e.make<NVVM::ClusterArriveOp>(UnitAttr());
+    e.make<NVVM::ClusterWaitOp>(UnitAttr());
+  } else {
+    e.make<NVVM::Barrier0Op>();
+  }
+  // All of the above overlaps the kernel before this one. Nothing that it wrote has been read yet.
+  e.make<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::wait);
+  e.make<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::launch_dependents);
+  plan.dependentLaunch = true;
+}
+
+void gg::lowerBulkLoad(KernelLowering &lowering, BulkLoadOp op, Ring &ring) {
+  Emitter &e = lowering.e;
+  // A block's own addresses are valid in the cluster's window as they are.
+  const Value address =
+      e.make<LLVM::PtrToIntOp>(e.getI32Type(), lowering.sharedPointer(op.getAddress()));
+  const Value target = e.make<LLVM::IntToPtrOp>(lowering.pointerTo(kClusterSpace), address);
+  const Value map = lowering.arguments.addressOf(e, describeMap(op), op.getBuffer());
+  const Value blocks =
+      op.getMulticast() ? e.integer((1 << lowering.config.cluster) - 1, 16) : Value();
+  const Values coordinates = coordinatesOf(lowering, op);
+  e.make<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(
+      target, map, coordinates, ring.arrivals(), ValueRange(), blocks, Value(),
+      NVVM::TMALoadMode::TILE, false, NVVM::CTAGroupKindAttr(), Value());
+}
+
+void gg::lowerBulkStore(KernelLowering &lowering, BulkStoreOp op) {
+  Emitter &e = lowering.e;
+  const Value map = lowering.arguments.addressOf(e, describeMap(op), op.getBuffer());
+  const Value source = lowering.sharedPointer(op.getAddress());
+  e.make<NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp>(map, source, coordinatesOf(lowering, op),
+                                                     Value(), NVVM::TMAStoreMode::TILE, Value());
+  e.make<NVVM::CpAsyncBulkCommitGroupOp>();
+}

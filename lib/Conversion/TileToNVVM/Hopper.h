@@ -1,0 +1,66 @@
+//===- Hopper.h - Rings, bulk copies and warp-group products ----*- C++ -*-===//
+
+#ifndef GG_LIB_CONVERSION_TILETONVVM_HOPPER_H
+#define GG_LIB_CONVERSION_TILETONVVM_HOPPER_H
+
+#include "../TileToLLVM/KernelLowering.h"
+
+namespace gg {
+
+constexpr unsigned kSharedSpace = 3, kClusterSpace = 7;
+
+/// An `i32` of another lane of the warp.
+mlir::Value readLane(tile::Emitter &e, mlir::Value value, mlir::Value lane);
+
+/// A ring as two mbarriers for each slot. One completes a phase each time that the slot is filled,
+/// the other each time that it is released.
+class Ring {
+public:
+  /// Emits the barriers' initialisation, which `tile.start` must follow.
+  Ring(KernelLowering &lowering, tile::RingOp op);
+
+  tile::Int acquire();
+  void commit(int bytes);
+  tile::Int wait();
+  void release();
+  void drain();
+  void send(mlir::ValueRange values);
+  tile::Values receive();
+  /// The barrier on which copies into the acquired slot count their bytes.
+  mlir::Value arrivals() { return full(read(producer.slot)); }
+
+private:
+  /// Variables on the stack, which LLVM turns into registers.
+  struct Cursor {
+    mlir::Value slot, phase;
+  };
+
+  Cursor createCursor(int phase);
+  tile::Int read(mlir::Value variable);
+  void advance(const Cursor &cursor);
+  void awaitPhase(mlir::Value barrier, const Cursor &cursor);
+  mlir::Value pointerInto(tile::Int slot, int offset);
+  mlir::Value full(tile::Int slot) { return pointerInto(slot, 0); }
+  mlir::Value empty(tile::Int slot) { return pointerInto(slot, tile::RingOp::kBarrierBytes / 2); }
+  mlir::Value word(tile::Int slot, size_t index) {
+    return pointerInto(slot, tile::RingOp::kBarrierBytes + 4 * int(index));
+  }
+
+  KernelLowering &lowering;
+  tile::Emitter &e;
+  tile::RingOp op;
+  Cursor producer, waiter, releaser;
+};
+
+/// Puts the tensor maps first in the argument block, those of one buffer side by side.
+void declareTensorMaps(KernelLowering &lowering);
+void lowerStart(KernelLowering &lowering);
+void lowerBulkLoad(KernelLowering &lowering, tile::BulkLoadOp op, Ring &ring);
+void lowerBulkStore(KernelLowering &lowering, tile::BulkStoreOp op);
+
+tile::Values lowerSharedMma(KernelLowering &lowering, tile::SharedMmaOp op);
+tile::Values lowerAwaitDots(KernelLowering &lowering, tile::AwaitDotsOp op);
+
+} // namespace gg
+
+#endif // GG_LIB_CONVERSION_TILETONVVM_HOPPER_H

@@ -1,0 +1,122 @@
+//===- Ring.cpp - Rings as mbarriers --------------------------------------===//
+
+#include "Hopper.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::tile;
+
+// A wait for parity 1 passes on a new barrier, so the producer finds every slot free at first.
+Ring::Ring(KernelLowering &lowering, RingOp op)
+    : lowering(lowering), e(lowering.e), op(op), producer(createCursor(1)), waiter(createCursor(0)),
+      releaser(createCursor(0)) {
+  const int warps = lowering.config.multiplyingThreads() / lowering.config.target->warpLanes;
+  const Int slot = lowering.threadId();
+  e.when(slot < int(op.getSlots()), [&] {
+    e.make<NVVM::MBarrierInitOp>(full(slot), e.integer(1), Value());
+    e.make<NVVM::MBarrierInitOp>(empty(slot), e.integer(int64_t(warps) * op.getBlocks()), Value());
+  });
+}
+
+Ring::Cursor Ring::createCursor(int phase) {
+  const auto guard = lowering.atEntry();
+  auto variable = [&](int initial) {
+    const Value address =
+        e.make<LLVM::AllocaOp>(lowering.pointerTo(0), e.getI32Type(), e.integer(1));
+    e.make<LLVM::StoreOp>(e.integer(initial), address);
+    return address;
+  };
+  return {variable(0), variable(phase)};
+}
+
+Int Ring::read(Value variable) {
+  return lowering.toIndex(e.make<LLVM::LoadOp>(e.getI32Type(), variable));
+}
+
+void Ring::advance(const Cursor &cursor) {
+  const Int next = read(cursor.slot) + 1, phase = read(cursor.phase);
+  const Bool wraps = next.is(int(op.getSlots()));
+  e.make<LLVM::StoreOp>(lowering.toI32(e.select(wraps, 0, next)), cursor.slot);
+  e.make<LLVM::StoreOp>(lowering.toI32(e.select(wraps, phase ^ 1, phase)), cursor.phase);
+}
+
+Value Ring::pointerInto(Int slot, int offset) {
+  return lowering.sharedPointer(slot * op.getSlotBytes() +
+                                (int(op.getAddress().value_or(0)) + offset));
+}
+
+void Ring::awaitPhase(Value barrier, const Cursor &cursor) {
+  const Value parity = lowering.toI32(read(cursor.phase));
+  e.repeat(
+      [&]() -> Values {
+        return {~Bool(e, e.make<NVVM::MBarrierTryWaitOp>(e.getI1Type(), barrier, parity, Value()))};
+      },
+      [](ValueRange) {});
+}
+
+Int Ring::acquire() {
+  const Int slot = read(producer.slot);
+  awaitPhase(empty(slot), producer);
+  return slot;
+}
+
+void Ring::commit(int bytes) {
+  const Value barrier = arrivals();
+  e.make<NVVM::MBarrierArriveExpectTxOp>(Type(), barrier, e.integer(bytes), NVVM::MemScopeKind::CTA,
+                                         false, Value());
+  advance(producer);
+}
+
+Int Ring::wait() {
+  const Int slot = read(waiter.slot);
+  awaitPhase(full(slot), waiter);
+  advance(waiter);
+  return slot;
+}
+
+/// Lane `i` of each warp tells block `i` of the cluster.
+void Ring::release() {
+  const Int lane = lowering.laneId();
+  Value barrier = empty(read(releaser.slot));
+  e.when(lane < int(op.getBlocks()), [&] {
+    if (op.getBlocks() > 1)
+      barrier =
+          e.make<NVVM::MapaOp>(lowering.pointerTo(kClusterSpace), barrier, lowering.toI32(lane));
+    e.make<NVVM::MBarrierArriveOp>(Type(), barrier, Value());
+  });
+  advance(releaser);
+}
+
+void Ring::drain() {
+  e.loop(0, int(op.getSlots()), 1, [&](Int) {
+    acquire();
+    advance(producer);
+  });
+}
+
+void Ring::send(ValueRange values) {
+  const Int slot = acquire();
+  for (auto [index, value] : llvm::enumerate(values)) {
+    const Value integer = lowering.toI32(value);
+    e.make<LLVM::StoreOp>(integer, word(slot, index));
+  }
+  e.make<NVVM::MBarrierArriveOp>(Type(), full(slot), Value());
+  advance(producer);
+}
+
+/// The shuffles tell ptxas that the warp agrees, and hold the release back until the words are
+/// read.
+Values Ring::receive() {
+  const Int slot = wait();
+  const Int own = lowering.laneId().min(int(op.getWords()) - 1);
+  const Value first = word(slot, 0);
+  const Value loaded =
+      e.make<LLVM::LoadOp>(e.getI32Type(), lowering.offsetBy(first, lowering.toI32(own * 4)));
+  Values values;
+  for (unsigned index = 0; index < op.getWords(); ++index)
+    values.push_back(lowering.toIndex(readLane(e, loaded, e.integer(index))));
+  release();
+  return values;
+}

@@ -1,0 +1,200 @@
+//===- TileToNVVM.cpp - NVIDIA's instructions -----------------------------===//
+
+#include "Hopper.h"
+#include "gg/Conversion/Passes.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
+
+namespace gg {
+#define GEN_PASS_DEF_CONVERTTILETONVVMPASS
+#include "gg/Conversion/Passes.h.inc"
+} // namespace gg
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::tile;
+
+Value gg::readLane(Emitter &e, Value value, Value lane) {
+  return e.make<NVVM::ShflOp>(e.getI32Type(), e.integer(-1), value, lane, e.integer(31),
+                              NVVM::ShflKind::idx, UnitAttr());
+}
+
+namespace {
+
+class NvvmLowering : public KernelLowering {
+public:
+  using KernelLowering::KernelLowering;
+
+private:
+  using Result = std::optional<Values>;
+
+  bool bulk() const { return config.copy == Copy::Bulk; }
+
+  SmallVector<Type> parameterTypes() override { return {pointerTo(0)}; }
+
+  Value begin() override {
+    constexpr unsigned kSwizzlePeriod = 8 * kSwizzleBytes;
+    declareTensorMaps(*this);
+    return declareGlobal("shared", LLVM::LLVMArrayType::get(e.getI8Type(), 0), kSharedSpace,
+                         LLVM::Linkage::External, kSwizzlePeriod);
+  }
+
+  void finish() override {
+    constexpr int kTensorMapAlignment = 128;
+    const Type block = LLVM::LLVMArrayType::get(e.getI8Type(), arguments.plan.argumentBytes);
+    function.setArgAttr(0, LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(block));
+    function.setArgAttr(0, LLVM::LLVMDialect::getAlignAttrName(),
+                        e.getI64IntegerAttr(bulk() ? kTensorMapAlignment : 8));
+    // Without this a tensor map would be copied to the stack, where a bulk copy cannot read it.
+    function.setArgAttr(0, NVVM::NVVMDialect::getGridConstantAttrName(), e.getUnitAttr());
+    function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), e.getUnitAttr());
+    function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
+                      e.getDenseI32ArrayAttr({config.threads()}));
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                      e.getI32IntegerAttr(config.blocksPerMultiprocessor));
+  }
+
+  Value readThreadId() override {
+    return e.make<NVVM::ThreadIdXOp>(
+        e.getI32Type(), LLVM::ConstantRangeAttr::get(e.getContext(), 32, 0, config.threads()));
+  }
+  Value readBlockId() override { return e.make<NVVM::BlockIdXOp>(e.getI32Type()); }
+
+  Result lower(Operation *op) override {
+    if (Result results = bulk() ? lowerForWarpGroups(op) : std::nullopt)
+      return results;
+    return TypeSwitch<Operation *, Result>(op)
+        .Case([&](ShuffleOp shuffle) {
+          const Value value = toI32(shuffle.getValue());
+          return Values{toIndex(readLane(e, value, toI32(shuffle.getLane())))};
+        })
+        .Case([&](FirstLaneOp first) {
+          return Values{lowestBit(e.make<NVVM::VoteSyncOp>(
+              e.getI32Type(), e.integer(-1), first.getCondition(), NVVM::VoteSyncKind::ballot))};
+        })
+        .Case([&](BarrierOp barrier) { return lowerBarrier(barrier), Values(); })
+        .Case([&](AsyncCopyOp copy) { return lowerAsyncCopy(copy), Values(); })
+        .Case([&](CommitCopiesOp) { return e.make<NVVM::CpAsyncCommitGroupOp>(), Values(); })
+        .Case([&](AwaitCopiesOp await) {
+          return e.make<NVVM::CpAsyncWaitGroupOp>(await.getPending()), Values();
+        })
+        .Case([&](LoadMatricesOp load) { return Values{lowerLoadMatrices(load)}; })
+        .Case([&](MmaOp mma) {
+          return config.instruction->kind == MatrixInstruction::Kind::MmaSync
+                     ? Values{lowerMma(mma)}
+                     : KernelLowering::lower(op);
+        })
+        .Default([&](Operation *) { return KernelLowering::lower(op); });
+  }
+
+  Result lowerForWarpGroups(Operation *op) {
+    auto ring = [&](auto user) -> Ring & { return rings.at(user.getRing().getDefiningOp()); };
+    return TypeSwitch<Operation *, Result>(op)
+        .Case([&](RingOp made) { return rings.try_emplace(made, *this, made), Values(); })
+        .Case([&](AcquireOp user) { return Values{ring(user).acquire()}; })
+        .Case([&](CommitOp user) { return ring(user).commit(int(user.getBytes())), Values(); })
+        .Case([&](WaitOp user) { return Values{ring(user).wait()}; })
+        .Case([&](ReleaseOp user) { return ring(user).release(), Values(); })
+        .Case([&](DrainOp user) { return ring(user).drain(), Values(); })
+        .Case([&](SendOp user) { return ring(user).send(user.getValues()), Values(); })
+        .Case([&](ReceiveOp user) { return ring(user).receive(); })
+        .Case([&](StartOp) { return lowerStart(*this), Values(); })
+        .Case([&](BulkLoadOp load) { return lowerBulkLoad(*this, load, ring(load)), Values(); })
+        .Case([&](BulkStoreOp store) { return lowerBulkStore(*this, store), Values(); })
+        .Case([&](SharedMmaOp mma) { return lowerSharedMma(*this, mma); })
+        .Case([&](AwaitDotsOp await) { return lowerAwaitDots(*this, await); })
+        .Case([&](AwaitStoresOp await) {
+          e.make<NVVM::CpAsyncBulkWaitGroupOp>(await.getPending(), /*read=*/e.getUnitAttr());
+          return Values();
+        })
+        .Case([&](PublishOp) {
+          e.make<NVVM::FenceProxyOp>(
+              NVVM::ProxyKind::async_shared,
+              e.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+          return Values();
+        })
+        .Case([&](StoreMatricesOp store) {
+          const Values words = toWords(store.getValue());
+          e.make<NVVM::StMatrixOp>(sharedPointer(store.getAddress()), words,
+                                   orientation(store.getTranspose()), eightByEight(),
+                                   NVVM::LdStMatrixEltType::B16);
+          return Values();
+        })
+        .Case([&](SetRegistersOp set) {
+          using Action = NVVM::SetMaxRegisterAction;
+          e.make<NVVM::SetMaxRegisterOp>(set.getCount(),
+                                         set.getGrow() ? Action::increase : Action::decrease);
+          return Values();
+        })
+        .Default(std::nullopt);
+  }
+
+  /// Barrier 0 is the whole block's.
+  void lowerBarrier(BarrierOp op) {
+    if (!op.getTeam()) {
+      e.make<NVVM::Barrier0Op>();
+      return;
+    }
+    const Value id = toI32(e(op.getTeam()) + 1);
+    e.make<NVVM::BarrierOp>(Type(), id, e.integer(config.instruction->lanes()), NVVM::BarrierReductionAttr(), Value());
+  }
+
+  /// A copy of no bytes reads nothing, and fills its 16 with zeros.
+  void lowerAsyncCopy(AsyncCopyOp op) {
+    const bool always = getConstantIntValue(op.getActive()).value_or(0) != 0;
+    const Value bytes = always ? Value() : toI32(e.select(op.getActive(), kVectorBytes, 0));
+    const Value target = sharedPointer(op.getAddress());
+    e.make<NVVM::CpAsyncOp>(target, lanePointer(op), kVectorBytes, NVVM::LoadCacheModifierKind::CG,
+                            bytes);
+  }
+
+  static NVVM::MMALayout orientation(bool transpose) {
+    return transpose ? NVVM::MMALayout::col : NVVM::MMALayout::row;
+  }
+  NVVM::LdStMatrixShapeAttr eightByEight() { return e.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8); }
+  Type structOf(size_t count, Type field) {
+    return LLVM::LLVMStructType::getLiteral(e.getContext(), SmallVector<Type>(count, field));
+  }
+
+  Value lowerLoadMatrices(LoadMatricesOp op) {
+    const auto count = unsigned(op.getType().getNumElements() / 2);
+    const Value words = e.make<NVVM::LdMatrixOp>(
+        structOf(count, e.getI32Type()), sharedPointer(op.getAddress()), count,
+        orientation(op.getTranspose()), eightByEight(), NVVM::LdStMatrixEltType::B16);
+    return fromWords(unpack(words), op.getType());
+  }
+
+  Value lowerMma(MmaOp op) {
+    const MatrixInstruction &instruction = *config.instruction;
+    const bool half = op.getA().getType().getElementType().isF16();
+    auto registersOf = [&](Value fragment, Type type) {
+      return llvm::map_to_vector(toWords(fragment),
+                                 [&](Value word) { return bitcast(word, type); });
+    };
+    const Type pair = half ? Type(VectorType::get(2, e.getF16Type())) : e.getI32Type();
+    const Values a = registersOf(op.getA(), pair), b = registersOf(op.getB(), pair);
+    const Values sums = e.make<vector::ToElementsOp>(op.getSums()).getResults();
+    const NVVM::MMATypes type = half ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
+    const Value results = e.make<NVVM::MmaOp>(
+        structOf(sums.size(), e.getF32Type()), a, b, sums,
+        ArrayRef<int64_t>{instruction.m, instruction.n, instruction.k}, std::nullopt, std::nullopt,
+        std::array{type, type}, std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+    return fromWords(unpack(results), op.getType());
+  }
+
+  std::map<Operation *, Ring> rings;
+};
+
+struct ConvertTileToNVVM : gg::impl::ConvertTileToNVVMPassBase<ConvertTileToNVVM> {
+  void runOnOperation() override {
+    if (failed(lowerKernels<NvvmLowering>(getOperation(), Backend::NVVM)))
+      signalPassFailure();
+  }
+};
+
+} // namespace

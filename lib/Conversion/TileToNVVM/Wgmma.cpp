@@ -1,0 +1,120 @@
+//===- Wgmma.cpp - Warp-group matrix instructions -------------------------===//
+//
+// These are inline assembly because `nvvm.wgmma.wait_group` has no operands: nothing would keep
+// LLVM from reading the sums before it. The op for the product cannot be predicated either.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Hopper.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::tile;
+
+namespace {
+
+/// A statement that updates sums in place. They are its operands `$0` and up.
+class SumsStatement {
+public:
+  SumsStatement(KernelLowering &lowering, ValueRange sums)
+      : lowering(lowering), e(lowering.e), sums(sums) {
+    for (const Value piece : sums)
+      for (int64_t index = 0; index < cast<VectorType>(piece.getType()).getNumElements(); ++index)
+        scalars.push_back(e.createOrFold<vector::ExtractOp>(piece, index));
+    constraints.assign(scalars.size(), "=f");
+  }
+
+  size_t size() const { return scalars.size(); }
+
+  /// Returns how the text refers to it.
+  std::string addInput(Value integer) {
+    inputs.push_back(integer);
+    constraints.push_back(integer.getType().isInteger(64) ? "l" : "r");
+    return "$" + std::to_string(constraints.size() - 1);
+  }
+
+  Values emit(const std::string &text) {
+    for (size_t index = 0; index < size(); ++index)
+      constraints.push_back(std::to_string(index));
+    constraints.push_back("~{memory}");
+    inputs.append(scalars);
+    const Type type = size() == 0 ? Type()
+                                  : LLVM::LLVMStructType::getLiteral(
+                                        e.getContext(), SmallVector<Type>(size(), e.getF32Type()));
+    auto statement = e.make<LLVM::InlineAsmOp>(
+        type, inputs, text, llvm::join(constraints, ","), /*has_side_effects=*/true, false,
+        LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+    if (!type)
+      return {};
+    const Values results = lowering.unpack(statement.getRes());
+    Values pieces;
+    const size_t each = size() / sums.size();
+    for (auto [index, piece] : llvm::enumerate(sums))
+      pieces.push_back(e.make<vector::FromElementsOp>(
+          piece.getType(), ValueRange(results).slice(index * each, each)));
+    return pieces;
+  }
+
+private:
+  KernelLowering &lowering;
+  Emitter &e;
+  const ValueRange sums;
+  Values scalars, inputs;
+  SmallVector<std::string> constraints;
+};
+
+/// Describes step `step` of a tile with the 128-byte swizzle. Fields count units of 16 bytes.
+Value describeTile(KernelLowering &lowering, Value address, bool transposed, int step) {
+  constexpr int64_t kUnit = 16, kAddressUnits = 1 << 14, kSwizzle128 = int64_t(1) << 62;
+  Emitter &e = lowering.e;
+  const MatrixInstruction &instruction = *lowering.config.instruction;
+  const int64_t panel = int64_t(lowering.config.tileK) * kSwizzleBytes,
+                eightRows = int64_t(8) * kSwizzleBytes;
+  const int64_t stepBytes =
+      int64_t(instruction.k) * (transposed ? kSwizzleBytes : instruction.bits / 8);
+  const Int start =
+      lowering.toIndex(e.make<LLVM::PtrToIntOp>(e.getI32Type(), lowering.sharedPointer(address)));
+  const Int low =
+      start / kUnit % kAddressUnits + ((panel / kUnit << 16) + step * stepBytes / kUnit);
+  const Value wide = e.make<arith::IndexCastUIOp>(e.getI64Type(), low);
+  return e.make<arith::OrIOp>(wide, e.integer(eightRows / kUnit << 32 | kSwizzle128, 64));
+}
+
+} // namespace
+
+Values gg::lowerSharedMma(KernelLowering &lowering, SharedMmaOp op) {
+  SumsStatement statement(lowering, op.getSums());
+  const MatrixInstruction &instruction = *lowering.config.instruction;
+  const std::string sums =
+      llvm::join(llvm::map_range(llvm::seq(statement.size()),
+                                 [](size_t index) { return "$" + std::to_string(index); }),
+                 ", ");
+  const std::string count = op.getCount() ? statement.addInput(lowering.toI32(op.getCount())) : "";
+
+  std::string text = "{\n.reg .pred add, run;\nsetp.eq.u32 add, 0, 0;\nwgmma.fence.sync.aligned;\n";
+  for (int step = 0; step < int(op.getSteps()); ++step) {
+    const std::string a =
+        statement.addInput(describeTile(lowering, op.getA(), op.getATransposed(), step));
+    const std::string b =
+        statement.addInput(describeTile(lowering, op.getB(), op.getBTransposed(), step));
+    if (op.getCount() && step > 0)
+      text += llvm::formatv("setp.gt.s32 run, {0}, {1};\n@run ", count, step);
+    text += llvm::formatv("wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3} {{{4}}, {5}, {6}, "
+                          "add, 1, 1, {7}, {8};\n",
+                          instruction.m, op.getSums().size() * instruction.n, instruction.k,
+                          op.getElement().isBF16() ? "bf16" : "f16", sums, a, b,
+                          int(op.getATransposed()), int(op.getBTransposed()));
+  }
+  return statement.emit(text + "}");
+}
+
+Values gg::lowerAwaitDots(KernelLowering &lowering, AwaitDotsOp op) {
+  return SumsStatement(lowering, op.getSums())
+      .emit(llvm::formatv("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned {0};",
+                          op.getPending()));
+}

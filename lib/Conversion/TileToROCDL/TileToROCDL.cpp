@@ -1,0 +1,148 @@
+//===- TileToROCDL.cpp - AMD's instructions -------------------------------===//
+
+#include "../TileToLLVM/KernelLowering.h"
+#include "gg/Conversion/Passes.h"
+
+#include "mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h"
+#include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace gg {
+#define GEN_PASS_DEF_CONVERTTILETOROCDLPASS
+#include "gg/Conversion/Passes.h.inc"
+} // namespace gg
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::tile;
+using Kind = MatrixInstruction::Kind;
+
+namespace {
+
+constexpr unsigned kLdsSpace = 3, kConstantSpace = 4, kBufferSpace = 8;
+/// A buffer is this long from a tile's first element. Loads past it give zeros, and stores vanish.
+constexpr int64_t kBufferBytes = int64_t(1) << 31;
+
+class RocdlLowering : public KernelLowering {
+public:
+  using KernelLowering::KernelLowering;
+
+private:
+  using Result = std::optional<Values>;
+
+  amdgpu::Chipset chipset() const {
+    return amdgpu::Chipset::parse(config.target->name).value_or(amdgpu::Chipset());
+  }
+
+  SmallVector<Type> parameterTypes() override { return {pointerTo(kConstantSpace)}; }
+
+  Value begin() override {
+    return declareGlobal("lds", LLVM::LLVMArrayType::get(e.getI8Type(), *kernel.getSharedBytes()),
+                         kLdsSpace, LLVM::Linkage::Internal, kSwizzleBytes);
+  }
+
+  void finish() override {
+    constexpr int kSimds = 4;
+    const Type block = LLVM::LLVMArrayType::get(e.getI8Type(), arguments.plan.argumentBytes);
+    function.setArgAttr(0, LLVM::LLVMDialect::getByRefAttrName(), TypeAttr::get(block));
+    function.setArgAttr(0, LLVM::LLVMDialect::getAlignAttrName(), e.getI64IntegerAttr(8));
+    auto *dialect = e.getContext()->getLoadedDialect<ROCDL::ROCDLDialect>();
+    dialect->getKernelAttrHelper().setAttr(function, e.getUnitAttr());
+    dialect->getReqdWorkGroupSizeAttrHelper().setAttr(
+        function, e.getDenseI32ArrayAttr({config.threads(), 1, 1}));
+    dialect->getFlatWorkGroupSizeAttrHelper().setAttr(
+        function, e.getStringAttr(Twine(config.threads()) + "," + Twine(config.threads())));
+    const int waves = config.blocksPerMultiprocessor * config.threads() / config.target->warpLanes;
+    dialect->getWavesPerEuAttrHelper().setAttr(
+        function, e.getI32IntegerAttr(int(llvm::divideCeil(waves, kSimds))));
+  }
+
+  void addPatterns(LLVMTypeConverter &converter, RewritePatternSet &patterns) override {
+    populateAMDGPUToROCDLConversionPatterns(converter, patterns, chipset());
+  }
+
+  Value readThreadId() override {
+    return e.make<ROCDL::ThreadIdXOp>(
+        e.getI32Type(), LLVM::ConstantRangeAttr::get(e.getContext(), 32, 0, config.threads()));
+  }
+  Value readBlockId() override { return e.make<ROCDL::BlockIdXOp>(e.getI32Type()); }
+
+  Result lower(Operation *op) override {
+    return TypeSwitch<Operation *, Result>(op)
+        .Case([&](ShuffleOp shuffle) { return Values{toIndex(lowerShuffle(shuffle))}; })
+        .Case([&](FirstLaneOp first) {
+          return Values{lowestBit(e.make<ROCDL::BallotOp>(
+              e.getIntegerType(config.target->warpLanes), first.getCondition()))};
+        })
+        .Case([&](BarrierOp) { return e.make<amdgpu::LDSBarrierOp>(), Values(); })
+        .Case([&](GlobalLoadOp load) {
+          const Value bits =
+              e.make<ROCDL::RawPtrBufferLoadOp>(carrierOf(load.getType()), placeOf(load));
+          return Values{bitcast(bits, load.getType())};
+        })
+        .Case([&](GlobalStoreOp store) {
+          Values operands = {bitcast(store.getValue(), carrierOf(store.getValue().getType()))};
+          operands.append(placeOf(store));
+          e.make<ROCDL::RawPtrBufferStoreOp>(TypeRange(), operands);
+          return Values();
+        })
+        .Case([&](MmaOp mma) {
+          return config.instruction->kind == Kind::Fma ? KernelLowering::lower(op)
+                                                       : Values{lowerMma(mma)};
+        })
+        .Default([&](Operation *) { return KernelLowering::lower(op); });
+  }
+
+  Value lowerShuffle(ShuffleOp op) {
+    const Value value = toI32(op.getValue());
+    if (op.getUniform())
+      return e.make<ROCDL::ReadlaneOp>(e.getI32Type(), value, toI32(op.getLane()));
+    return e.make<ROCDL::DsBpermuteOp>(e.getI32Type(), toI32(e(op.getLane()) * 4), value);
+  }
+
+  /// The operands of a buffer access. Offsets have 32 bits, so the buffer starts at the tile; and
+  /// its length is the same for every lane, or the hardware would take them one at a time.
+  template <typename Op>
+  Values placeOf(Op op) {
+    // 32-bit data. RDNA must also be told to check offsets in bytes.
+    constexpr int kFormat = 7 << 12 | 4 << 15, kRdnaBounds = 1 << 24 | 3 << 28, kFirstRdna = 10;
+    const int flags = kFormat | (chipset().majorVersion >= kFirstRdna ? kRdnaBounds : 0);
+    const int longestSide = std::max({config.tile[0], config.tile[1], config.tileK});
+    arguments.planOf(op.getBuffer()).maxStrideBytes = kBufferBytes / longestSide;
+
+    const Value start = globalPointer(op.getBuffer(), op.getIndices());
+    const Value buffer =
+        e.make<ROCDL::MakeBufferRsrcOp>(pointerTo(kBufferSpace), start, e.integer(0, 16),
+                                        e.integer(kBufferBytes, 64), e.integer(flags));
+    const Value own = bytesAlong(op.getBuffer(), {op.getRow(), op.getColumn()}, e.getI32Type());
+    const Value offset =
+        e.createOrFold<arith::SelectOp>(op.getActive(), own, e.integer(-kBufferBytes));
+    return {buffer, offset, e.integer(0), e.integer(0)};
+  }
+
+  Value lowerMma(MmaOp op) {
+    const MatrixInstruction &instruction = *config.instruction;
+    if (instruction.kind == Kind::Wmma)
+      return e.make<amdgpu::WMMAOp>(op.getType(), instruction.m, instruction.n, instruction.k,
+                                    op.getA(), op.getB(), op.getSums());
+    auto operand = [&](Value fragment) {
+      return instruction.a.registers() == 1 ? bitcast(fragment, getElementTypeOrSelf(fragment))
+                                            : fragment;
+    };
+    const Value a = operand(op.getA());
+    return e.make<amdgpu::MFMAOp>(op.getType(), instruction.m, instruction.n, instruction.k, 1, a,
+                                  operand(op.getB()), op.getSums());
+  }
+};
+
+struct ConvertTileToROCDL : gg::impl::ConvertTileToROCDLPassBase<ConvertTileToROCDL> {
+  void runOnOperation() override {
+    if (failed(lowerKernels<RocdlLowering>(getOperation(), Backend::ROCDL)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
