@@ -9,6 +9,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/VirtualFileSystem.h"
 
 using namespace gg;
 using namespace mlir;
@@ -95,7 +96,9 @@ Status gg::withEntry(const Source &source, function_ref<LogicalResult(ModuleOp)>
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
 
+  // A diagnostic would open any file that a `loc(...)` in the text names, to quote it.
   llvm::SourceMgr sources;
+  sources.setVirtualFileSystem(llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>());
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(decode(source.text), source.name),
                              SMLoc());
   std::string message;
