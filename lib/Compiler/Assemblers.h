@@ -11,7 +11,8 @@
 
 namespace gg {
 
-/// The copies of ptxas on this machine, in the order in which to try them.
+/// The copies of ptxas on this machine, in the order in which to try them. It must run inside
+/// `isolate`, as it holds a lock of the loader that a fork would leave taken.
 std::vector<std::string> findPtxas();
 
 /// Makes a cubin. What ptxas says is added to `log`, whether it succeeds or not.

@@ -108,6 +108,8 @@ private:
   /// Leaves assembly in the artifact, or an object where LLVM can make one and it is wanted.
   Status emit(CodeGenerator &generator, llvm::Module &module) {
     const bool ptx = target.backend == Backend::NVVM;
+    if (ptx)
+      assemblers = findPtxas();
     if (ptx || request.output == Output::Assembly) {
       GG_TRY(assign(artifact.code, generator.emit(module, CodeGenFileType::AssemblyFile)));
       dump.write(ptx ? "kernel.ptx" : "kernel.s", artifact.code);
@@ -134,7 +136,7 @@ private:
     artifact.ptx = std::exchange(artifact.code, {});
     // A ptxas that is too old for the target may have a newer one behind it.
     Status status;
-    for (const std::string &program : findPtxas()) {
+    for (const std::string &program : assemblers) {
       status = assign(artifact.code, runPtxas(program, artifact.ptx, target.name, artifact.log));
       dump.write("ptxas.log", artifact.log);
       if (!status.failed())
@@ -154,6 +156,7 @@ private:
   const CompileRequest &request;
   const Target &target;
   const Dump dump;
+  std::vector<std::string> assemblers;
   Artifact artifact;
 };
 

@@ -8,6 +8,7 @@
 namespace gg {
 
 /// A digest of everything that shapes a request's code. Empty if this build has no identity.
+/// It must run inside `isolate`, as it holds a lock of the loader that a fork would leave taken.
 std::string cacheKey(const CompileRequest &request);
 
 /// The cache's folder, with one file for each key. It needs no lock: a file appears whole, by a

@@ -36,7 +36,11 @@ CacheCounts gg::cacheCounts() { return {compiled, diskHits}; }
 Result<std::unique_ptr<GgKernel>> gg::createKernel(const CompileRequest &request) {
   GG_TRY(checkLimits(request.source));
   const DiskCache cache;
-  const std::string key = cacheKey(request);
+  std::string key;
+  GG_TRY(isolate(LlvmAccess::Shared, [&] {
+    key = cacheKey(request);
+    return Status();
+  }));
   // Whoever asks for a dump wants the passes to run.
   std::optional<Artifact> artifact = Dump::enabled() ? std::nullopt : cache.load(key);
   if (artifact) {
