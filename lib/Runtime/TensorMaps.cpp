@@ -32,7 +32,7 @@ static_assert(std::has_unique_object_representations_v<Description>);
 
 /// An allocator hands the same addresses out again and again, so most maps have been made before.
 struct CachedMap {
-  alignas(64) unsigned char map[kMapBytes];
+  alignas(kMapBytes) unsigned char map[kMapBytes];
   Description description;
 };
 using Cache = std::array<CachedMap, 512>;
