@@ -51,6 +51,8 @@ int gg::runTool(llvm::StringRef name, llvm::function_ref<Status()> body) {
     llvm::errs() << name << ": warning: " << *warning << "\n";
   if (!status.failed())
     return EXIT_SUCCESS;
+  if (status.message.empty())
+    return EXIT_FAILURE;
   // Diagnostics begin with their place in the file.
   if (!llvm::StringRef(status.message).split('\n').first.contains("error: "))
     llvm::errs() << name << ": error: ";

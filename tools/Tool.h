@@ -46,7 +46,8 @@ private:
   std::string text, name, entry;
 };
 
-/// Runs a program, prints its warnings and its failure, and returns its exit code.
+/// Runs a program, prints its warnings and its failure, and returns its exit code. A failure with
+/// no message has been printed already.
 int runTool(llvm::StringRef name, llvm::function_ref<Status()> body);
 
 } // namespace gg

@@ -87,7 +87,15 @@ typedef struct GgBuffer {
 GG_API GgStatus ggLaunch(GgKernel *kernel, const GgBuffer *buffers, size_t count, GgDevice device,
                          void *stream);
 
-/* Reports, once, bad offsets that a finished launch met on any device. It does not wait. */
+/* Compiler: what `--gg-lower-to-runtime-calls` calls. It compiles `ir`, a C string, at its first
+   use on a device, and launches it. A failure is kept for ggTakeFault, and makes NaN of the first
+   `resultBytes` of the last buffer. */
+GG_API void ggCall(const char *ir, const GgBuffer *buffers, size_t count, size_t resultBytes);
+/* Compiler: where this thread's calls of ggCall run from now on. At first it is the CPU. */
+GG_API void ggSetCallDevice(GgDevice device, void *stream);
+
+/* Reports, once, bad offsets that a finished launch met on any device, or a failure of ggCall. It
+   does not wait. */
 GG_API GgStatus ggTakeFault(void);
 /* Waits for all work on the device, then calls ggTakeFault. */
 GG_API GgStatus ggSynchronize(GgDevice device);

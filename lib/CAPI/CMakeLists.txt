@@ -18,5 +18,5 @@ endfunction()
 
 gg_shared_library(gg-runtime LINK GGRuntime)
 if(TARGET GGPipeline)
-  gg_shared_library(gg Compiler.cpp LINK GGCompiler)
+  gg_shared_library(gg Call.cpp Compiler.cpp LINK GGCompiler)
 endif()

@@ -19,17 +19,6 @@ namespace {
 /// A diagnostic quotes its line, which may be the whole text.
 constexpr size_t kMaxMessageBytes = 8192;
 
-/// As UTF-8, without a byte order mark.
-std::string decode(StringRef text) {
-  std::string decoded;
-  const std::string aligned = text.str();
-  const ArrayRef<char> bytes(aligned.data(), aligned.size());
-  if (llvm::hasUTF16ByteOrderMark(bytes) && llvm::convertUTF16ToUTF8String(bytes, decoded))
-    return decoded;
-  text.consume_front("\xEF\xBB\xBF");
-  return text.str();
-}
-
 /// The text after the string literal whose opening quote has just been read.
 StringRef skipString(StringRef text) {
   while (!text.empty() && !text.consume_front("\""))
@@ -79,11 +68,21 @@ FailureOr<func::FuncOp> pickEntry(ModuleOp module, const Source &source, raw_ost
 
 } // namespace
 
+std::string gg::decodeText(StringRef text) {
+  std::string decoded;
+  const std::string aligned = text.str();
+  const ArrayRef<char> bytes(aligned.data(), aligned.size());
+  if (llvm::hasUTF16ByteOrderMark(bytes) && llvm::convertUTF16ToUTF8String(bytes, decoded))
+    return decoded;
+  text.consume_front("\xEF\xBB\xBF");
+  return text.str();
+}
+
 Status gg::checkLimits(const Source &source) {
   const std::string prefix = source.name.str() + ": error: the IR is ";
   if (source.text.size() > kMaxSourceBytes)
     return compileFailure(prefix + "longer than the limit of 1 MiB");
-  if (nestsTooDeeply(decode(source.text)))
+  if (nestsTooDeeply(decodeText(source.text)))
     return compileFailure(prefix + "nested deeper than the limit of " +
                           std::to_string(kMaxNesting) + " brackets");
   return {};
@@ -99,8 +98,8 @@ Status gg::withEntry(const Source &source, function_ref<LogicalResult(ModuleOp)>
   // A diagnostic would open any file that a `loc(...)` in the text names, to quote it.
   llvm::SourceMgr sources;
   sources.setVirtualFileSystem(llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>());
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(decode(source.text), source.name),
-                             SMLoc());
+  sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBufferCopy(decodeText(source.text), source.name), SMLoc());
   std::string message;
   llvm::raw_string_ostream errors(message);
   const SourceMgrDiagnosticHandler handler(sources, &context, errors);

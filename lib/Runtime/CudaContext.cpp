@@ -2,9 +2,9 @@
 
 #include "CudaContext.h"
 
-#include "AppendOnlyList.h"
 #include "Backends.h"
 #include "CudaDriver.h"
+#include "gg/Runtime/AppendOnlyList.h"
 #include "gg/Runtime/Faults.h"
 
 #include <cstdlib>

@@ -2,9 +2,10 @@
 
 #include "gg/Runtime/Faults.h"
 
-#include "AppendOnlyList.h"
+#include "gg/Runtime/AppendOnlyList.h"
 
 #include <cstring>
+#include <memory>
 #include <pthread.h>
 
 using namespace gg;
@@ -12,12 +13,14 @@ using namespace gg;
 namespace {
 
 FaultRecord hostRecord;
+std::atomic<Status *> deferred{nullptr};
 
 /// Never freed: another thread may launch while the process exits.
 AppendOnlyList<FaultRecord *> *deviceRecords = [] {
   pthread_atfork(nullptr, nullptr, [] {
     deviceRecords = new AppendOnlyList<FaultRecord *>;
     hostRecord = {};
+    deferred = nullptr;
   });
   return new AppendOnlyList<FaultRecord *>;
 }();
@@ -47,7 +50,16 @@ void gg::watchFaults(FaultRecord *record) {
 
 FaultRecord *gg::hostFaultRecord() { return &hostRecord; }
 
+void gg::deferFailure(Status failure) {
+  auto *kept = new Status(std::move(failure));
+  if (Status *none = nullptr; !deferred.compare_exchange_strong(none, kept))
+    delete kept;
+}
+
 Status gg::takeFault() {
+  if (deferred.load(std::memory_order_relaxed))
+    if (const std::unique_ptr<Status> failure{deferred.exchange(nullptr)})
+      return std::move(*failure);
   FaultRecord fault{};
   if (take(&hostRecord, fault) ||
       deviceRecords->find([&](FaultRecord *record) { return take(record, fault); }))

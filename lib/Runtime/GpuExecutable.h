@@ -3,7 +3,7 @@
 #ifndef GG_LIB_RUNTIME_GPUEXECUTABLE_H
 #define GG_LIB_RUNTIME_GPUEXECUTABLE_H
 
-#include "AppendOnlyList.h"
+#include "gg/Runtime/AppendOnlyList.h"
 #include "gg/Runtime/Executable.h"
 
 #include <mutex>

@@ -1,13 +1,45 @@
 //===- gg-opt.cpp - mlir-opt with gg's dialects and passes ----------------===//
 
 #include "../Tool.h"
+#include "gg/Compiler/Files.h"
+#include "gg/Compiler/Parse.h"
+#include "gg/Embedding/RuntimeCalls.h"
 
 #include "mlir/IR/DialectRegistry.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/raw_ostream.h"
+
+using namespace gg;
 
 int ggToolOpt(int argc, char **argv) {
+  const llvm::InitLLVM backtraces(argc, argv);
   mlir::DialectRegistry registry;
-  gg::registerDialects(registry);
-  gg::registerPasses();
-  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "gg's optimiser driver", registry));
+  registerDialects(registry);
+  createLowerToRuntimeCallsPass()->getDependentDialects(registry);
+  registerPasses();
+  registerLowerToRuntimeCallsPass();
+  const auto files = mlir::registerAndParseCLIOptions(argc, argv, "gg's optimiser", registry);
+  const mlir::MlirOptMainConfig config = mlir::MlirOptMainConfig::createFromCLOptions();
+
+  // Upstream's own main would refuse a byte order mark, and delete the output after a failure.
+  return runTool("gg-opt", [&]() -> Status {
+    std::string text, output;
+    if (!config.shouldShowDialects() && !config.shouldListPasses()) {
+      const auto input = mlir::openInputFile(files.first, &text);
+      if (!input)
+        return invalidArgument(text);
+      text = decodeText(input->getBuffer());
+    }
+    llvm::raw_string_ostream stream(output);
+    const bool toFile = files.second != "-";
+    const std::string name = files.first == "-" ? "<stdin>" : files.first;
+    if (failed(mlir::MlirOptMain(toFile ? static_cast<llvm::raw_ostream &>(stream) : llvm::outs(),
+                                 llvm::MemoryBuffer::getMemBuffer(text, name), registry, config)))
+      return compileFailure({});
+    return toFile ? writeFile(files.second, output) : Status();
+  });
 }

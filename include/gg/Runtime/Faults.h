@@ -14,7 +14,11 @@ void watchFaults(FaultRecord *record);
 /// The record for emulated kernels, which report faults as late as a device would.
 FaultRecord *hostFaultRecord();
 
-/// Reports and clears one record that a kernel has written. With none, it only reads memory.
+/// Keeps the failure of a call that cannot return one, unless an earlier one is still kept.
+void deferFailure(Status failure);
+
+/// Reports and clears a kept failure, or one record that a kernel has written. With neither, it
+/// only reads memory.
 Status takeFault();
 
 } // namespace gg

@@ -1,7 +1,7 @@
 //===- AppendOnlyList.h - A list that is read without a lock ----*- C++ -*-===//
 
-#ifndef GG_LIB_RUNTIME_APPENDONLYLIST_H
-#define GG_LIB_RUNTIME_APPENDONLYLIST_H
+#ifndef GG_RUNTIME_APPENDONLYLIST_H
+#define GG_RUNTIME_APPENDONLYLIST_H
 
 #include <atomic>
 #include <utility>
@@ -45,4 +45,4 @@ private:
 
 } // namespace gg
 
-#endif // GG_LIB_RUNTIME_APPENDONLYLIST_H
+#endif // GG_RUNTIME_APPENDONLYLIST_H
