@@ -41,6 +41,7 @@ add_subdirectory(include/gg)
 add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(python)
+include(Install)
 
 option(GG_BUILD_TESTS "Set up the tests, which need lit and GoogleTest" ON)
 if(GG_BUILD_TESTS)
