@@ -17,3 +17,5 @@ gg_unit_test(gg-emulator-tests EmulatorKernel.cpp EmulatorTest.cpp LaneMapsTest.
   LINK GGEmulator LLVMAsmParser)
 target_compile_definitions(gg-emulator-tests PRIVATE
   GG_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Inputs")
+
+add_subdirectory(Host)

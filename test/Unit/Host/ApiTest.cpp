@@ -1,0 +1,159 @@
+//===- ApiTest.cpp - libgg as an embedder sees it -------------------------===//
+
+#include "Scaling.h"
+
+#include <atomic>
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+using namespace gg;
+using testing::HasSubstr;
+
+namespace {
+
+using Api = WithFolder;
+
+Status compileText(const std::string &ir, const std::string &entry = "") {
+  return Kernel::compile(ir, {"cpu", entry}).status();
+}
+
+TEST_F(Api, CompilesAndLaunches) {
+  Result<Kernel> kernel = Kernel::compile(scalingIr(), {"cpu", ""});
+  ASSERT_THAT(runScaling(kernel), succeeds());
+  EXPECT_THAT(std::string(kernel->plan()), HasSubstr(R"("format_version":1,"target":"cpu")"));
+}
+
+TEST_F(Api, NullPointersAreRefused) {
+  GgKernel *kernel = nullptr;
+  const auto refused = fails(GG_INVALID_ARGUMENT, "is null");
+  EXPECT_THAT(toStatus(ggCompile(nullptr, 5, nullptr, &kernel)), refused);
+  EXPECT_THAT(toStatus(ggCompile("", 0, nullptr, nullptr)), refused);
+  EXPECT_THAT(toStatus(ggKernelLoad(nullptr, 0, nullptr, 0, &kernel)), refused);
+  EXPECT_THAT(toStatus(ggLaunch(nullptr, nullptr, 0, {}, nullptr)), refused);
+  EXPECT_THAT(toStatus(ggDeviceTarget({}, nullptr)), refused);
+  EXPECT_EQ(ggKernelPlan(nullptr), nullptr);
+  ggKernelDestroy(nullptr);
+}
+
+TEST_F(Api, OptionsOfAnotherReleaseAreTakenIfTheyAskForNothingNew) {
+  struct {
+    GgCompileOptions known;
+    int64_t future;
+  } options = {{sizeof(options), "cpu", nullptr, 0, 0}, 0};
+  auto compile = [&] {
+    const std::string ir = scalingIr();
+    GgKernel *kernel = nullptr;
+    Status status = toStatus(ggCompile(ir.data(), ir.size(), &options.known, &kernel));
+    ggKernelDestroy(kernel);
+    return status;
+  };
+  EXPECT_THAT(compile(), succeeds());
+  options.future = 1;
+  EXPECT_THAT(compile(), fails(GG_INVALID_ARGUMENT, "does not know"));
+  options.known = {offsetof(GgCompileOptions, entry), "cpu", "not read", 1, 1};
+  EXPECT_THAT(compile(), succeeds());
+  options.known.size = 0;
+  EXPECT_THAT(compile(), fails(GG_INVALID_ARGUMENT, "sizeof(GgCompileOptions)"));
+}
+
+TEST_F(Api, TheEntryPicksOneOfSeveralFunctions) {
+  const std::string both = scalingIr("one") + scalingIr("two");
+  EXPECT_THAT(runScaling(Kernel::compile(both, {"cpu", "two"})), succeeds());
+  EXPECT_THAT(compileText(both), fails(GG_COMPILE_FAILED, "name one as the entry: one, two"));
+  EXPECT_THAT(compileText(both, "six"), fails(GG_COMPILE_FAILED, "no function 'six'"));
+  EXPECT_THAT(compileText(""), fails(GG_COMPILE_FAILED, "there is no func.func"));
+}
+
+TEST_F(Api, TextFromOtherEditorsCompiles) {
+  std::string windows = "\xEF\xBB\xBF", wide = "\xFF\xFE";
+  for (const char c : "// A comment.\n" + scalingIr()) {
+    windows += c == '\n' ? "\r\n" : std::string(1, c);
+    wide += {c, '\0'};
+  }
+  EXPECT_THAT(compileText(windows), succeeds());
+  EXPECT_THAT(compileText(wide), succeeds());
+}
+
+TEST_F(Api, TextsPastALimitAreRefused) {
+  EXPECT_THAT(compileText(scalingIr() + std::string(1 << 20, ' ')),
+              fails(GG_COMPILE_FAILED, "limit of 1 MiB"));
+  EXPECT_THAT(compileText("#a = " + std::string(100000, '[')),
+              fails(GG_COMPILE_FAILED, "limit of 64 brackets"));
+  EXPECT_THAT(compileText("// " + std::string(100, '[') + "\n" + scalingIr()), succeeds());
+}
+
+TEST_F(Api, ALocationIsNotAFileToQuote) {
+  const std::string path = folder / "notes";
+  std::ofstream(path) << "private words\n";
+  const Status status = compileText("func.func @f() -> i32 { return loc(\"" + path + "\":1:1) }");
+  EXPECT_THAT(status, fails(GG_COMPILE_FAILED, path + ":1:1"));
+  EXPECT_THAT(status.message, testing::Not(HasSubstr("private words")));
+}
+
+TEST_F(Api, EachThreadHasItsOwnError) {
+  ASSERT_THAT(Kernel::compile(scalingIr(), {"sm_1", ""}).status(),
+              fails(GG_INVALID_ARGUMENT, "the targets are cpu, sm_80"));
+  std::thread([] { EXPECT_THAT(compileText("?"), fails(GG_COMPILE_FAILED, "<ir>:1:1")); }).join();
+  EXPECT_THAT(ggLastError(), HasSubstr("sm_1"));
+}
+
+TEST_F(Api, ThreadsCompileLinkAndLaunchAtOnce) {
+  const Result<Kernel> shared = Kernel::compile(scalingIr(), {"cpu", ""});
+  std::vector<std::thread> threads;
+  for (const char *target : {"cpu", "gfx942", "sm_80", "gfx1201", "cpu", "gfx942"})
+    threads.emplace_back([&shared, target, name = "f" + std::to_string(threads.size())] {
+      EXPECT_THAT(Kernel::compile(scalingIr(name), {target, ""}).status(), succeeds());
+      EXPECT_THAT(compileAndRun("same"), succeeds());
+      for (int launches = 0; launches < 100; ++launches)
+        EXPECT_THAT(runScaling(shared), succeeds());
+    });
+  for (std::thread &thread : threads)
+    thread.join();
+}
+
+TEST_F(Api, AChildForkedAmidCompilesCanCompileAndLaunch) {
+  const Result<Kernel> inherited = Kernel::compile(scalingIr(), {"cpu", ""});
+  std::atomic<bool> done{false};
+  std::thread busy([&] {
+    for (int round = 0; !done; ++round)
+      EXPECT_THAT(compileAndRun("busy" + std::to_string(round)), succeeds());
+  });
+  for (int round = 0; round < 4; ++round)
+    expectSuccessOf(startChild([&] {
+      EXPECT_THAT(runScaling(inherited), succeeds());
+      EXPECT_THAT(compileAndRun("child" + std::to_string(round)), succeeds());
+    }));
+  done = true;
+  busy.join();
+}
+
+TEST_F(Api, TheHostKeepsItsSignalHandlers) {
+  expectSuccessOf(startChild([] {
+    EXPECT_THAT(Kernel::compile(scalingIr(), {"gfx942", ""}).status(), succeeds());
+    EXPECT_THAT(Kernel::compile(scalingIr(), {"sm_80", ""}).status(), succeeds());
+    for (const int number : {SIGINT, SIGTERM, SIGSEGV, SIGABRT, SIGUSR1}) {
+      const auto handler = std::signal(number, SIG_DFL);
+      EXPECT_TRUE(handler == SIG_DFL || handler == SIG_IGN) << strsignal(number);
+    }
+  }));
+}
+
+TEST_F(Api, ACallCompilesOnceAndDefersItsFailure) {
+  const std::string ir = scalingIr("called");
+  Scaling good, bad;
+  ggCall(ir.c_str(), good.buffers, 4, sizeof(good.y));
+  EXPECT_THAT(synchronize(), succeeds());
+  EXPECT_TRUE(good.isRight());
+
+  std::filesystem::remove_all(cache);
+  bad.ends[1] = 3;
+  std::fill(std::begin(bad.y), std::end(bad.y), 1);
+  ggCall(ir.c_str(), bad.buffers, 4, sizeof(bad.y));
+  EXPECT_THAT(bad.y, testing::Each(testing::IsNan()));
+  EXPECT_THAT(synchronize(), fails(GG_INVALID_OFFSETS, "offset 3 of group 1"));
+  EXPECT_THAT(synchronize(), succeeds());
+  EXPECT_FALSE(std::filesystem::exists(cache));
+}
+
+} // namespace

@@ -1,0 +1,37 @@
+find_package(Threads REQUIRED)
+
+gg_unit_test(gg-runtime-tests ArgumentsTest.cpp CpuTest.cpp LaunchPlanTest.cpp LINK GGRuntime)
+
+if(TARGET gg)
+  gg_unit_test(gg-api-tests ApiTest.cpp CacheTest.cpp LINK gg Threads::Threads)
+endif()
+
+# The mock drivers are built against the vendors' headers, so that they check gg's declarations.
+# Triton, which comes with PyTorch, has both sets.
+execute_process(OUTPUT_VARIABLE triton OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET COMMAND python3
+  -c "import importlib.util as u; print(u.find_spec('triton').submodule_search_locations[0])")
+find_path(GG_CUDA_HEADERS cuda.h
+  HINTS ENV CUDA_HOME /usr/local/cuda ${triton}/backends/nvidia PATH_SUFFIXES include)
+find_path(GG_HIP_HEADERS hip/hip_runtime_api.h
+  HINTS ENV ROCM_PATH /opt/rocm ${triton}/backends/amd PATH_SUFFIXES include)
+
+function(gg_mock_driver vendor headers library version)
+  if(NOT headers)
+    message(WARNING "There are no headers for ${vendor}, so its launcher will not be tested.")
+    return()
+  endif()
+  string(TOLOWER ${vendor} name)
+  set(mock gg-mock-${name})
+  add_library(${mock} SHARED EXCLUDE_FROM_ALL Mocks/${vendor}.cpp)
+  target_include_directories(${mock} SYSTEM PUBLIC ${headers})
+  target_compile_definitions(${mock} PUBLIC ${ARGN})
+  set_target_properties(${mock} PROPERTIES OUTPUT_NAME ${library} SOVERSION ${version}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/mocks)
+  add_dependencies(check-gg-lit ${mock})
+  gg_unit_test(gg-${name}-tests ${vendor}Test.cpp LINK GGRuntime ${mock})
+  target_include_directories(gg-${name}-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+endfunction()
+
+gg_mock_driver(Cuda ${GG_CUDA_HEADERS} cuda 1)
+gg_mock_driver(Hip ${GG_HIP_HEADERS} amdhip64 6
+  __HIP_PLATFORM_AMD__ __HIP_DISABLE_CPP_FUNCTIONS__)

@@ -1,0 +1,237 @@
+//===- CudaTest.cpp - The CUDA launcher, against cuda.h and a mock --------===//
+
+#include "Mocks/Cuda.h"
+#include "Abi.h"
+#include "CudaDriver.h"
+#include "Plans.h"
+#include "gg/Runtime/Faults.h"
+#include "gg/Runtime/Gpu.h"
+
+#include <thread>
+
+using namespace gg;
+using testing::ElementsAre;
+
+namespace {
+
+#define GG_CHECK_CONSTANT(name, value, original) static_assert(cuda::name == (original));
+GG_CUDA_CONSTANTS(GG_CHECK_CONSTANT)
+#define GG_CHECK_FUNCTION(name, parameters)                                                        \
+  static_assert(sameAbi(decltype(cuda::Driver::name)(), &::name));
+GG_CUDA_FUNCTIONS(GG_CHECK_FUNCTION)
+static_assert(sizeof(cuda::LaunchAttribute) == sizeof(CUlaunchAttribute));
+
+constexpr GgDevice kFirst = {GG_DEVICE_CUDA, 0}, kSecond = {GG_DEVICE_CUDA, 1};
+constexpr char kPtx[] = ".entry forward";
+constexpr int kLhsMap = 128, kRhsMap = 256;
+
+class Cuda : public testing::Test {
+protected:
+  Cuda() {
+    plan.clusterBlocks = 2;
+    plan.sharedBytes = 200 << 10;
+    plan.dependentLaunch = true;
+    plan.arguments.push_back({ArgumentPlan::Kind::TensorMap, kLhsMap, 0, 0, 64, 16, true});
+    plan.arguments.push_back({ArgumentPlan::Kind::TensorMap, kRhsMap, 1, 0, 32, 64, false});
+    plan.argumentBytes = 384;
+    driver = {};
+    driver.argumentBytes = plan.argumentBytes;
+  }
+
+  GgKernel load() const { return loadKernel(plan, emptyElf(EM_CUDA), kPtx); }
+
+  template <typename T = ForwardArguments>
+  T lastArguments(int offset = 0) const {
+    T value;
+    std::memcpy(&value, driver.launches.back().arguments.data() + offset, sizeof(value));
+    return value;
+  }
+
+  /// Launches with `context` current.
+  Status launchIn(CUcontext context, GgKernel &kernel, GgDevice device = kFirst) const {
+    cuCtxPushCurrent(context);
+    Status status = buffers.launch(kernel, device);
+    EXPECT_EQ(mock::currentContext(), context);
+    cuCtxPopCurrent(&context);
+    return status;
+  }
+
+  mock::Cuda &driver = mock::cuda;
+  LaunchPlan plan = forwardPlan("sm_90a");
+  ForwardBuffers buffers;
+};
+
+TEST_F(Cuda, LaunchesAsThePlanSaysWithoutWaiting) {
+  GgKernel kernel = load();
+  int stream = 0;
+  ASSERT_THAT(buffers.launch(kernel, kFirst, &stream), succeeds());
+  const mock::CudaLaunch &launch = driver.launches.at(0);
+  EXPECT_EQ(static_cast<void *>(launch.config.hStream), &stream);
+  EXPECT_EQ(launch.config.gridDimX, 128U) << "only the clusters that fit at once";
+  EXPECT_EQ(launch.config.blockDimX, 128U);
+  EXPECT_EQ(launch.config.sharedMemBytes, 200U << 10);
+  EXPECT_EQ(launch.clusterBlocks, 2U);
+  EXPECT_TRUE(launch.dependent);
+  EXPECT_EQ(launch.image, "cubin");
+  EXPECT_EQ(lastArguments().lhs, buffers.lhs.data);
+  EXPECT_EQ(lastArguments().rows, 10);
+  EXPECT_EQ(lastArguments().blocks, 128);
+  EXPECT_EQ(driver.waits, 0);
+  EXPECT_EQ(mock::currentContext(), nullptr);
+}
+
+TEST_F(Cuda, OlderTargetsRunOnNewerChipsWithNoAttributes) {
+  plan = forwardPlan("sm_80");
+  plan.blocksPerMultiprocessor = 2;
+  GgKernel kernel = load();
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  EXPECT_EQ(driver.launches.at(0).config.gridDimX, 264U);
+  EXPECT_EQ(driver.launches.at(0).config.numAttrs, 0U);
+}
+
+TEST_F(Cuda, DescribesBuffersInTensorMaps) {
+  GgKernel kernel = load();
+  buffers.lhs.strides[0] = 72;
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  const auto ragged = lastArguments<mock::TensorMap>(kLhsMap);
+  EXPECT_EQ(ragged.address, buffers.lhs.data);
+  EXPECT_EQ(ragged.type, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16);
+  EXPECT_EQ(ragged.swizzle, CU_TENSOR_MAP_SWIZZLE_128B);
+  EXPECT_THAT(ragged.sizes, ElementsAre(64, 1 << 30, 0x7fff0000, 0x7fff0000));
+  EXPECT_THAT(ragged.strides, ElementsAre(144, 144, (1ULL << 34) - 144));
+  EXPECT_THAT(ragged.box, ElementsAre(64, 16, 1, 1));
+  const auto plain = lastArguments<mock::TensorMap>(kRhsMap);
+  EXPECT_THAT(plain.sizes, ElementsAre(32, 64, 2, 0));
+  EXPECT_THAT(plain.strides, ElementsAre(64, 4096, 0));
+}
+
+TEST_F(Cuda, DescribesAColumnMajorBuffer) {
+  plan.buffers[1].contiguousDim = 1;
+  buffers.rhs = {buffers.rhs.data, 3, {2, 64, 32}, {2048, 1, 64}};
+  GgKernel kernel = load();
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  EXPECT_THAT(lastArguments<mock::TensorMap>(kRhsMap).sizes, ElementsAre(64, 32, 2, 0));
+  EXPECT_THAT(lastArguments<mock::TensorMap>(kRhsMap).strides, ElementsAre(128, 4096, 0));
+}
+
+TEST_F(Cuda, ReusesATensorMapOnlyForTheSameView) {
+  GgKernel kernel = load();
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  driver.encodings = 0;
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  EXPECT_EQ(driver.encodings, 0);
+  buffers.lhs.strides[0] = 80;
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  EXPECT_EQ(driver.encodings, 1);
+  EXPECT_EQ(lastArguments<mock::TensorMap>(kLhsMap).strides[0], 160U);
+}
+
+TEST_F(Cuda, ChecksOffsetsEvenWithNoRows) {
+  GgKernel kernel = load();
+  ASSERT_THAT(ForwardBuffers(0).launch(kernel, kFirst), succeeds());
+  ASSERT_EQ(driver.launches.size(), 1U);
+  EXPECT_EQ(lastArguments<mock::TensorMap>(kLhsMap).address, nullptr);
+}
+
+TEST_F(Cuda, LoadsOnceInEachContext) {
+  GgKernel kernel = load();
+  CUcontext own = mock::createContext(0);
+  for (int round = 0; round < 2; ++round) {
+    ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+    ASSERT_THAT(launchIn(own, kernel), succeeds());
+    EXPECT_EQ(driver.launches.back().context, own);
+    ASSERT_THAT(launchIn(own, kernel, kSecond), succeeds());
+    EXPECT_NE(driver.launches.back().context, own);
+  }
+  EXPECT_EQ(driver.loads, 3);
+}
+
+TEST_F(Cuda, LoadsAgainInANewContextWithAnOldHandle) {
+  GgKernel kernel = load();
+  CUcontext context = mock::createContext(0);
+  ASSERT_THAT(launchIn(context, kernel), succeeds());
+  mock::destroyContext(context);
+  ASSERT_EQ(mock::createContext(0), context);
+  EXPECT_THAT(launchIn(context, kernel), succeeds());
+  EXPECT_EQ(driver.loads, 2);
+}
+
+TEST_F(Cuda, SurvivesADeviceReset) {
+  GgKernel kernel = load();
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  mock::destroyContext(driver.launches.back().context);
+  EXPECT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  EXPECT_EQ(driver.loads, 2);
+}
+
+TEST_F(Cuda, AFirstLaunchCanBeCaptured) {
+  GgKernel kernel = load();
+  driver.capturing = true;
+  EXPECT_THAT(launchIn(mock::createContext(0), kernel), succeeds());
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  cuThreadExchangeStreamCaptureMode(&mode);
+  EXPECT_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+TEST_F(Cuda, FallsBackFromACubinToPtx) {
+  driver.rejectsCubins = true;
+  GgKernel kernel = load();
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  EXPECT_EQ(driver.launches.back().image, kPtx);
+}
+
+TEST_F(Cuda, ReportsWhatTheDriversCompilerSaidAndTriesAgain) {
+  driver.rejectsPtx = true;
+  GgKernel kernel = loadKernel(plan, kPtx);
+  EXPECT_THAT(buffers.launch(kernel, kFirst), fails(GG_DEVICE_FAILED, "line 3: unknown .version"));
+  driver.rejectsPtx = false;
+  EXPECT_THAT(buffers.launch(kernel, kFirst), succeeds());
+}
+
+TEST_F(Cuda, ReportsAFaultOnceByALaterCall) {
+  for (const bool registers : {true, false}) {
+    driver.registersMemory = registers;
+    driver.launches.clear();
+    GgKernel kernel = load();
+    CUcontext context = mock::createContext(0);
+    ASSERT_THAT(launchIn(context, kernel), succeeds());
+    EXPECT_THAT(takeFault(), succeeds());
+    *lastArguments().fault = {1, uint32_t(Fault::TooLarge), 10, 12};
+    EXPECT_THAT(launchIn(context, kernel),
+                fails(GG_INVALID_OFFSETS, "offset 12 of group 1 is past the extent 10"));
+    EXPECT_EQ(driver.launches.size(), 1U);
+    EXPECT_THAT(launchIn(context, kernel), succeeds());
+  }
+}
+
+TEST_F(Cuda, RefusesWhatTheDeviceCannotRun) {
+  GgKernel kernel = load();
+  EXPECT_THAT(buffers.launch(kernel), fails(GG_INVALID_ARGUMENT, "not on the CPU"));
+  EXPECT_THAT(buffers.launch(kernel, {GG_DEVICE_CUDA, 2}),
+              fails(GG_DEVICE_FAILED, "no CUDA device 2"));
+  driver.capability = 100;
+  EXPECT_THAT(buffers.launch(kernel, kFirst), fails(GG_INVALID_ARGUMENT, "which is sm_100"));
+  driver.capability = 90;
+  driver.residentClusters = 0;
+  EXPECT_THAT(buffers.launch(kernel, kFirst), fails(GG_DEVICE_FAILED, "no room for a cluster"));
+  plan.sharedBytes = 228 << 10;
+  GgKernel greedy = load();
+  EXPECT_THAT(buffers.launch(greedy, kFirst), fails(GG_INVALID_ARGUMENT, "bytes of shared memory"));
+  EXPECT_TRUE(driver.launches.empty());
+}
+
+TEST_F(Cuda, ThreadsShareOneModule) {
+  GgKernel kernel = load();
+  std::vector<std::thread> threads(8);
+  for (std::thread &thread : threads)
+    thread = std::thread([&] {
+      for (int launches = 0; launches < 50; ++launches)
+        EXPECT_THAT(buffers.launch(kernel, kFirst), succeeds());
+    });
+  for (std::thread &thread : threads)
+    thread.join();
+  EXPECT_EQ(driver.launches.size(), 400U);
+  EXPECT_EQ(driver.loads, 1);
+}
+
+} // namespace

@@ -1,0 +1,120 @@
+//===- HipTest.cpp - The HIP launcher, against HIP's headers and a mock ---===//
+
+#include "Mocks/Hip.h"
+#include "Abi.h"
+#include "HipDriver.h"
+#include "Plans.h"
+#include "gg/Runtime/Faults.h"
+#include "gg/Runtime/Gpu.h"
+
+using namespace gg;
+
+#define GG_CHECK_CONSTANT(name, value, original) static_assert(hip::name == (original));
+GG_HIP_CONSTANTS(GG_CHECK_CONSTANT)
+#define GG_CHECK_FUNCTION(name, parameters)                                                        \
+  static_assert(sameAbi(decltype(hip::Driver::name)(), &::name));
+GG_HIP_FUNCTIONS(GG_CHECK_FUNCTION)
+static_assert(offsetof(hip::DeviceProperties, architecture) ==
+              offsetof(hipDeviceProp_tR0600, gcnArchName));
+
+namespace {
+
+constexpr GgDevice kFirst = {GG_DEVICE_HIP, 0}, kSecond = {GG_DEVICE_HIP, 1};
+
+class Hip : public testing::Test {
+protected:
+  Hip() {
+    plan.sharedBytes = 32 << 10;
+    plan.blocksPerMultiprocessor = 2;
+    driver = {};
+    driver.argumentBytes = plan.argumentBytes;
+  }
+
+  GgKernel load() const { return loadKernel(plan, emptyElf(EM_AMDGPU)); }
+  const ForwardArguments &lastArguments() const {
+    return *reinterpret_cast<const ForwardArguments *>(driver.launches.back().arguments.data());
+  }
+
+  mock::Hip &driver = mock::hip;
+  LaunchPlan plan = forwardPlan("gfx942");
+  ForwardBuffers buffers;
+};
+
+TEST_F(Hip, LaunchesAsThePlanSaysWithoutWaiting) {
+  GgKernel kernel = load();
+  int stream = 0;
+  ASSERT_THAT(buffers.launch(kernel, kFirst, &stream), succeeds());
+  const mock::HipLaunch &launch = driver.launches.at(0);
+  EXPECT_EQ(static_cast<void *>(launch.stream), &stream);
+  EXPECT_EQ(launch.blocks, 608U);
+  EXPECT_EQ(launch.threads, 128U);
+  EXPECT_EQ(launch.sharedBytes, 0U) << "the hsaco declares its own";
+  EXPECT_EQ(lastArguments().lhs, buffers.lhs.data);
+  EXPECT_EQ(lastArguments().blocks, 608);
+  EXPECT_EQ(driver.waits, 0);
+}
+
+TEST_F(Hip, LoadsOnceOnEachDeviceAndRestoresTheCurrentOne) {
+  GgKernel kernel = load();
+  for (const GgDevice device : {kSecond, kFirst, kSecond}) {
+    ASSERT_THAT(buffers.launch(kernel, device), succeeds());
+    EXPECT_EQ(driver.launches.back().device, device.index);
+  }
+  int current = -1;
+  ASSERT_EQ(hipGetDevice(&current), hipSuccess);
+  EXPECT_EQ(current, 0);
+  EXPECT_EQ(driver.loads, 2);
+}
+
+TEST_F(Hip, AFirstLaunchCanBeCaptured) {
+  GgKernel kernel = load();
+  driver.capturing = true;
+  EXPECT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  EXPECT_EQ(hipDeviceSynchronize(), hipErrorStreamCaptureUnsupported) << "the mode is restored";
+}
+
+TEST_F(Hip, TheImageOutlivesItsKernel) {
+  {
+    GgKernel kernel = load();
+    ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  }
+  const std::string image = emptyElf(EM_AMDGPU);
+  EXPECT_EQ(std::memcmp(driver.launches.back().image, image.data(), image.size()), 0);
+}
+
+TEST_F(Hip, ReportsAFaultOnce) {
+  GgKernel kernel = load();
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  EXPECT_THAT(takeFault(), succeeds());
+  *lastArguments().fault = {0, uint32_t(Fault::Negative), 10, -3};
+  EXPECT_THAT(takeFault(), fails(GG_INVALID_OFFSETS, "offset -3 of group 0 is negative"));
+  EXPECT_THAT(takeFault(), succeeds());
+}
+
+TEST_F(Hip, LeavesNoErrorForTheHostToFind) {
+  GgKernel kernel = load();
+  driver.rejectsImages = true;
+  EXPECT_THAT(buffers.launch(kernel, kFirst), fails(GG_DEVICE_FAILED, "load the kernel"));
+  EXPECT_EQ(hipGetLastError(), hipSuccess);
+}
+
+TEST_F(Hip, RefusesAnotherChipsCode) {
+  GgKernel kernel = load();
+  driver.architecture = "gfx1100";
+  EXPECT_THAT(buffers.launch(kernel, kFirst), fails(GG_INVALID_ARGUMENT, "which is gfx1100"));
+  EXPECT_THAT(buffers.launch(kernel, {GG_DEVICE_HIP, -1}),
+              fails(GG_DEVICE_FAILED, "no HIP device -1"));
+}
+
+TEST_F(Hip, MovesMemory) {
+  Result<std::unique_ptr<Gpu>> gpu = Gpu::open(kSecond);
+  ASSERT_THAT(gpu.status(), succeeds());
+  Result<void *> memory = (*gpu)->allocate(4);
+  char back[4] = {};
+  EXPECT_THAT((*gpu)->upload(*memory, "abc", 4), succeeds());
+  EXPECT_THAT((*gpu)->download(back, *memory, 4), succeeds());
+  EXPECT_THAT((*gpu)->release(*memory), succeeds());
+  EXPECT_STREQ(back, "abc");
+}
+
+} // namespace

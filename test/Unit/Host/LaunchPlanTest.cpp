@@ -1,0 +1,77 @@
+//===- LaunchPlanTest.cpp - The plan's stored form ------------------------===//
+
+#include "Plans.h"
+
+using namespace gg;
+
+namespace {
+
+/// As the first release wrote it. Every later one must read it.
+constexpr std::string_view kVersion1 =
+    R"({"format_version":1,"target":"sm_90a","entry":"k","buffers":[)"
+    R"({"name":"result","type":"bf16","access":"read_write","shape":[{"symbol":"M","size":-1},)"
+    R"({"symbol":"N","size":64}],"contiguous_dim":1,"alignment":16,"max_stride_bytes":4096},)"
+    R"({"name":"unused"},)"
+    R"({"name":"offsets","type":"i64","access":"read","shape":[{"symbol":"G","size":8}],)"
+    R"("contiguous_dim":0,"alignment":8,"max_stride_bytes":8}],)"
+    R"("offsets":{"buffer":2,"rule":"zero_tail","symbol":"M"},"argument_bytes":256,"arguments":[)"
+    R"({"kind":"address","offset":0,"buffer":2},{"kind":"stride","offset":8,"buffer":0,"dim":0},)"
+    R"({"kind":"size","offset":16,"buffer":0,"dim":1},{"kind":"blocks","offset":20},)"
+    R"({"kind":"fault","offset":24},)"
+    R"({"kind":"tensor_map","offset":128,"buffer":0,"box_columns":64,"box_rows":8,"ragged":true}],)"
+    R"("threads":384,"cluster_blocks":2,"blocks_per_multiprocessor":1,"shared_bytes":1024,)"
+    R"("dependent_launch":true})";
+
+void expectRefusal(std::string_view from, std::string_view to, const std::string &words) {
+  std::string text(kVersion1);
+  text.replace(text.find(from), from.size(), to);
+  EXPECT_THAT(planFromJson(text).status(), fails(GG_INVALID_ARGUMENT, words));
+}
+
+TEST(LaunchPlan, Version1IsReadAndWrittenBack) {
+  Result<LaunchPlan> plan = planFromJson(kVersion1);
+  ASSERT_THAT(plan.status(), succeeds());
+  EXPECT_EQ(plan->buffers[0].access, BufferPlan::Access::ReadWrite);
+  EXPECT_EQ(plan->offsets->rule, OffsetsPlan::Rule::ZeroTail);
+  EXPECT_EQ(plan->arguments.back().boxRows, 8);
+  EXPECT_EQ(toJson(*plan), kVersion1);
+}
+
+TEST(LaunchPlan, AByteOrderMarkAndLineEndsAreAllowed) {
+  EXPECT_THAT(planFromJson("\xEF\xBB\xBF\r\n" + std::string(kVersion1) + "\r\n").status(),
+              succeeds());
+}
+
+TEST(LaunchPlan, WhatALaterReleaseWroteIsRefused) {
+  expectRefusal("version\":1", "version\":2", "format_version is 2");
+  expectRefusal("\"threads\"", "\"scratch\":1,\"threads\"", "scratch is not a known field");
+  expectRefusal("\"blocks\"", "\"clock\"", "arguments[3].kind must be one of");
+}
+
+TEST(LaunchPlan, WhatWouldLeadOutOfBoundsIsRefused) {
+  expectRefusal("\"buffer\":2}", "\"buffer\":3}", "arguments[0].buffer must be an integer from 0");
+  expectRefusal("\"buffer\":2}", "\"buffer\":1}", "names an unused buffer");
+  expectRefusal("\"dim\":1}", "\"dim\":2}", "arguments[2].dim");
+  expectRefusal("\"offset\":128", "\"offset\":192", "past argument_bytes");
+  expectRefusal("\"offset\":20", "\"offset\":16", "overlaps another field");
+  expectRefusal("\"offset\":24", "\"offset\":28", "is misaligned");
+  expectRefusal("\"i64\"", "\"f32\"", "must name a vector of i32 or i64");
+  expectRefusal("\"alignment\":16", "\"alignment\":24", "must be a power of two");
+  expectRefusal("384", "18446744073709551615", "threads must be an integer");
+  expectRefusal("\"k\"", "\"k\\u0000\"", "entry must be a string of letters");
+}
+
+TEST(LaunchPlan, EveryTruncationIsRefused) {
+  for (size_t length = 0; length < kVersion1.size(); ++length)
+    ASSERT_THAT(planFromJson(kVersion1.substr(0, length)).status(),
+                fails(GG_INVALID_ARGUMENT, "invalid launch plan"));
+}
+
+TEST(LaunchPlan, TextsPastALimitAreRefused) {
+  EXPECT_THAT(planFromJson(std::string(kMaxPlanBytes + 1, ' ')).status(),
+              fails(GG_INVALID_ARGUMENT, "limit of 1 MiB"));
+  EXPECT_THAT(planFromJson(std::string(kMaxPlanBytes, '[')).status(),
+              fails(GG_INVALID_ARGUMENT, "nested too deeply"));
+}
+
+} // namespace
