@@ -2,7 +2,8 @@ include(Pipeline.cmake OPTIONAL)
 
 gg_mlir_library(GGCompiler
   CacheKey.cpp CodeGenerator.cpp Compiler.cpp Devices.cpp DiskCache.cpp Dump.cpp Emulation.cpp
-  Files.cpp Isolation.cpp Jit.cpp Kernels.cpp Linker.cpp Parse.cpp Ptxas.cpp Warnings.cpp
+  Files.cpp Isolation.cpp Jit.cpp Kernels.cpp Limits.cpp Linker.cpp Parse.cpp Ptxas.cpp
+  Warnings.cpp
   LINK GGEmulator GGRuntime GGTarget MLIRFuncDialect MLIRParser MLIRPass
     MLIRTargetLLVMIRExport
     MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation

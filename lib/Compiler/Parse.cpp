@@ -19,30 +19,6 @@ namespace {
 /// A diagnostic quotes its line, which may be the whole text.
 constexpr size_t kMaxMessageBytes = 8192;
 
-/// The text after the string literal whose opening quote has just been read.
-StringRef skipString(StringRef text) {
-  while (!text.empty() && !text.consume_front("\""))
-    text = text.substr(text.front() == '\\' ? 2 : 1);
-  return text;
-}
-
-bool nestsTooDeeply(StringRef text) {
-  int depth = 0;
-  while (!text.empty() && depth <= kMaxNesting) {
-    if (text.consume_front("//")) {
-      text = text.substr(text.find_first_of("\r\n"));
-    } else if (text.consume_front("\"")) {
-      text = skipString(text);
-    } else if (!text.consume_front("->") && !text.consume_front(">=") &&
-               !text.consume_front("<=")) {
-      depth += StringRef("([{<").contains(text.front());
-      depth -= depth > 0 && StringRef(")]}>").contains(text.front());
-      text = text.drop_front();
-    }
-  }
-  return depth > kMaxNesting;
-}
-
 FailureOr<func::FuncOp> pickEntry(ModuleOp module, const Source &source, raw_ostream &errors) {
   SmallVector<func::FuncOp> functions;
   SmallVector<StringRef> names;
@@ -76,16 +52,6 @@ std::string gg::decodeText(StringRef text) {
     return decoded;
   text.consume_front("\xEF\xBB\xBF");
   return text.str();
-}
-
-Status gg::checkLimits(const Source &source) {
-  const std::string prefix = source.name.str() + ": error: the IR is ";
-  if (source.text.size() > kMaxSourceBytes)
-    return compileFailure(prefix + "longer than the limit of 1 MiB");
-  if (nestsTooDeeply(decodeText(source.text)))
-    return compileFailure(prefix + "nested deeper than the limit of " +
-                          std::to_string(kMaxNesting) + " brackets");
-  return {};
 }
 
 Status gg::withEntry(const Source &source, function_ref<LogicalResult(ModuleOp)> use) {

@@ -10,8 +10,6 @@
 namespace gg {
 
 constexpr size_t kMaxSourceBytes = size_t(1) << 20;
-/// Of brackets of any kind. MLIR's parser recurses for each.
-constexpr int kMaxNesting = 64;
 
 /// As UTF-8, without a byte order mark.
 std::string decodeText(llvm::StringRef text);

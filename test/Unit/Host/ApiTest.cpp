@@ -83,6 +83,40 @@ TEST_F(Api, TextsPastALimitAreRefused) {
   EXPECT_THAT(compileText("// " + std::string(100, '[') + "\n" + scalingIr()), succeeds());
 }
 
+TEST_F(Api, TextsThatWouldHangOrExhaustTheParserAreRefused) {
+  auto repeated = [](const std::string &part, int times) {
+    std::string text;
+    while (times-- > 0)
+      text += part;
+    return text;
+  };
+  for (const std::string &text : {
+           "#a = " + std::string(1000000, '9'),
+           "#a = 1." + std::string(1000000, '9'),
+           "!a = tensor<" + repeated("1x", 500000) + "f32>",
+           "#a = affine_map<(d) -> (" + repeated("- ", 500000) + "d)>",
+           "#a = affine_set<(d) : (d >= 0, " + repeated("d floordiv 2 + ", 50000) + "d >= 0)>",
+       })
+    EXPECT_THAT(compileText(text), fails(GG_COMPILE_FAILED, "limit of 1024 characters"));
+  for (const std::string &text : {
+           "#a = dense<[" + repeated("1,", 99999) + "1]> : tensor<100000xi16777215>",
+           "#a = array<ui16777208: " + repeated("1,", 99999) + "1>",
+           std::string("func.return %a#2000000000 : i32"),
+       })
+    EXPECT_THAT(compileText(text), fails(GG_COMPILE_FAILED, "limit of 999"));
+
+  std::string doubling = "!t0 = i1\n";
+  for (int level = 0; level < 60; ++level)
+    doubling += "!t" + std::to_string(level + 1) + " = tuple<" +
+                repeated("!t" + std::to_string(level) + ", ", 2) + "i1>\n";
+  EXPECT_THAT(compileText(doubling + "func.func @f(%a: !t60) -> i32 { return %a : !t60 }"),
+              fails(GG_COMPILE_FAILED, "once its aliases are written out"));
+
+  EXPECT_THAT(compileText("#map = affine_map<(d) -> (d)>\n!t = i1\nmodule { func.func private @f(" +
+                          repeated("!t, ", 400) + "!t)\n" + scalingIr("maxi4096") + "}"),
+              succeeds());
+}
+
 TEST_F(Api, ALocationIsNotAFileToQuote) {
   const std::string path = folder / "notes";
   std::ofstream(path) << "private words\n";
