@@ -147,6 +147,7 @@ def test_groups_far_apart(form, unfilled):
         assert_exact(grouped_mm(a, b, offs=offs, out=far(a.new_ones(want.shape))), want)
 
 
+@pytest.mark.emulated
 def test_a_stride_that_no_kernel_can_address(unfilled):
     a, b = operands("forward", rows=3)
     spread = torch.empty_strided(a.shape, (2**30, 1), dtype=BF16, device=DEVICE).copy_(a)

@@ -55,11 +55,12 @@ def test_row_and_column_major(form, layouts):
 
 @pytest.mark.emulated
 @pytest.mark.sanitizer
+@pytest.mark.parametrize("rows", [regimes()[-1] - 1, regimes()[-1]])
 @pytest.mark.parametrize("form", ["forward", "weight_grad"])
-def test_a_contiguous_ragged_dimension(form):
-    a, b = operands(form, rows=regimes()[-1] - 1)
+def test_a_contiguous_ragged_dimension(form, rows):
+    a, b = operands(form, rows)
     a = a.contiguous() if form == "weight_grad" else transposed_in_memory(a)
-    counts = [301, 0, 7, 1, 130, 0]
+    counts = [301, 0, 3, 128, 130, 0]  # Groups that start and end on 16 bytes, and off them.
     assert_exact(grouped_mm(a, b, offs=offsets(counts)), reference(a, b, counts))
 
 
@@ -146,7 +147,7 @@ def test_a_call_allocates_only_its_result(form):
 
 
 def test_only_a_misaligned_operand_is_copied():
-    a, b, _, offs = example("forward")
+    a, b, _, offs = example("forward", rows=48)
     ragged_is_contiguous, misaligned = transposed_in_memory(a), shifted(a, 1)
     assert len(allocations(lambda: grouped_mm(ragged_is_contiguous, b, offs=offs))) == 1
     assert len(allocations(lambda: grouped_mm(misaligned, b, offs=offs))) == 2

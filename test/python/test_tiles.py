@@ -11,6 +11,7 @@ from support import (
     F32,
     FORMS,
     GROUPS,
+    RAGGED_FORMS,
     TRAINING_FORMS,
     assert_exact,
     assert_same_bits,
@@ -128,6 +129,16 @@ def test_any_number_of_groups(form, groups):
     counts[groups // 3 : groups // 2] = [0] * (groups // 2 - groups // 3)
     counts[-1] = 3
     check(*operands(form, sum(counts) + 2, groups, k=24, n=16), counts)
+
+
+@pytest.mark.emulated
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("form", RAGGED_FORMS)
+def test_far_fewer_rows_than_groups(form):
+    """As when one token is decoded. It has a kernel of its own."""
+    a, b = operands(form, rows=17, groups=70, k=72, n=136)
+    for in_use in ({0: 1, 31: 1, 32: 2, 69: 1}, {40: 17}):
+        check(a, b, [in_use.get(group, 0) for group in range(70)])
 
 
 def test_calls_of_different_shapes_do_not_disturb_each_other():

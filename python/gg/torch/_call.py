@@ -79,8 +79,7 @@ def _plan(key: Key, tensors: tuple[Any, ...], options: tuple[Any, ...]) -> "Call
         call = relative.with_rows(rows)
     else:
         call = Call(Tensors(*tensors), Options(*options))
-        # With full alignment the ragged dimension is not contiguous, so no stride depends on it.
-        if family and call.direct and all(x.align in (0, VECTOR_BYTES) for x in call.layouts):
+        if family and call.fits_other_rows():
             _calls[family] = call
     _calls[key] = call
     return call
@@ -137,6 +136,11 @@ class Call:
             for dim, symbol in enumerate(dims[name])
             if symbol == ragged
         ]
+
+    def fits_other_rows(self) -> bool:
+        """A contiguous ragged dimension could outgrow the stride beside it."""
+        strides = (self.layouts[buffer].view.strides[dim] for buffer, dim in self.ragged_dims)
+        return self.direct and 1 not in strides
 
     def with_rows(self, rows: int) -> "Call":
         call = Call.__new__(Call)
@@ -212,7 +216,8 @@ def choose_kernel(
         copies = {
             name: matrix.copy()
             for name, matrix in matrices.items()
-            if not layouts[name].copied and _too_far(layouts[name], matrix.itemsize, buffers[name])
+            if _too_far(layouts[name], matrix.itemsize, buffers[name])
+            and layouts[name] != matrix.copy()
         }
         if not copies:
             return kernel, layouts

@@ -34,11 +34,18 @@ class Matrices(NamedTuple):
         if 0 in self.shape:  # Nothing is read, so the layout only chooses among kernels.
             return self.copy()._replace(copied=False)
         found = [layout for dim in (-1, -2) if (layout := self._contiguous_along(dim))]
-        return max(found, key=lambda layout: layout.align, default=None)
+        return max(found, key=lambda x: (x.align, not self.runs_across_groups(x)), default=None)
+
+    def runs_across_groups(self, layout: Layout) -> bool:
+        """Whether the ragged dimension is the contiguous one."""
+        return self.ragged == (-2 if layout.column_major else -1)
 
     def copy(self) -> Layout:
         """The layout of a copy that the fastest kernels can take."""
-        column_major = self.ragged == -1 if self.ragged else self.strides[-2] < self.strides[-1]
+        strides = self.strides
+        return self.aligned_copy(self.ragged == -1 if self.ragged else strides[-2] < strides[-1])
+
+    def aligned_copy(self, column_major: bool) -> Layout:
         shape = _swapped(self.shape, column_major)
         strides = row_major([max(size, 1) for size in shape], VECTOR_BYTES // self.itemsize)
         view = View(self.shape, _swapped(strides, column_major))
@@ -55,11 +62,8 @@ class Matrices(NamedTuple):
             batch_stride = [rows * row_stride]
         if unit != 1 or row_stride < columns:
             return None
-        # Groups start anywhere along a ragged dimension, so alignment is worth nothing there.
-        aligned = (
-            dim != self.ragged
-            and self.address % VECTOR_BYTES == 0
-            and all(stride % vector == 0 for stride in (*batch_stride, row_stride))
+        aligned = self.address % VECTOR_BYTES == 0 and all(
+            stride % vector == 0 for stride in (*batch_stride, row_stride)
         )
         view = View(self.shape, _swapped((*batch_stride, row_stride, 1), dim == -2))
         return Layout(view, dim == -2, VECTOR_BYTES if aligned else self.itemsize)
@@ -72,15 +76,13 @@ def _swapped(values: Sequence[int], swap: bool) -> tuple[int, ...]:
 def operand_layout(operand: Matrices) -> Layout:
     """A misaligned operand is copied: that costs less than a kernel of narrow loads.
 
-    The choice never depends on the number of rows, so neither do a row's bits.
+    The copy keeps the order. So a stride that changes with the number of rows changes neither the
+    kernel nor a row's bits.
     """
     layout = operand.in_place()
     if layout is None:
         return operand.copy()
-    contiguous = -2 if layout.column_major else -1
-    return (
-        layout if layout.align == VECTOR_BYTES or contiguous == operand.ragged else operand.copy()
-    )
+    return layout if layout.align == VECTOR_BYTES else operand.aligned_copy(layout.column_major)
 
 
 def result_layout(result: Matrices) -> Layout:
