@@ -1,8 +1,5 @@
 # What `cmake --install` lays out, and what find_package(gg) then finds.
 
-if(NOT TARGET gg)
-  return()
-endif()
 include(CMakePackageConfigHelpers)
 
 # The programs' run path is ../lib, so the folders have these names on every distribution.

@@ -1,7 +1,4 @@
 add_custom_target(gg-programs)
-if(NOT TARGET gg)
-  return()
-endif()
 
 # gg_program(name function sources...): the sources go into libgg, and the program only calls it.
 function(gg_program name function)

@@ -17,6 +17,4 @@ function(gg_shared_library name)
 endfunction()
 
 gg_shared_library(gg-runtime LINK GGRuntime)
-if(TARGET GGPipeline)
-  gg_shared_library(gg Call.cpp Compiler.cpp LINK GGCompiler)
-endif()
+gg_shared_library(gg Call.cpp Compiler.cpp LINK GGCompiler)

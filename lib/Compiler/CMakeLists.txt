@@ -1,10 +1,10 @@
-include(Pipeline.cmake OPTIONAL)
+include(Pipeline.cmake)
 
 gg_mlir_library(GGCompiler
   CacheKey.cpp CodeGenerator.cpp Compiler.cpp Devices.cpp DiskCache.cpp Dump.cpp Emulation.cpp
   Files.cpp Isolation.cpp Jit.cpp Kernels.cpp Limits.cpp Linker.cpp Parse.cpp Ptxas.cpp
   Warnings.cpp
-  LINK GGEmulator GGRuntime GGTarget MLIRFuncDialect MLIRParser MLIRPass
+  LINK GGEmulator GGPipeline GGRuntime GGTarget MLIRFuncDialect MLIRParser MLIRPass
     MLIRTargetLLVMIRExport
     MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation
     MLIRROCDLToLLVMIRTranslation lldELF lldCommon ${GG_LLVM_ARCHIVES})
@@ -19,7 +19,3 @@ foreach(backEnd IN LISTS unused)
       LINKER:--defsym=LLVMInitialize${backEnd}${part}=skipBackEnd)
   endforeach()
 endforeach()
-
-if(TARGET GGPipeline)
-  target_link_libraries(GGCompiler PUBLIC GGPipeline)
-endif()

@@ -1,10 +1,7 @@
 find_package(Threads REQUIRED)
 
 gg_unit_test(gg-runtime-tests ArgumentsTest.cpp CpuTest.cpp LaunchPlanTest.cpp LINK GGRuntime)
-
-if(TARGET gg)
-  gg_unit_test(gg-api-tests ApiTest.cpp CacheTest.cpp LINK gg Threads::Threads)
-endif()
+gg_unit_test(gg-api-tests ApiTest.cpp CacheTest.cpp LINK gg Threads::Threads)
 
 # The mock drivers are built against the vendors' headers, so that they check gg's declarations.
 # Triton, which comes with PyTorch, has both sets.
