@@ -2,6 +2,7 @@
 """lit's configuration. Features: `ptxas`, and `gpu` where an NVIDIA or AMD card can be used."""
 
 import os
+import shlex
 import shutil
 
 import lit.formats
@@ -21,3 +22,17 @@ if shutil.which("ptxas"):
     config.available_features.add("ptxas")
 if os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd"):
     config.available_features.add("gpu")
+
+mocks = os.path.join(config.test_exec_root, "mocks")
+if os.path.exists(os.path.join(mocks, "libcuda.so.1")):
+    config.available_features.add("mock-cuda")
+
+for name, words in {
+    "build": [config.gg_binary_dir],
+    "cmake": [config.cmake],
+    "examples": [os.path.join(config.gg_source_dir, "examples")],
+    "lib": [os.path.join(config.gg_binary_dir, "lib")],
+    "mocks": [mocks],
+    "toolchain": config.toolchain,
+}.items():
+    config.substitutions.append((f"%{{{name}}}", shlex.join(words)))
