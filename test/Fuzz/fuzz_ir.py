@@ -1,0 +1,233 @@
+#!/usr/bin/env python3
+"""Feed the compiler random functions, half of them damaged.
+
+A sound function must compile, and pass gg-run's check on the CPU or the emulator. A damaged one
+may be refused, with a diagnostic. None may crash, hang or end in an internal error.
+"""
+
+import argparse
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+TARGETS = [
+    "cpu",
+    "cpu",
+    "sm_80",
+    "sm_90a",
+    "sm_120a",
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+    "gfx1100",
+    "gfx1201",
+]
+FORMS = [
+    ("MK", "GKN", "MN", "M"),
+    ("MK", "KN", "GMN", "K"),
+    ("GMK", "KN", "MN", "N"),
+    ("GMK", "GKN", "GMN", ""),
+]
+BYTES = {"bf16": 2, "f16": 2, "f32": 4}
+TOKEN = re.compile(r"\s+|\d+|[%#@!]?[a-wyzA-Z_]\w*|->|.")
+NUMBERS = [
+    0,
+    1,
+    -1,
+    2,
+    3,
+    7,
+    64,
+    255,
+    4096,
+    2**24,
+    2**24 + 1,
+    2**30,
+    2**31,
+    2**32,
+    2**63 - 1,
+    2**64,
+]
+WORDS = [
+    "?",
+    "*",
+    "i1",
+    "i8",
+    "index",
+    "f64",
+    "f8E4M3FN",
+    "complex<f32>",
+    "memref",
+    "vector",
+    '"a b"',
+    "\0",
+]
+SETTINGS = [
+    "tile_m",
+    "tile_n",
+    "tile_k",
+    "teams_m",
+    "teams_n",
+    "stages",
+    "cluster",
+    "band",
+    "width_step",
+]
+STATEMENTS = [
+    "%c = arith.constant dense<1.0> : tensor<4x4xf32>",
+    "%c = arith.constant 0 : index",
+    "func.call @f() : () -> ()",
+    "scf.execute_region { scf.yield }",
+    "module { func.func @g() { return } }",
+    "%c = llvm.mlir.undef : i32",
+    "return\n^next:",
+]
+
+
+def sound_function(rng):
+    lhs, rhs, out, ragged = rng.choice(FORMS)
+    sizes = {dim: rng.choice([0, 1, 3, 8, 16, 24, 33, 64, 72, 130]) for dim in "MNK"}
+    sizes["G"] = rng.choice([1, 2, 3, 5, 33])
+    dynamic = {dim for dim in "GMNK" if rng.random() < (0.6 if dim == ragged else 0.1)}
+    element = rng.choice(list(BYTES))
+
+    def tensor(dims, element, matrix=False):
+        shape = "".join("?x" if dim in dynamic else f"{sizes[dim]}x" for dim in dims)
+        if not matrix or rng.random() < 0.3:
+            return f"tensor<{shape}{element}>"
+        order = rng.choice(["row_major", "column_major"])
+        align = max(rng.choice([2, 4, 8, 16, 16, 16]), BYTES[element])
+        return f"tensor<{shape}{element}, #grouped_mm.layout<{order}, align = {align}>>"
+
+    arguments = {"a": tensor(lhs, element, True), "b": tensor(rhs, element, True)}
+    result = tensor(out, rng.choice([element, element, *BYTES]), True)
+    integer = rng.choice(["i32", "i64"])
+    clauses = prelude = ""
+
+    def add(clause, type):
+        arguments[clause] = type
+        return f" {clause} %{clause} : {type}"
+
+    if ragged:
+        ends = [
+            *sorted(rng.randint(0, sizes[ragged]) for _ in range(sizes["G"] - 1)),
+            sizes[ragged],
+        ]
+        constant = f"tensor<{sizes['G']}x{integer}>"
+        match rng.randrange(4):
+            case 0:
+                clauses = f" offsets {ends}"
+            case 1:
+                prelude = f"  %ends = arith.constant dense<{ends}> : {constant}\n"
+                clauses = f" offsets %ends : {constant}"
+            case _:
+                clauses = add("offsets", tensor("G", integer))
+        clauses += rng.choice(["", " tail zero"])
+    elif rng.random() < 0.7:
+        clauses = add("counts", tensor("G", integer))
+    for clause, type in [
+        ("alpha", tensor("G", "f32")),
+        ("bias", tensor("GM" if ragged == "N" else "GN", rng.choice(list(BYTES)))),
+        ("accumulate", result),
+    ]:
+        if rng.random() < 0.25:
+            clauses += add(clause, type)
+    if rng.random() < 0.1:
+        arguments["unused"] = "tensor<4xf32>"
+    if rng.random() < 0.5:
+        clauses += f" {{expected_rows = {rng.choice([0, 1, 40, 700])}}}"
+
+    listed = [f"%{name}: {type}" for name, type in arguments.items()]
+    rng.shuffle(listed)
+    return (
+        f"func.func @f({', '.join(listed)}) -> {result} {{\n{prelude}"
+        f"  %y = grouped_mm.matmul %a, %b{clauses}\n"
+        f"      : {arguments['a']}, {arguments['b']} -> {result}\n"
+        f"  return %y : {result}\n}}\n"
+    )
+
+
+def damage(text, rng):
+    tokens = TOKEN.findall(text)
+    at = rng.randrange(len(tokens))
+    match rng.randrange(9):
+        case 0:
+            del tokens[at : at + rng.choice([1, 1, 2, 9])]
+        case 1:
+            tokens[at] = rng.choice([*WORDS, *tokens])
+        case 2:
+            tokens[at] *= rng.choice([2, 100, 30000])
+        case 3 | 4:  # One size, everywhere, so that the types still agree.
+            old = rng.choice([token for token in tokens if token.isdigit()] or ["0"])
+            new = str(rng.choice(NUMBERS))
+            tokens = [new if token == old else token for token in tokens]
+        case 5:
+            values = [*NUMBERS, 4, 8, 16, 32, 128, 256]
+            entries = ", ".join(f"{key} = {rng.choice(values)}" for key in rng.sample(SETTINGS, 2))
+            text = re.sub(r" \{expected_rows = \d+\}", "", text)
+            return text.replace("\n      :", f" {{config = {{{entries}}}}}\n      :")
+        case 6:
+            return text.replace("  return", f"  {rng.choice(STATEMENTS)}\n  return")
+        case 7:
+            values = re.findall(r"%\w+", text)
+            head, _, body = text.partition("{\n")
+            return head + "{\n" + body.replace(rng.choice(values), rng.choice(values), 1)
+        case 8:
+            name = rng.choice(
+                ['"a b"', '"9"', '"\\00"', '""', "memset", '"llvm.trap"', "a.b$", "x" * 1000]
+            )
+            return text.replace("@f", f"{rng.choice(['', 'private '])}@{name}", 1)
+    return "".join(tokens)
+
+
+def finding(text, target, sound):
+    """What is wrong with the way that gg takes this text, if anything is."""
+    if sound and target != "sm_90a":
+        command = ["gg-run", *(["--emulate"] if target != "cpu" else [])]
+    else:
+        command = ["gg-compile", "--emit=asm"]
+    try:
+        done = subprocess.run(
+            [*command, f"--target={target}", "-"],
+            input=text.encode(),
+            capture_output=True,
+            timeout=120,
+        )
+    except subprocess.TimeoutExpired:
+        return "it hangs"
+    errors = done.stderr.decode(errors="replace")
+    refused = (
+        done.returncode == 1
+        and "error: " in errors
+        and not re.search("internal error|LLVM", errors)
+    )
+    if done.returncode == 0 or (refused and not sound):
+        return None
+    return f"exit code {done.returncode}: {errors[:300]}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first case's seed")
+    parser.add_argument("--cases", type=int, default=1000)
+    parser.add_argument("--targets", nargs="+", default=TARGETS)
+    parser.add_argument("--keep", type=Path, default=Path(), help="the folder for findings")
+    options = parser.parse_args()
+    findings = 0
+    for seed in range(options.first, options.first + options.cases):
+        rng = random.Random(seed)
+        text, target, sound = sound_function(rng), rng.choice(options.targets), seed % 2 == 0
+        if not sound:
+            text = damage(text, rng)
+        if wrong := finding(text, target, sound):
+            findings += 1
+            (options.keep / f"finding-{seed}.mlir").write_text(text)
+            print(f"case {seed} on {target}: {wrong}", flush=True)
+    print(f"{options.cases} cases, {findings} findings")
+    return int(findings > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
