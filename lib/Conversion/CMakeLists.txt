@@ -3,6 +3,6 @@ gg_mlir_library(GGTileToLLVM
   TileToCPU/TileToCPU.cpp
   TileToNVVM/BulkCopies.cpp TileToNVVM/Ring.cpp TileToNVVM/TileToNVVM.cpp TileToNVVM/Wgmma.cpp
   TileToROCDL/TileToROCDL.cpp
-  LINK GGLaunchPlan GGTileDialect MLIRAMDGPUToROCDL MLIRArithToLLVM MLIRArithTransforms
+  LINK GGLaunchPlan GGTileDialect MLIRAMDGPUToROCDL MLIRArithToLLVM
     MLIRControlFlowToLLVM MLIRFuncDialect MLIRNVVMDialect MLIRROCDLDialect MLIRSCFToControlFlow
     MLIRUBToLLVM MLIRVectorToLLVM)

@@ -3,10 +3,8 @@
 #include "../TileToLLVM/KernelLowering.h"
 #include "gg/Conversion/Passes.h"
 
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Transforms/WalkPatternRewriteDriver.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace gg {
 #define GEN_PASS_DEF_CONVERTTILETOCPUPASS
@@ -37,9 +35,33 @@ private:
 
   /// LLVM would round to bf16 in a library call, or with an instruction that flushes tiny values.
   void finish() override {
-    RewritePatternSet patterns(e.getContext());
-    arith::populateExpandBFloat16Patterns(patterns);
-    walkAndApplyPatterns(function, std::move(patterns));
+    for (arith::TruncFOp op : collect<arith::TruncFOp>(function)) {
+      if (getElementTypeOrSelf(op.getType()).isBF16()) {
+        e.setInsertionPoint(op);
+        replace(op, roundToBF16(op.getIn()));
+      }
+    }
+  }
+
+  /// To nearest, ties to even: the upper half of an f32 is its bf16.
+  Value roundToBF16(Value value) {
+    auto type = cast<VectorType>(value.getType());
+    const auto words = cast<VectorType>(type.clone(e.getI32Type()));
+    auto constant = [&](int32_t bits) -> Value {
+      return e.make<arith::ConstantOp>(DenseElementsAttr::get(words, bits));
+    };
+    auto upperHalf = [&](Value bits) -> Value {
+      return e.make<arith::ShRUIOp>(bits, constant(16));
+    };
+    const Value bits = bitcast(value, words);
+    const Value odd = e.make<arith::AndIOp>(upperHalf(bits), constant(1));
+    const Value rounded = e.make<arith::AddIOp>(e.make<arith::AddIOp>(bits, odd), constant(0x7fff));
+    const Value isNaN = e.make<arith::CmpFOp>(arith::CmpFPredicate::UNO, value, value);
+    // A constant NaN would let LLVM select between bf16 values, which takes that call again.
+    const Value quiet = e.make<arith::OrIOp>(bits, constant(0x400000));
+    const Value result = upperHalf(e.make<arith::SelectOp>(isNaN, quiet, rounded));
+    return bitcast(e.make<arith::TruncIOp>(type.clone(e.getI16Type()), result),
+                   type.clone(e.getBF16Type()));
   }
 
   Value readThreadId() override { return e.integer(0); }
@@ -48,12 +70,8 @@ private:
   unsigned alignmentOf(Type vector) override {
     return cast<VectorType>(vector).getElementTypeBitWidth() / 8;
   }
-
-  std::optional<Values> lower(Operation *op) override {
-    if (auto first = dyn_cast<FirstLaneOp>(op))
-      return Values{e.select(first.getCondition(), 0, 1)};
-    return KernelLowering::lower(op);
-  }
+  Int shuffle(Int value, Int, bool) override { return value; }
+  Value ballot(Value condition) override { return condition; }
 };
 
 struct ConvertTileToCPU : gg::impl::ConvertTileToCPUPassBase<ConvertTileToCPU> {

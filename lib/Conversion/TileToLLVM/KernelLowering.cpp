@@ -64,6 +64,8 @@ LogicalResult KernelLowering::run() {
   arguments.pointer = entry->getArgument(0);
   e.setInsertionPointToEnd(entry);
   shared = begin();
+  // A shuffle tells the back end that all lanes agree.
+  warp = shuffle(threadId() / config.target->warpLanes, e(0), true);
   entry->getOperations().splice(entry->end(), kernel.getBody()->getOperations());
   e.make<LLVM::ReturnOp>(ValueRange());
   if (failed(lowerTileOps())) {
@@ -137,6 +139,14 @@ std::optional<Values> KernelLowering::lower(Operation *op) {
   using Result = std::optional<Values>;
   return TypeSwitch<Operation *, Result>(op)
       .Case([&](IdOp id) { return Values{lowerId(id.getKind())}; })
+      .Case([&](ShuffleOp read) {
+        return Values{shuffle(e(read.getValue()), e(read.getLane()), read.getUniform())};
+      })
+      .Case([&](FirstLaneOp first) {
+        const Value mask = ballot(first.getCondition());
+        const Value zeros = e.make<LLVM::CountTrailingZerosOp>(mask.getType(), mask, false);
+        return Values{e.make<arith::IndexCastUIOp>(e.getIndexType(), zeros)};
+      })
       .Case([&](memref::DimOp dim) -> Result {
         if (!dim.getConstantIndex() || !isa<BlockArgument>(dim.getSource()))
           return std::nullopt;
@@ -176,6 +186,8 @@ std::optional<Values> KernelLowering::lower(Operation *op) {
 }
 
 Value KernelLowering::lowerId(IdKind kind) {
+  if (kind == IdKind::Warp)
+    return warp;
   if (kind == IdKind::Thread || kind == IdKind::Lane)
     return kind == IdKind::Thread ? threadId() : laneId();
   return toIndex(kind == IdKind::Block ? readBlockId() : readBlockCount());

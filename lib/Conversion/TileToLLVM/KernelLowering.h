@@ -44,15 +44,24 @@ public:
   /// The distance, in bytes, that `indices` move along a buffer's last dimensions.
   mlir::Value bytesAlong(mlir::Value buffer, mlir::ValueRange indices, mlir::Type type);
   mlir::Value globalPointer(mlir::Value buffer, mlir::ValueRange indices);
+  /// The bytes to a lane's row and column, as terms to add in order. The first is the lane's own,
+  /// and the others are the same for all lanes. Added up first, each access's sum would be hoisted
+  /// out of every loop and hold registers there.
+  std::array<mlir::Value, 3> laneTerms(mlir::Value buffer, mlir::Value row, mlir::Value column,
+                                       mlir::Type type);
   template <typename Op>
   mlir::Value lanePointer(Op op) {
-    const mlir::Value shared = globalPointer(op.getBuffer(), op.getIndices());
-    return offsetBy(shared,
-                    bytesAlong(op.getBuffer(), {op.getRow(), op.getColumn()}, e.getI64Type()));
+    mlir::Value pointer = globalPointer(op.getBuffer(), op.getIndices());
+    for (const mlir::Value term :
+         laneTerms(op.getBuffer(), op.getRow(), op.getColumn(), e.getI64Type()))
+      pointer = offsetBy(pointer, term);
+    return pointer;
   }
 
   tile::Int threadId() { return toIndex(readThreadId()); }
   tile::Int laneId() { return threadId() % config.target->warpLanes; }
+  /// See `tile.shuffle`.
+  virtual tile::Int shuffle(tile::Int value, tile::Int lane, bool uniform) = 0;
   /// Emits at the start of the kernel, for as long as the result lives.
   [[nodiscard]] mlir::OpBuilder::InsertionGuard atEntry();
 
@@ -72,6 +81,8 @@ protected:
   virtual mlir::Value readThreadId() = 0;
   virtual mlir::Value readBlockId() = 0;
   virtual mlir::Value readBlockCount();
+  /// An integer with one bit for each lane.
+  virtual mlir::Value ballot(mlir::Value condition) = 0;
   virtual unsigned alignmentOf(mlir::Type vector);
   /// The values that replace an op's results; none if the op is not one for this back end.
   virtual std::optional<tile::Values> lower(mlir::Operation *op);
@@ -81,8 +92,6 @@ protected:
   mlir::Value declareGlobal(llvm::StringRef suffix, mlir::Type type, unsigned space,
                             mlir::LLVM::Linkage linkage, unsigned alignment,
                             mlir::Attribute constant = {});
-  /// The index of a mask's lowest set bit, or its width.
-  mlir::Value lowestBit(mlir::Value mask);
 
   mlir::LLVM::LLVMFuncOp function;
 
@@ -97,7 +106,7 @@ private:
   mlir::LogicalResult lowerTileOps();
   mlir::LogicalResult convertUpstreamOps();
 
-  mlir::Value shared;
+  mlir::Value shared, warp;
   llvm::DenseMap<mlir::Value, mlir::Value> tables;
 };
 

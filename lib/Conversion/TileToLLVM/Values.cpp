@@ -75,6 +75,21 @@ Value KernelLowering::bytesAlong(Value buffer, ValueRange indices, Type type) {
                                        e.integer(memory.getElementTypeBitWidth() / 8, bits));
 }
 
+std::array<Value, 3> KernelLowering::laneTerms(Value buffer, Value row, Value column, Type type) {
+  const Value zero = e(0);
+  Values own = {row, column}, steps = {zero, zero};
+  for (const int dim : {0, 1}) {
+    auto sum = own[dim].getDefiningOp<arith::AddIOp>();
+    if (sum && getConstantIntValue(sum.getRhs()))
+      std::tie(own[dim], steps[dim]) = std::pair(sum.getLhs(), sum.getRhs());
+  }
+  Values across = {zero, zero};
+  const int inner = getContiguousDim(buffer.getType());
+  std::swap(across[inner], steps[inner]);
+  return {bytesAlong(buffer, own, type), bytesAlong(buffer, steps, type),
+          bytesAlong(buffer, across, type)};
+}
+
 Value KernelLowering::globalPointer(Value buffer, ValueRange indices) {
   Value start = tables.lookup(buffer);
   if (!start)
@@ -97,8 +112,4 @@ Value KernelLowering::declareGlobal(StringRef suffix, Type type, unsigned space,
                              (function.getName() + "_" + suffix).str(), constant, alignment, space);
   symbols.insert(global);
   return e.make<LLVM::AddressOfOp>(global);
-}
-
-Value KernelLowering::lowestBit(Value mask) {
-  return toIndex(e.make<LLVM::CountTrailingZerosOp>(mask.getType(), mask, false));
 }

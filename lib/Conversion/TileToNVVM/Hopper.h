@@ -9,9 +9,6 @@ namespace gg {
 
 constexpr unsigned kSharedSpace = 3, kClusterSpace = 7;
 
-/// An `i32` of another lane of the warp.
-mlir::Value readLane(tile::Emitter &e, mlir::Value value, mlir::Value lane);
-
 /// A ring as two mbarriers for each slot. One completes a phase each time that the slot is filled,
 /// the other each time that it is released.
 class Ring {

@@ -116,7 +116,7 @@ Values Ring::receive() {
       e.make<LLVM::LoadOp>(e.getI32Type(), lowering.offsetBy(first, lowering.toI32(own * 4)));
   Values values;
   for (unsigned index = 0; index < op.getWords(); ++index)
-    values.push_back(lowering.toIndex(readLane(e, loaded, e.integer(index))));
+    values.push_back(lowering.shuffle(lowering.toIndex(loaded), e(int(index)), true));
   release();
   return values;
 }

@@ -19,11 +19,6 @@ using namespace mlir;
 using namespace gg;
 using namespace gg::tile;
 
-Value gg::readLane(Emitter &e, Value value, Value lane) {
-  return e.make<NVVM::ShflOp>(e.getI32Type(), e.integer(-1), value, lane, e.integer(31),
-                              NVVM::ShflKind::idx, UnitAttr());
-}
-
 namespace {
 
 class NvvmLowering : public KernelLowering {
@@ -65,18 +60,22 @@ private:
   }
   Value readBlockId() override { return e.make<NVVM::BlockIdXOp>(e.getI32Type()); }
 
+  Int shuffle(Int value, Int lane, bool) override {
+    const Value all = e.integer(-1), last = e.integer(config.target->warpLanes - 1),
+                source = toI32(value);
+    return toIndex(e.make<NVVM::ShflOp>(e.getI32Type(), all, source, toI32(lane), last,
+                                        NVVM::ShflKind::idx, UnitAttr()));
+  }
+
+  Value ballot(Value condition) override {
+    return e.make<NVVM::VoteSyncOp>(e.getI32Type(), e.integer(-1), condition,
+                                    NVVM::VoteSyncKind::ballot);
+  }
+
   Result lower(Operation *op) override {
     if (Result results = bulk() ? lowerForWarpGroups(op) : std::nullopt)
       return results;
     return TypeSwitch<Operation *, Result>(op)
-        .Case([&](ShuffleOp shuffle) {
-          const Value value = toI32(shuffle.getValue());
-          return Values{toIndex(readLane(e, value, toI32(shuffle.getLane())))};
-        })
-        .Case([&](FirstLaneOp first) {
-          return Values{lowestBit(e.make<NVVM::VoteSyncOp>(
-              e.getI32Type(), e.integer(-1), first.getCondition(), NVVM::VoteSyncKind::ballot))};
-        })
         .Case([&](BarrierOp barrier) { return lowerBarrier(barrier), Values(); })
         .Case([&](AsyncCopyOp copy) { return lowerAsyncCopy(copy), Values(); })
         .Case([&](CommitCopiesOp) { return e.make<NVVM::CpAsyncCommitGroupOp>(), Values(); })
@@ -141,7 +140,8 @@ private:
       return;
     }
     const Value id = toI32(e(op.getTeam()) + 1);
-    e.make<NVVM::BarrierOp>(Type(), id, e.integer(config.instruction->lanes()), NVVM::BarrierReductionAttr(), Value());
+    e.make<NVVM::BarrierOp>(Type(), id, e.integer(config.instruction->lanes()),
+                            NVVM::BarrierReductionAttr(), Value());
   }
 
   /// A copy of no bytes reads nothing, and fills its 16 with zeros.

@@ -1,7 +1,7 @@
 //===- Wgmma.cpp - Warp-group matrix instructions -------------------------===//
 //
 // These are inline assembly because `nvvm.wgmma.wait_group` has no operands: nothing would keep
-// LLVM from reading the sums before it. The op for the product cannot be predicated either.
+// LLVM from reading the sums before it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -94,27 +94,36 @@ Values gg::lowerSharedMma(KernelLowering &lowering, SharedMmaOp op) {
       llvm::join(llvm::map_range(llvm::seq(statement.size()),
                                  [](size_t index) { return "$" + std::to_string(index); }),
                  ", ");
-  const std::string count = op.getCount() ? statement.addInput(lowering.toI32(op.getCount())) : "";
-
-  std::string text = "{\n.reg .pred add, run;\nsetp.eq.u32 add, 0, 0;\nwgmma.fence.sync.aligned;\n";
+  SmallVector<std::string> products;
   for (int step = 0; step < int(op.getSteps()); ++step) {
     const std::string a =
         statement.addInput(describeTile(lowering, op.getA(), op.getATransposed(), step));
     const std::string b =
         statement.addInput(describeTile(lowering, op.getB(), op.getBTransposed(), step));
-    if (op.getCount() && step > 0)
-      text += llvm::formatv("setp.gt.s32 run, {0}, {1};\n@run ", count, step);
-    text += llvm::formatv("wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3} {{{4}}, {5}, {6}, "
-                          "add, 1, 1, {7}, {8};\n",
-                          instruction.m, op.getSums().size() * instruction.n, instruction.k,
-                          op.getElement().isBF16() ? "bf16" : "f16", sums, a, b,
-                          int(op.getATransposed()), int(op.getBTransposed()));
+    products.push_back(llvm::formatv("wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3} "
+                                     "{{{4}}, {5}, {6}, add, 1, 1, {7}, {8};\n",
+                                     instruction.m, op.getSums().size() * instruction.n,
+                                     instruction.k, op.getElement().isBF16() ? "bf16" : "f16", sums,
+                                     a, b, int(op.getATransposed()), int(op.getBTransposed())));
   }
-  return statement.emit(text + "}");
+  auto batchOf = [&](size_t count) {
+    return "wgmma.fence.sync.aligned;\n" + llvm::join(ArrayRef(products).take_front(count), "") +
+           (op.getLast() ? "wgmma.commit_group.sync.aligned;\n" : "");
+  };
+
+  std::string text = "{\n.reg .pred add, skip;\nsetp.eq.u32 add, 0, 0;\n";
+  if (!op.getCount())
+    return statement.emit(text + batchOf(products.size()) + "}");
+  // ptxas serialises products that a branch or a predicate parts from their fence or their commit.
+  const std::string count = statement.addInput(lowering.toI32(op.getCount()));
+  for (size_t steps = products.size(); steps > 1; --steps)
+    text += llvm::formatv(
+        "setp.lt.s32 skip, {0}, {1};\n@skip bra.uni BELOW{1};\n{2}bra.uni DONE;\nBELOW{1}:\n",
+        count, steps, batchOf(steps));
+  return statement.emit(text + batchOf(1) + "DONE:\n}");
 }
 
 Values gg::lowerAwaitDots(KernelLowering &lowering, AwaitDotsOp op) {
   return SumsStatement(lowering, op.getSums())
-      .emit(llvm::formatv("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned {0};",
-                          op.getPending()));
+      .emit(llvm::formatv("wgmma.wait_group.sync.aligned {0};", op.getPending()));
 }

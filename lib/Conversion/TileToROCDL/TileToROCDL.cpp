@@ -72,11 +72,6 @@ private:
 
   Result lower(Operation *op) override {
     return TypeSwitch<Operation *, Result>(op)
-        .Case([&](ShuffleOp shuffle) { return Values{toIndex(lowerShuffle(shuffle))}; })
-        .Case([&](FirstLaneOp first) {
-          return Values{lowestBit(e.make<ROCDL::BallotOp>(
-              e.getIntegerType(config.target->warpLanes), first.getCondition()))};
-        })
         .Case([&](BarrierOp) { return e.make<amdgpu::LDSBarrierOp>(), Values(); })
         .Case([&](GlobalLoadOp load) {
           const Value bits =
@@ -96,11 +91,15 @@ private:
         .Default([&](Operation *) { return KernelLowering::lower(op); });
   }
 
-  Value lowerShuffle(ShuffleOp op) {
-    const Value value = toI32(op.getValue());
-    if (op.getUniform())
-      return e.make<ROCDL::ReadlaneOp>(e.getI32Type(), value, toI32(op.getLane()));
-    return e.make<ROCDL::DsBpermuteOp>(e.getI32Type(), toI32(e(op.getLane()) * 4), value);
+  Int shuffle(Int value, Int lane, bool uniform) override {
+    const Value source = toI32(value);
+    if (uniform)
+      return toIndex(e.make<ROCDL::ReadlaneOp>(e.getI32Type(), source, toI32(lane)));
+    return toIndex(e.make<ROCDL::DsBpermuteOp>(e.getI32Type(), toI32(lane * 4), source));
+  }
+
+  Value ballot(Value condition) override {
+    return e.make<ROCDL::BallotOp>(e.getIntegerType(config.target->warpLanes), condition);
   }
 
   /// The operands of a buffer access. Offsets have 32 bits, so the buffer starts at the tile; and

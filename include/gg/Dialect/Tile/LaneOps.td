@@ -66,11 +66,12 @@ def Tile_SharedMmaOp : Tile_Op<"shared_mma", [AllTypesMatch<["sums", "results"]>
   let summary = "Starts `steps` matrix instructions on swizzled tiles";
   let description = [{
     `a` and `b` are the tiles' addresses. An operand is `transposed` if k is not its contiguous
-    dimension. With `count`, only that many of the steps run.
+    dimension. With `count`, only that many of the steps run. The `last` one of a dot completes it,
+    as `tile.await_dots` counts them.
   }];
   let arguments = (ins Index:$a, Index:$b, Optional<Index>:$count, Variadic<Tile_Vector>:$sums,
                        TypeAttr:$element, I32Attr:$steps, UnitAttr:$a_transposed,
-                       UnitAttr:$b_transposed);
+                       UnitAttr:$b_transposed, UnitAttr:$last);
   let results = (outs Variadic<Tile_Vector>:$results);
   let assemblyFormat = "$a `,` $b (`count` $count^)? `(` $sums `:` type($sums) `)` attr-dict";
 }

@@ -126,7 +126,7 @@ def Tile_SharedDotOp : Tile_Op<"shared_dot", [AllTypesMatch<["sums", "result"]>]
 }
 
 def Tile_AwaitDotsOp : Tile_Op<"await_dots", [AllTypesMatch<["sums", "results"]>]> {
-  let summary = "Closes a batch of asynchronous dots, and waits for all but the last `pending` batches";
+  let summary = "Waits for all but the last `pending` asynchronous dots";
   let description = [{ Sums pass through it, so that nothing can read them earlier. }];
   let arguments = (ins I32Attr:$pending, Variadic<AnyShaped>:$sums);
   let results = (outs Variadic<AnyShaped>:$results);

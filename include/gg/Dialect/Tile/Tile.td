@@ -43,7 +43,8 @@ def Tile_RuleAttr : EnumAttr<Tile_Dialect, Tile_Rule, "rule">;
 def Tile_Cut : Tile_Enum<"Cut", "how a group is cut into tiles", ["Fixed", "Even", "Equal"]>;
 def Tile_CutAttr : EnumAttr<Tile_Dialect, Tile_Cut, "cut">;
 
-def Tile_IdKind : Tile_Enum<"IdKind", "a thread's place", ["Thread", "Lane", "Block", "Blocks"]>;
+def Tile_IdKind : Tile_Enum<"IdKind", "a thread's place", 
+    ["Thread", "Lane", "Warp", "Block", "Blocks"]>;
 def Tile_IdKindAttr : EnumAttr<Tile_Dialect, Tile_IdKind, "id">;
 
 def Tile_BufferAttr : AttrDef<Tile_Dialect, "Buffer"> {

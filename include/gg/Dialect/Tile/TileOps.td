@@ -201,7 +201,7 @@ def Tile_WidenOp : Tile_Op<"widen", [Pure]> {
 }
 
 def Tile_IdOp : Tile_Op<"id", [Pure]> {
-  let summary = "A thread's number in its block or its warp, its block's number, or the block count";
+  let summary = "The number of a thread, a lane, a warp or a block, or the count of blocks";
   let description = [{ On the CPU a block is a worker with one lane. }];
   let arguments = (ins Tile_IdKindAttr:$kind);
   let results = (outs Index:$result);

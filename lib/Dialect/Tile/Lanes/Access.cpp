@@ -17,8 +17,9 @@ Piece Piece::run(Point origin, Offset first, int dim, int length) {
 Bool gg::tile::isInside(Emitter &e, const Window &window, Point origin, Offset offset, int dim) {
   if (window.mask[dim] == Mask::None)
     return e.truth(true);
-  const Int room = e(window.limit[dim]) - window.start(dim);
-  return e(origin[dim]) + offset[dim] < room;
+  // All of a lane's accesses compare a constant with this one value.
+  const Int room = e(window.limit[dim]) - window.start(dim) - origin[dim];
+  return room > offset[dim];
 }
 
 Bool gg::tile::isInside(Emitter &e, const Window &window, Point origin, Offset offset) {

@@ -38,10 +38,6 @@ int layOutSharedMemory(KernelOp kernel, const Config &config) {
   return storeBuffers;
 }
 
-Int warpOf(Emitter &e, const Config &config) {
-  return e.shuffle(e.id(IdKind::Thread) / config.target->warpLanes, 0, true);
-}
-
 void distributeFill(FillOp op, const Config &config) {
   Emitter e(op);
   const int lanes = config.target->warpLanes;
@@ -49,7 +45,7 @@ void distributeFill(FillOp op, const Config &config) {
   const int warps = config.threads() / lanes - first;
   // Neighbouring rows go to different blocks, so that a few rows still spread over the chip.
   const Int blocks = e.id(IdKind::Blocks),
-            warp = (warpOf(e, config) - first) * blocks + e.id(IdKind::Block);
+            warp = (e.id(IdKind::Warp) - first) * blocks + e.id(IdKind::Block);
   lowerFill(op, warp, blocks * warps, lanes);
 }
 
@@ -72,7 +68,7 @@ void distributeRoles(RolesOp op, const Config &config) {
   const std::optional<std::pair<int, int>> registers = splitRegisters(config);
   const int producer = config.multiplyingThreads() / config.target->warpLanes;
   e.make<StartOp>();
-  const Int warp = warpOf(e, config);
+  const Int warp = e.id(IdKind::Warp);
   e.when(
       warp < producer,
       [&] {

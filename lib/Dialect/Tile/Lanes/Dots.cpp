@@ -140,7 +140,7 @@ void multiplyInSharedMemory(Emitter &e, SharedDotOp op, const Config &config,
     auto product = e.make<SharedMmaOp>(
         ValueRange(strip).getTypes(), left + row * config.span(rows) * kSwizzleBytes, right, count,
         ValueRange(strip), getElementTypeOrSelf(op.getLhs()), config.tileK / k,
-        a.contiguous == rows, b.contiguous == columns);
+        a.contiguous == rows, b.contiguous == columns, row + 1 == layout.count(rows));
     llvm::copy(product.getResults(), strip.begin());
   }
 }

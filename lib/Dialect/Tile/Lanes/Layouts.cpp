@@ -119,9 +119,11 @@ Piece SumsLayout::piece(Point origin, Offset position) const {
 }
 
 Int gg::tile::teamOf(Emitter &e, const Config &config) {
-  const Int team = e.id(IdKind::Thread) / config.instruction->lanes();
-  // Descriptors live in registers that a warp shares; the shuffle tells ptxas that they can.
-  return config.copy == Copy::Bulk ? e.shuffle(team, 0, true) : team;
+  // Descriptors live in registers that a warp shares. Elsewhere the team is part of a lane's
+  // address.
+  if (config.copy == Copy::Bulk)
+    return e.id(IdKind::Warp) / (config.instruction->lanes() / config.target->warpLanes);
+  return e.id(IdKind::Thread) / config.instruction->lanes();
 }
 
 Int gg::tile::laneInTeam(Emitter &e, const Config &config) {
