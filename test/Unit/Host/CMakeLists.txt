@@ -25,7 +25,7 @@ function(gg_mock_driver vendor headers library version)
   set_target_properties(${mock} PROPERTIES OUTPUT_NAME ${library} SOVERSION ${version}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/mocks)
   add_dependencies(check-gg-lit ${mock})
-  gg_unit_test(gg-${name}-tests ${vendor}Test.cpp LINK GGRuntime ${mock})
+  gg_unit_test(gg-${name}-tests ${vendor}Test.cpp LINK gg GGRuntime ${mock})
   target_include_directories(gg-${name}-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 endfunction()
 

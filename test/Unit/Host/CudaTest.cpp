@@ -4,6 +4,7 @@
 #include "Abi.h"
 #include "CudaDriver.h"
 #include "Plans.h"
+#include "Scaling.h"
 #include "gg/Runtime/Faults.h"
 #include "gg/Runtime/Gpu.h"
 
@@ -232,6 +233,37 @@ TEST_F(Cuda, ThreadsShareOneModule) {
     thread.join();
   EXPECT_EQ(driver.launches.size(), 400U);
   EXPECT_EQ(driver.loads, 1);
+}
+
+using CudaCall = WithFolder;
+
+TEST_F(CudaCall, GoesToTheThreadsDeviceAndStream) {
+  mock::cuda = {};
+  setenv("GG_PTXAS", "", 1);
+  int stream = 0;
+  ggSetCallDevice(kSecond, &stream);
+  Scaling scaling;
+  ggCall(scalingIr().c_str(), scaling.buffers, 4, sizeof(scaling.y));
+  ASSERT_THAT(toStatus(ggTakeFault()), succeeds());
+  EXPECT_THAT(mock::cuda.launches.at(0).image, testing::HasSubstr(".target sm_90a"));
+  EXPECT_EQ(static_cast<void *>(mock::cuda.launches.at(0).config.hStream), &stream);
+
+  std::fill(std::begin(scaling.y), std::end(scaling.y), 1);
+  ggCall("?", scaling.buffers, 4, sizeof(scaling.y));
+  EXPECT_THAT(scaling.y, testing::Each(testing::IsNan()));
+  EXPECT_THAT(synchronize(kSecond), fails(GG_COMPILE_FAILED, "<ir>:1:1"));
+}
+
+TEST_F(CudaCall, EachChipGetsItsBestTarget) {
+  const char *target = nullptr;
+  for (const auto &[capability, best] :
+       {std::pair{80, "sm_80"}, {90, "sm_90a"}, {103, "sm_80"}, {120, "sm_120a"}}) {
+    mock::cuda.capability = capability;
+    EXPECT_THAT(toStatus(ggDeviceTarget(kFirst, &target)), succeeds());
+    EXPECT_STREQ(target, best);
+  }
+  mock::cuda.capability = 75;
+  EXPECT_THAT(toStatus(ggDeviceTarget(kFirst, &target)), fails(GG_DEVICE_FAILED, "sm_75"));
 }
 
 } // namespace
