@@ -8,6 +8,7 @@
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -51,6 +52,25 @@ void collectError(const llvm::DiagnosticInfo *diagnostic, void *errors) {
   llvm::raw_string_ostream stream(*static_cast<std::string *>(errors));
   llvm::DiagnosticPrinterRawOStream printer(stream << "\n");
   diagnostic->print(printer);
+}
+
+/// The host's back end widens a bf16 that passes through a phi or a select, and narrows it again
+/// with this call. libgcc has it only from version 13 on, so the kernel brings its own.
+void defineBF16Rounding(llvm::Module &module) {
+  llvm::IRBuilder<> b(module.getContext());
+  // A half is returned in the same register, and needs no such call itself.
+  auto *function =
+      llvm::Function::Create(llvm::FunctionType::get(b.getHalfTy(), b.getFloatTy(), false),
+                             llvm::Function::InternalLinkage, "__truncsfbf2", module);
+  function->setDoesNotThrow();
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "", function));
+  llvm::Value *value = function->getArg(0), *bits = b.CreateBitCast(value, b.getInt32Ty());
+  llvm::Value *odd = b.CreateAnd(b.CreateLShr(bits, 16), 1);
+  llvm::Value *rounded = b.CreateAdd(b.CreateAdd(bits, odd), b.getInt32(0x7fff));
+  llvm::Value *result =
+      b.CreateSelect(b.CreateFCmpUNO(value, value), b.CreateOr(bits, 0x400000), rounded);
+  b.CreateRet(
+      b.CreateBitCast(b.CreateTrunc(b.CreateLShr(result, 16), b.getInt16Ty()), b.getHalfTy()));
 }
 
 } // namespace
@@ -106,6 +126,8 @@ Status CodeGenerator::optimize(llvm::Module &module) {
 }
 
 Result<std::string> CodeGenerator::emit(llvm::Module &module, llvm::CodeGenFileType type) {
+  if (target.backend == Backend::CPU)
+    defineBF16Rounding(module);
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   llvm::legacy::PassManager passes;
