@@ -52,7 +52,7 @@ def test_tensors_that_do_not_fit_are_refused(call):
 def test_the_same_request_gives_the_same_kernel():
     kernel = gg.compile(IR, target="cpu")
     assert gg.compile(IR, target="cpu") is kernel
-    assert repr(kernel) == "<gg.Kernel masked for cpu>" and len(kernel.plan["buffers"]) == 4
+    assert repr(kernel) == "<gg.Kernel gg_masked for cpu>" and len(kernel.plan["buffers"]) == 4
 
 
 @pytest.mark.parametrize(
