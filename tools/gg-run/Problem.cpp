@@ -128,12 +128,9 @@ Result<Problem> settle(const Function &function, const Choices &choices) {
   return problem;
 }
 
-/// A tensor that is two operands at once may have rows that only one of them leaves out.
 void poisonSpareRows(const Problem &problem, const Problem::Operand &operand, Tensor &tensor) {
   const size_t dim = operand.symbols.find("GMNK"[problem.ragged]);
-  if (dim == std::string::npos || llvm::count_if(problem.operands, [&](auto &o) {
-                                    return o.second.buffer == operand.buffer;
-                                  }) > 1)
+  if (dim == std::string::npos)
     return;
   if (!problem.batched)
     return tensor.poison(int(dim), problem.realRows());
