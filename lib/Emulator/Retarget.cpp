@@ -10,6 +10,7 @@
 
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
@@ -170,6 +171,14 @@ Error Rewriter::callOperation(StringRef name, Instruction &instruction,
 }
 
 Error Rewriter::rewriteIntrinsic(CallInst &call) {
+  // No instruction, with its result in its operand's register: a copy hidden from the optimiser.
+  if (auto *assembly = dyn_cast<InlineAsm>(call.getCalledOperand());
+      assembly && assembly->getAsmString().empty() && call.arg_size() == 1 &&
+      assembly->getConstraintString().ends_with(",0")) {
+    call.replaceAllUsesWith(call.getArgOperand(0));
+    call.eraseFromParent();
+    return Error::success();
+  }
   auto *intrinsic = dyn_cast<IntrinsicInst>(&call);
   if (!intrinsic)
     return unsupported(call.isInlineAsm()

@@ -256,6 +256,11 @@ TEST(Arithmetic, ConversionsRoundToEven) {
   EXPECT_EQ(round("half", 0x47800000), 0x7f800000U);
 }
 
+TEST(Arithmetic, EmptyAssemblyCopiesItsOperand) {
+  expectValues("gfx942", R"(%v = call i32 asm sideeffect "", "=v,0"(i32 %tid))",
+               [](int thread) { return thread; });
+}
+
 TEST(Arithmetic, WhatWouldTrapIsAnError) {
   EXPECT_THAT(errorOf("sm_80", "%v = udiv i32 1, %tid"), HasSubstr("divides by zero"));
   EXPECT_THAT(errorOf("sm_80", "%d = sub i32 %block, 1\n%v = sdiv i32 -2147483648, %d"),
