@@ -2,7 +2,7 @@ gg_mlir_library(GGTileToLLVM
   TileToLLVM/ArgumentBlock.cpp TileToLLVM/KernelLowering.cpp TileToLLVM/Values.cpp
   TileToCPU/TileToCPU.cpp
   TileToNVVM/BulkCopies.cpp TileToNVVM/Ring.cpp TileToNVVM/TileToNVVM.cpp TileToNVVM/Wgmma.cpp
-  TileToROCDL/TileToROCDL.cpp
+  TileToROCDL/Overlap.cpp TileToROCDL/TileToROCDL.cpp
   LINK GGLaunchPlan GGTileDialect MLIRAMDGPUToROCDL MLIRArithToLLVM
     MLIRControlFlowToLLVM MLIRFuncDialect MLIRNVVMDialect MLIRROCDLDialect MLIRSCFToControlFlow
     MLIRUBToLLVM MLIRVectorToLLVM)

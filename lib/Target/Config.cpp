@@ -110,7 +110,7 @@ FailureOr<Config> Config::parse(DictionaryAttr values, Location location) {
     config.teams = {read.integer("teams_m", 1, 8), read.integer("teams_n", 1, 8)};
     config.swap = read.flag("swap");
     config.copy = Copy(read.choice("copy", kCopies));
-    config.stages = read.integer("stages", 2, 32);
+    config.stages = read.integer("stages", config.copy == Copy::Registers ? 1 : 2, 32);
     config.storeBuffers = read.integer("store_buffers", 0, 4);
     config.cluster = read.integer("cluster", 1, 2);
     config.blocksPerMultiprocessor = read.integer("blocks", 1, 8);

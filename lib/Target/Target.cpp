@@ -124,7 +124,8 @@ Target amd(llvm::StringRef name, int lanes, int sharedKiB, int multiprocessors) 
   Target target;
   target.name = name;
   target.backend = Backend::ROCDL;
-  target.features = lanes == 64 ? "+wavefrontsize64" : "+wavefrontsize32";
+  // With 16-bit registers LLVM turns a tile by two moves a word, where one permute would do.
+  target.features = lanes == 64 ? "+wavefrontsize64" : "+wavefrontsize32,-real-true16";
   target.warpLanes = lanes;
   target.blockSharedBytes = target.multiprocessorSharedBytes = sharedKiB << 10;
   target.multiprocessors = multiprocessors;

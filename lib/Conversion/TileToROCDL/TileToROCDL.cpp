@@ -1,6 +1,7 @@
 //===- TileToROCDL.cpp - AMD's instructions -------------------------------===//
 
 #include "../TileToLLVM/KernelLowering.h"
+#include "Overlap.h"
 #include "gg/Conversion/Passes.h"
 
 #include "mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h"
@@ -8,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace gg {
@@ -40,6 +42,7 @@ private:
   SmallVector<Type> parameterTypes() override { return {pointerTo(kConstantSpace)}; }
 
   Value begin() override {
+    overlapCopies(kernel, config);
     return declareGlobal("lds", LLVM::LLVMArrayType::get(e.getI8Type(), *kernel.getSharedBytes()),
                          kLdsSpace, LLVM::Linkage::Internal, kSwizzleBytes);
   }
@@ -72,6 +75,10 @@ private:
 
   Result lower(Operation *op) override {
     return TypeSwitch<Operation *, Result>(op)
+        .Case([&](IdOp id) {
+          return id.getKind() == IdKind::Thread ? Values{freshThreadId(id)}
+                                                : KernelLowering::lower(op);
+        })
         .Case([&](BarrierOp) { return e.make<amdgpu::LDSBarrierOp>(), Values(); })
         .Case([&](GlobalLoadOp load) {
           const Value bits =
@@ -100,6 +107,19 @@ private:
 
   Value ballot(Value condition) override {
     return e.make<ROCDL::BallotOp>(e.getIntegerType(config.target->warpLanes), condition);
+  }
+
+  /// LLVM would compute every address that depends on the lane alone once for the whole kernel,
+  /// and spill those of the epilogue and of the other widths around each K loop. An id that it
+  /// cannot see through keeps them within a tile, just before their loop.
+  Value freshThreadId(IdOp op) {
+    auto tiles = op->getParentOfType<scf::WhileOp>();
+    if (!tiles)
+      return threadId();
+    for (Operation *parent = op->getParentOp(); parent != tiles; parent = parent->getParentOp())
+      if (isa<scf::ForOp>(parent))
+        e.setInsertionPoint(parent);
+    return toIndex(hideFromLlvm(e, readThreadId())) % config.threads();
   }
 
   /// The operands of a buffer access. Offsets have 32 bits, so the buffer starts at the tile; and

@@ -173,6 +173,8 @@ private:
     config.swap = pickFlag("swap", runsAlongRows != isColumnMajor(op.getResult()));
     config.copy = target.asyncCopies ? Copy::Async : Copy::Registers;
     const bool async = pickName("copy", spell(config.copy)) == spell(Copy::Async);
+    if (!target.asyncCopies)
+      return chooseForRegisterCopies();
 
     const bool large = !tokenAxis || regime == Regime::Training;
     const int single = config.span(wide);
@@ -193,6 +195,49 @@ private:
     pick("width_step", tokenAxis ? step : config.tile[wide]);
     pickFlag("shorten", false);
     chooseOrder(8, Split::Even);
+  }
+
+  /// Registers hold the step that is on its way, so shared memory may go to one deep stage.
+  void chooseForRegisterCopies() {
+    const bool large = !tokenAxis || regime == Regime::Training;
+    // A wave of 64 lanes holds twice the sums of one of 32.
+    const bool wideWaves = target.warpLanes == 64;
+    const bool square = wideWaves && bits == 16 && countTiles(256) >= target.multiprocessors;
+    const int width = !large ? 64 : square ? 256 : 128;
+    pickTile(wide, fewTokens() ? std::max(16, config.span(wide)) : fitted(wide, width, 64));
+    pickTile(tall, fewTokens() ? 64 : fitted(tall, large && bits == 16 ? 256 : 128, 64));
+    // Where several lanes hold each element of an operand, there is less room for sums.
+    const MatrixInstruction &used = *config.instruction;
+    const bool crowded = used.a.registers() * used.lanes() > used.m * used.k && bits == 16;
+    pickTeams(wide, std::min(2, ceilDiv(config.tile[wide], 64)));
+    pickTeams(tall, std::min(crowded && large ? 8 : 4,
+                             ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
+    pick("cluster", 1);
+    pick("store_buffers", 0);
+
+    // A step takes whole cache lines. Decoding waits for memory at each one, so it takes more.
+    config.tileK = kSwizzleBytes * 8 / bits;
+    if (used.kind == Kind::Fma)
+      config.tileK /= 2;
+    else if (fewTokens())
+      while (config.tileK < k && config.tileK * bits / 8 < (regime == Regime::Sparse ? 512 : 256))
+        config.tileK *= 2;
+    config.tileK = pickSize("tile_k", config.tileK);
+    const int wanted = fewTokens() ? 4 : !large ? 3 : wideWaves ? 1 : 2;
+    config.blocksPerMultiprocessor = pickSize(
+        "blocks", std::clamp(target.multiprocessorSharedBytes / config.stageBytes(), 1, wanted));
+    pick("stages", std::clamp(stagesThatFit(), 1, 2));
+
+    const int step = std::max({16, config.span(wide), config.tile[wide] / (bits == 16 ? 8 : 2)});
+    pick("width_step", tokenAxis ? step : config.tile[wide]);
+    pickFlag("shorten", false);
+    chooseOrder(8, Split::Even);
+  }
+
+  /// How many square tiles of this side a typical call has.
+  int64_t countTiles(int side) const {
+    const int64_t width = tokenAxis ? rows / groups : extent[wide];
+    return groups * ceilDiv(width, side) * ceilDiv(extent[tall], side);
   }
 
   mutable MatmulOp op;

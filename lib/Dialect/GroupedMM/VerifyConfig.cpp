@@ -74,9 +74,11 @@ Rules laneCopyRules(const Config &config) {
            std::min(config.tile[0], config.tile[1]) >= 16,
        "tile sizes and teams must be powers of two, and tiles at least 16 wide"},
       {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
-      {rowBytes == kSwizzleBytes || rowBytes == kSwizzleBytes / 2,
-       "tile_k must be 64 or 128 bytes"},
-      {config.copy == Copy::Async || config.stages == 2, "copies through registers use 2 stages"},
+      {rowBytes == kSwizzleBytes || rowBytes == kSwizzleBytes / 2 ||
+           (config.copy == Copy::Registers && llvm::is_contained({256, 512}, rowBytes)),
+       "tile_k must be 64 or 128 bytes; copies through registers also take 256 or 512"},
+      {config.copy == Copy::Async || config.stages <= 2,
+       "copies through registers use 1 or 2 stages"},
       {config.cluster == 1 && config.storeBuffers == 0,
        "clusters and store_buffers need bulk copies"}};
 }

@@ -88,12 +88,12 @@ def SpecializeWarpsPass : Tile_Pass<"gg-specialize-warps"> {
 def PrefetchPass : Tile_Pass<"gg-prefetch"> {
   let summary = "Without bulk copies, run the copies ahead of the dots in the same warps";
   let description = [{
-    The ring becomes one barrier for each K step.
+    The ring becomes one barrier for each K step, or two if it has a single slot.
 
     ```mlir
     scf.for %k {                      scf.for %k {
-      tile.await_copies pending 1       tile.barrier
-      tile.barrier                      %next = tile.fetch ...[%k + 1 step]
+      tile.await_copies pending 1       %next = tile.fetch ...[%k + 1 step]
+      tile.barrier                      tile.barrier
       tile.copy ...[%k + 2 steps]       tile.shared_dot
       tile.commit_copies                tile.put %next
       tile.shared_dot                 }

@@ -21,7 +21,8 @@ public:
     const Steps steps = findSteps();
     const size_t threadBits = std::min<size_t>(llvm::Log2_32(threads), steps.size());
     origin = placeOf(e, thread, ArrayRef(steps).take_front(threadBits));
-    if (1 << threadBits < threads)
+    // Through registers, spare threads repeat the work of others: a branch would cut the K step.
+    if (1 << threadBits < threads && config.copy == Copy::Async)
       busy = thread < 1 << threadBits;
     for (int turn = 0; turn < 1 << (steps.size() - threadBits); ++turn)
       if (const Offset at = placeOf(turn, ArrayRef(steps).drop_front(threadBits));
@@ -46,7 +47,7 @@ public:
       for (int index = 0; index < depth; ++index) {
         const Offset at = turn + along(inner, 0, index);
         const Value row = e(origin[0]) + at[0], column = e(origin[1]) + at[1];
-        const Value active = isInside(e, window, origin, at) & aligned & busy;
+        const Value active = isInside(e, window, origin, at) & aligned;
         vectors.push_back(
             e.make<GlobalLoadOp>(type, window.buffer, window.indices, row, column, active));
       }

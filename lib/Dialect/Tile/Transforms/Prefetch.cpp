@@ -46,16 +46,19 @@ public:
     });
   }
 
-  /// The next step's loads are in flight while this step is multiplied.
+  /// The next step's loads are in flight while this step is multiplied. They can wait in their
+  /// registers for a lone slot, at the price of a second barrier.
   void throughRegisters() {
     barrier();
     e.when(first < end, [&] { put(fetch(first), e(0)); });
     rebuild([&](Int k, Int slot, Value sums) {
-      barrier();
       // The last step fetches itself again: a branch would part the loads from the products.
       const Values next = fetch(e.select(k + step < end, k + step, k));
-      const Value result = multiply(k, slot, sums);
-      put(next, slot ^ 1);
+      barrier();
+      const Value result = multiply(k, slot % stages, sums);
+      if (stages == 1)
+        barrier();
+      put(next, (slot + 1) % stages);
       return result;
     });
   }

@@ -1,0 +1,69 @@
+//===- Overlap.cpp - Hiding a K step's copies behind its products ---------===//
+//
+// LLVM's scheduler shortens live ranges: left alone, it waits for a load a few instructions after
+// issuing it. So a K step is cut in two. The first part issues the next step's loads, reads this
+// step's fragments and does most of its products. The second writes the loads to LDS between the
+// remaining products.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Overlap.h"
+
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace gg::tile;
+
+namespace {
+
+/// The kinds of instruction that may cross a scheduling barrier.
+constexpr uint32_t kScalarInstructions = 0x4;
+
+void overlapStep(Block &step, const gg::Config &config) {
+  // Reads of fragments and products alternate, a few times in a step.
+  SmallVector<SmallVector<MmaOp>> runs;
+  for (Operation &op : step) {
+    if (isa<SharedLoadOp>(op) && (runs.empty() || !runs.back().empty())) {
+      // WMMA's fragments are large, and there are enough waves to cover the wait for them.
+      if (!runs.empty() && config.instruction->kind == gg::MatrixInstruction::Kind::Wmma)
+        Emitter(&op).make<ROCDL::SchedBarrier>(kScalarInstructions);
+      runs.emplace_back();
+    } else if (auto product = dyn_cast<MmaOp>(op); product && !runs.empty()) {
+      runs.back().push_back(product);
+    }
+  }
+  if (runs.empty() || runs.back().empty())
+    return;
+
+  const MmaOp cut = runs.back()[runs.back().size() / 2];
+  Emitter e(cut);
+  e.make<ROCDL::SchedBarrier>(kScalarInstructions);
+  // A lone slot is free once its fragments have been read; the products need not have ended.
+  for (const BarrierOp barrier : llvm::to_vector(step.getOps<BarrierOp>()))
+    if (cut->isBeforeInBlock(barrier))
+      barrier->moveBefore(cut);
+
+  // LLVM would sink every product past a branch, away from its reads.
+  if (step.getOps<scf::IfOp>().empty())
+    return;
+  e.setInsertionPointAfter(runs.back().back());
+  for (OpOperand &sums : step.getTerminator()->getOpOperands())
+    if (sums.get().getDefiningOp<MmaOp>())
+      sums.set(gg::hideFromLlvm(e, sums.get()));
+}
+
+} // namespace
+
+void gg::overlapCopies(KernelOp kernel, const Config &config) {
+  for (scf::ForOp loop : collect<scf::ForOp>(kernel))
+    overlapStep(*loop.getBody(), config);
+}
+
+Value gg::hideFromLlvm(Emitter &e, Value value) {
+  return e
+      .make<LLVM::InlineAsmOp>(value.getType(), ValueRange(value), "", "=v,0",
+                               /*has_side_effects=*/true, /*is_align_stack=*/false,
+                               LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
+      .getRes();
+}
