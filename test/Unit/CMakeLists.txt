@@ -19,3 +19,11 @@ target_compile_definitions(gg-emulator-tests PRIVATE
   GG_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Inputs")
 
 add_subdirectory(Host)
+
+add_library(GGGeneratedKernel STATIC EXCLUDE_FROM_ALL BankConflicts.cpp GeneratedKernel.cpp)
+target_link_libraries(GGGeneratedKernel PUBLIC GGCompiler LLVMAsmParser)
+add_executable(gg-bank-conflicts EXCLUDE_FROM_ALL gg-bank-conflicts.cpp)
+target_link_libraries(gg-bank-conflicts PRIVATE GGGeneratedKernel)
+set_target_properties(gg-bank-conflicts PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+gg_unit_test(gg-kernel-tests BankConflictsTest.cpp SabotageTest.cpp LINK GGGeneratedKernel)

@@ -1,0 +1,160 @@
+//===- SabotageTest.cpp - The emulator catches faults in real kernels -----===//
+
+#include "GeneratedKernel.h"
+
+#include "llvm/Analysis/LoopInfo.h"
+#include "llvm/IR/Dominators.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Module.h"
+
+#include <gmock/gmock.h>
+#include <map>
+#include <numeric>
+
+using namespace llvm;
+using testing::HasSubstr;
+
+namespace {
+
+/// One width, so one K loop. No tile divides M, N or K.
+constexpr StringLiteral kFunction = R"(
+  func.func @product(%x: tensor<?x200xbf16>, %w: tensor<2x200x72xbf16>, %offsets: tensor<2xi32>)
+      -> tensor<?x72xbf16> {
+    %y = grouped_mm.matmul %x, %w offsets %offsets : tensor<2xi32>
+        {config = {tile_m = 64, tile_n = 64, width_step = 64}}
+        : tensor<?x200xbf16>, tensor<2x200x72xbf16> -> tensor<?x72xbf16>
+    return %y : tensor<?x72xbf16>
+  })";
+
+/// The calls of every intrinsic whose name holds one of these parts.
+SmallVector<CallInst *> callsOf(Module &module, ArrayRef<StringRef> parts) {
+  SmallVector<CallInst *> calls;
+  for (Function &function : module)
+    for (Instruction &instruction : instructions(function))
+      if (auto *call = dyn_cast<CallInst>(&instruction); call && call->getCalledFunction())
+        if (any_of(parts, [&](StringRef part) {
+              return call->getCalledFunction()->getName().contains(part);
+            }))
+          calls.push_back(call);
+  return calls;
+}
+
+SmallVector<CallInst *> productsOf(Module &module) {
+  return callsOf(module, {".mfma.", ".wmma.", ".mma."});
+}
+
+/// Each is one call, or a signal and its wait.
+SmallVector<SmallVector<CallInst *>> barriersOfKLoop(Module &module) {
+  CallInst *product = productsOf(module).front();
+  const DominatorTree dominators(*product->getFunction());
+  const LoopInfo loops(dominators);
+  SmallVector<SmallVector<CallInst *>> barriers;
+  for (CallInst *call : callsOf(module, {"amdgcn.s.barrier", "nvvm.barrier"})) {
+    if (!loops.getLoopFor(product->getParent())->contains(call))
+      continue;
+    if (!call->getCalledFunction()->getName().ends_with("wait"))
+      barriers.emplace_back();
+    barriers.back().push_back(call);
+  }
+  return barriers;
+}
+
+class Sabotage : public testing::TestWithParam<std::string> {
+protected:
+  static std::string run(function_ref<void(Module &)> edit, uint64_t order = 0) {
+    static std::map<std::string, GeneratedKernel> kernels;
+    const auto [kernel, added] = kernels.try_emplace(GetParam());
+    if (added)
+      if (Error error =
+              GeneratedKernel::compile({kFunction, ""}, GetParam()).moveInto(kernel->second))
+        return toString(std::move(error));
+    return kernel->second.run({{70, 37}, edit, {order, 0, nullptr}});
+  }
+};
+
+TEST_P(Sabotage, NoneGivesTheRightResultInEveryOrder) {
+  for (uint64_t order = 0; order < 4; ++order)
+    EXPECT_EQ(run(nullptr, order), "");
+}
+
+TEST_P(Sabotage, EachRemovedBarrierIsARace) {
+  size_t barriers = 1;
+  for (size_t removed = 0; removed < barriers; ++removed) {
+    auto remove = [&](Module &module) {
+      const auto all = barriersOfKLoop(module);
+      ASSERT_LT(removed, barriers = all.size());
+      for (CallInst *call : all[removed])
+        call->eraseFromParent();
+    };
+    // RDNA3 may find first that the halves of a wave have read different values.
+    EXPECT_THAT(run(remove), testing::ContainsRegex("races|another A or B"))
+        << "barrier " << removed;
+  }
+}
+
+/// As if the compiler's map of A had its first two elements, or registers, the other way round.
+TEST_P(Sabotage, AWrongLaneMapGivesAWrongResult) {
+  auto swapElements = [](Module &module) {
+    for (CallInst *product : productsOf(module)) {
+      Value *first = product->getArgOperand(0);
+      if (auto *type = dyn_cast<FixedVectorType>(first->getType())) {
+        SmallVector<int> order(type->getNumElements());
+        std::iota(order.begin(), order.end(), 0);
+        std::swap(order[0], order[1]);
+        product->setArgOperand(0, IRBuilder<>(product).CreateShuffleVector(first, order));
+      } else {
+        product->setArgOperand(0, product->getArgOperand(1));
+        product->setArgOperand(1, first);
+      }
+    }
+  };
+  EXPECT_THAT(run(swapElements), HasSubstr("wrong result"));
+}
+
+/// A lane that is out of bounds gives AMD's buffers a huge offset, and cp.async a size of 0.
+void removeBounds(Module &module, StringRef intrinsic, unsigned operand) {
+  for (CallInst *access : callsOf(module, intrinsic))
+    if (auto *bound = dyn_cast<SelectInst>(access->getArgOperand(operand))) {
+      auto *constant = dyn_cast<ConstantInt>(bound->getTrueValue());
+      const bool inverted = constant && (constant->isZero() || constant->isNegative());
+      access->setArgOperand(operand, inverted ? bound->getFalseValue() : bound->getTrueValue());
+    }
+}
+
+TEST_P(Sabotage, ARemovedBoundIsAReadOutsideAnOperand) {
+  auto remove = [](Module &module) {
+    removeBounds(module, "buffer.load", 1);
+    removeBounds(module, "cp.async.cg", 2);
+  };
+  EXPECT_THAT(run(remove), HasSubstr("reads 16 bytes outside every operand"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, Sabotage,
+                         testing::Values("gfx942", "gfx950", "gfx1100", "gfx1201", "sm_80"),
+                         [](const auto &test) { return test.param; });
+
+class AmdSabotage : public Sabotage {};
+
+TEST_P(AmdSabotage, ARemovedBoundIsAWriteOutsideTheResult) {
+  EXPECT_THAT(run([](Module &module) { removeBounds(module, "buffer.store", 2); }),
+              testing::ContainsRegex("writes [0-9]+ bytes outside every operand"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, AmdSabotage, testing::Values("gfx942", "gfx1201"),
+                         [](const auto &test) { return test.param; });
+
+class AsyncSabotage : public Sabotage {};
+
+TEST_P(AsyncSabotage, ARemovedWaitLeavesNan) {
+  auto remove = [](Module &module) {
+    for (CallInst *wait : callsOf(module, {"cp.async.wait"}))
+      wait->eraseFromParent();
+  };
+  EXPECT_THAT(run(remove), testing::ContainsRegex("wrong result.* is -?nan"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, AsyncSabotage, testing::Values("sm_80"),
+                         [](const auto &test) { return test.param; });
+
+} // namespace
