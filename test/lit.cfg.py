@@ -20,6 +20,8 @@ config.environment["GG_CACHE_DIR"] = os.path.join(config.test_exec_root, "cache"
 
 if shutil.which("ptxas"):
     config.available_features.add("ptxas")
+if shutil.which("cuobjdump") and shutil.which("nvdisasm"):
+    config.available_features.add("cubin-readers")
 if os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd"):
     config.available_features.add("gpu")
 
