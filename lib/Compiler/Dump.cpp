@@ -57,7 +57,7 @@ Dump::Dump(const CompileRequest &request) {
   folder = llvm::formatv("{0}/{1}-{2:x-8}", environment("GG_DUMP_DIR"), request.target->name,
                          uint32_t(llvm::xxh3_64bits(identity)));
   // If this fails, so does the first write, which warns.
-  (void)llvm::sys::fs::create_directories(folder);
+  std::ignore = llvm::sys::fs::create_directories(folder);
   write("00-input.mlir", request.source.text);
 }
 

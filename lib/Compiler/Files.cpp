@@ -33,7 +33,7 @@ Result<std::string> gg::readFile(const llvm::Twine &path, size_t limit) {
   if (const std::error_code error = fs::openFileForRead(path, descriptor))
     return failure(error.message());
   Result<std::string> contents = readAll(descriptor, limit);
-  (void)fs::closeFile(descriptor);
+  std::ignore = fs::closeFile(descriptor);
   return contents.failed() ? failure(contents.status().message) : std::move(contents);
 }
 

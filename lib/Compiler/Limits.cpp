@@ -88,7 +88,9 @@ private:
     if (token.size() > 1)
       return;
     depth += StringRef("([{<").contains(token);
-    if (depth > 0 && StringRef(")]}>").contains(token) && --depth < affineDepth)
+    if (depth == 0 || !StringRef(")]}>").contains(token))
+      return;
+    if (--depth < affineDepth)
       affineDepth = 0;
   }
 

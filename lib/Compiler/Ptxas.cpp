@@ -63,9 +63,9 @@ Result<std::string> gg::runPtxas(StringRef program, StringRef ptx, StringRef chi
   llvm::SmallString<128> folder;
   if (const std::error_code error = fs::createUniqueDirectory("gg", folder))
     return compileFailure("cannot make a temporary folder for ptxas: " + error.message());
-  const llvm::scope_exit cleanUp([&] { (void)fs::remove_directories(folder); });
+  const llvm::scope_exit cleanUp([&] { std::ignore = fs::remove_directories(folder); });
   // A path that begins with a dash would be an option.
-  (void)fs::make_absolute(folder);
+  std::ignore = fs::make_absolute(folder);
   const std::string input = (folder + "/kernel.ptx").str(),
                     output = (folder + "/kernel.cubin").str();
   const std::string messages = (folder + "/log").str();

@@ -35,7 +35,7 @@ namespace gg::cuda {
   X(kMapPromote256, 3, CU_TENSOR_MAP_L2_PROMOTION_L2_256B)                                         \
   X(kMapFillZero, 0, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)
 
-#define GG_CONSTANT(name, value, original) constexpr int name = value;
+#define GG_CONSTANT(name, value, original) constexpr int name = (value);
 GG_CUDA_CONSTANTS(GG_CONSTANT)
 #undef GG_CONSTANT
 
@@ -88,6 +88,7 @@ struct LaunchConfig {
   X(cuMemcpyDtoH_v2, (void *to, void *from, size_t bytes))
 
 struct Driver {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
 #define GG_MEMBER(name, parameters) int(*name) parameters = nullptr;
   GG_CUDA_FUNCTIONS(GG_MEMBER)
 #undef GG_MEMBER

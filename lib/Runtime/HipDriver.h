@@ -21,7 +21,7 @@ namespace gg::hip {
   X(kHostToDevice, 1, hipMemcpyHostToDevice)                                                       \
   X(kDeviceToHost, 2, hipMemcpyDeviceToHost)
 
-#define GG_CONSTANT(name, value, original) constexpr int name = value;
+#define GG_CONSTANT(name, value, original) constexpr int name = (value);
 GG_HIP_CONSTANTS(GG_CONSTANT)
 #undef GG_CONSTANT
 
@@ -55,6 +55,7 @@ struct alignas(8) DeviceProperties {
   X(hipMemcpy, (void *to, const void *from, size_t bytes, int direction))
 
 struct Driver {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
 #define GG_MEMBER(name, parameters) int(*name) parameters = nullptr;
   GG_HIP_FUNCTIONS(GG_MEMBER)
 #undef GG_MEMBER

@@ -22,7 +22,7 @@ public:
   PendingFile &operator=(const PendingFile &) = delete;
   ~PendingFile() {
     if (!temporary.empty())
-      (void)fs::remove(temporary);
+      std::ignore = fs::remove(temporary);
   }
 
   Status write(llvm::StringRef contents) {
