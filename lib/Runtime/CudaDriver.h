@@ -35,7 +35,8 @@ namespace gg::cuda {
   X(kMapPromote256, 3, CU_TENSOR_MAP_L2_PROMOTION_L2_256B)                                         \
   X(kMapFillZero, 0, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)
 
-#define GG_CONSTANT(name, value, original) constexpr int name = (value);
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
+#define GG_CONSTANT(name, value, original) constexpr int name = value;
 GG_CUDA_CONSTANTS(GG_CONSTANT)
 #undef GG_CONSTANT
 

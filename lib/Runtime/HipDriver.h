@@ -21,7 +21,8 @@ namespace gg::hip {
   X(kHostToDevice, 1, hipMemcpyHostToDevice)                                                       \
   X(kDeviceToHost, 2, hipMemcpyDeviceToHost)
 
-#define GG_CONSTANT(name, value, original) constexpr int name = (value);
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
+#define GG_CONSTANT(name, value, original) constexpr int name = value;
 GG_HIP_CONSTANTS(GG_CONSTANT)
 #undef GG_CONSTANT
 
