@@ -138,7 +138,9 @@ LogicalResult KernelLowering::convertUpstreamOps() {
 std::optional<Values> KernelLowering::lower(Operation *op) {
   using Result = std::optional<Values>;
   return TypeSwitch<Operation *, Result>(op)
-      .Case([&](IdOp id) { return Values{lowerId(id.getKind())}; })
+      .Case([&](IdOp id) {
+        return Values{id.getKind() == IdKind::Thread ? lowerThreadId(id) : lowerId(id.getKind())};
+      })
       .Case([&](ShuffleOp read) {
         return Values{shuffle(e(read.getValue()), e(read.getLane()), read.getUniform())};
       })
@@ -188,9 +190,22 @@ std::optional<Values> KernelLowering::lower(Operation *op) {
 Value KernelLowering::lowerId(IdKind kind) {
   if (kind == IdKind::Warp)
     return warp;
-  if (kind == IdKind::Thread || kind == IdKind::Lane)
-    return kind == IdKind::Thread ? threadId() : laneId();
+  if (kind == IdKind::Lane)
+    return laneId();
   return toIndex(kind == IdKind::Block ? readBlockId() : readBlockCount());
+}
+
+/// A back end would compute every address that depends on the lane alone once for the whole kernel,
+/// and spill those of the epilogue and of the other widths around each K loop. A fresh id keeps
+/// them within a tile, just before their loop.
+Value KernelLowering::lowerThreadId(IdOp op) {
+  auto tiles = op->getParentOfType<scf::WhileOp>();
+  if (!tiles || !onGpu() || config.copy == Copy::Bulk)
+    return threadId();
+  for (Operation *parent = op->getParentOp(); parent != tiles; parent = parent->getParentOp())
+    if (isa<scf::ForOp>(parent))
+      e.setInsertionPoint(parent);
+  return toIndex(readThreadIdAnew()) % config.threads();
 }
 
 Value KernelLowering::readBlockCount() { return arguments.read(e, e.getI32Type(), Field::Blocks); }

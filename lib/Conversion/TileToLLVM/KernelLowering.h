@@ -79,6 +79,8 @@ protected:
   virtual void finish() = 0;
 
   virtual mlir::Value readThreadId() = 0;
+  /// The same, in a way that the back end cannot move or see through.
+  virtual mlir::Value readThreadIdAnew() { return readThreadId(); }
   virtual mlir::Value readBlockId() = 0;
   virtual mlir::Value readBlockCount();
   /// An integer with one bit for each lane.
@@ -99,6 +101,7 @@ private:
   bool onGpu() const { return config.instruction != nullptr; }
   unsigned globalSpace() const { return onGpu() ? 1 : 0; }
   mlir::Value lowerId(tile::IdKind kind);
+  mlir::Value lowerThreadId(tile::IdOp op);
   mlir::Value lowerLoad(tile::GlobalLoadOp op);
   void lowerStore(tile::GlobalStoreOp op);
   void lowerReport(tile::ReportOp op);

@@ -58,6 +58,7 @@ private:
     return e.make<NVVM::ThreadIdXOp>(
         e.getI32Type(), LLVM::ConstantRangeAttr::get(e.getContext(), 32, 0, config.threads()));
   }
+  Value readThreadIdAnew() override { return toI32(shuffle(threadId(), laneId(), false)); }
   Value readBlockId() override { return e.make<NVVM::BlockIdXOp>(e.getI32Type()); }
 
   Int shuffle(Int value, Int lane, bool) override {

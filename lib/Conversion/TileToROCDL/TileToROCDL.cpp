@@ -9,7 +9,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace gg {
@@ -75,10 +74,6 @@ private:
 
   Result lower(Operation *op) override {
     return TypeSwitch<Operation *, Result>(op)
-        .Case([&](IdOp id) {
-          return id.getKind() == IdKind::Thread ? Values{freshThreadId(id)}
-                                                : KernelLowering::lower(op);
-        })
         .Case([&](BarrierOp) { return e.make<amdgpu::LDSBarrierOp>(), Values(); })
         .Case([&](GlobalLoadOp load) {
           const Value bits =
@@ -109,18 +104,7 @@ private:
     return e.make<ROCDL::BallotOp>(e.getIntegerType(config.target->warpLanes), condition);
   }
 
-  /// LLVM would compute every address that depends on the lane alone once for the whole kernel,
-  /// and spill those of the epilogue and of the other widths around each K loop. An id that it
-  /// cannot see through keeps them within a tile, just before their loop.
-  Value freshThreadId(IdOp op) {
-    auto tiles = op->getParentOfType<scf::WhileOp>();
-    if (!tiles)
-      return threadId();
-    for (Operation *parent = op->getParentOp(); parent != tiles; parent = parent->getParentOp())
-      if (isa<scf::ForOp>(parent))
-        e.setInsertionPoint(parent);
-    return toIndex(hideFromLlvm(e, readThreadId())) % config.threads();
-  }
+  Value readThreadIdAnew() override { return hideFromLlvm(e, readThreadId()); }
 
   /// The operands of a buffer access. Offsets have 32 bits, so the buffer starts at the tile; and
   /// its length is the same for every lane, or the hardware would take them one at a time.
