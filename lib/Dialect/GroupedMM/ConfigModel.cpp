@@ -141,25 +141,53 @@ private:
     chooseOrder(8, Split::Fixed);
   }
 
+  /// A pair of blocks halves the tokens' traffic, but with an odd count one has nothing to do.
+  bool pairsUp(int side) const {
+    constexpr int kManyTiles = 32;
+    const int tiles = ceilDiv(extent[tall], side);
+    return (!tokenAxis || regime == Regime::Training) && (tiles % 2 == 0 || tiles > kManyTiles);
+  }
+
+  /// The area that tiles of these sides cover, as far as it is known before the launch.
+  double coveredArea(int tallSide, int wideSide) const {
+    const auto along =
+        double(llvm::alignTo(extent[tall], int64_t(tallSide) * (pairsUp(tallSide) ? 2 : 1)));
+    return tokenAxis ? along : along * double(llvm::alignTo(extent[wide], wideSide));
+  }
+
+  /// The tall side and the wide one.
+  std::pair<int, int> chooseWarpGroupTile() const {
+    if (fewTokens())
+      return regime == Regime::Sparse ? std::pair(64, 16) : std::pair(fitted(tall, 128, 64), 32);
+    const std::pair usual(fitted(tall, 128, 64), fitted(wide, 256, 64));
+    // Three teams hold as many sums in a square. They are a little slower, unless they fit better.
+    constexpr int kSquare = 192;
+    constexpr double kBetterFit = 0.985;
+    const bool square =
+        (!tokenAxis || regime == Regime::Training) && allowsBulkStores(op) &&
+        coveredArea(kSquare, kSquare) < kBetterFit * coveredArea(usual.first, usual.second);
+    return square ? std::pair(kSquare, kSquare) : usual;
+  }
+
   /// Features lie on the instruction's M and tokens on its N, which steps by 8.
   void chooseForWarpGroups() {
     constexpr int kTeamRows = 64, kLongSum = 4096;
     config.swap = pickFlag("swap", tall == 1);
     config.copy = Copy::Bulk;
     pickName("copy", spell(config.copy));
-    pickTile(wide, fewTokens() ? 32 : fitted(wide, 256, 64));
-    pickTile(tall, fewTokens() && regime == Regime::Sparse ? 64 : fitted(tall, 128, 64));
+    const auto [tallSide, wideSide] = chooseWarpGroupTile();
+    pickTile(wide, wideSide);
+    pickTile(tall, tallSide);
     config.tileK = pickSize("tile_k", kSwizzleBytes * 8 / bits);
     pickTeams(tall, ceilDiv(config.tile[tall], kTeamRows));
     pickTeams(wide, 1);
+    pick("cluster", pairsUp(config.tile[tall]) ? 2 : 1);
 
-    // A pair halves the tokens' traffic, but with an odd count one block has nothing to do.
-    const int tiles = ceilDiv(extent[tall], config.tile[tall]);
-    const bool shareable = tokenAxis ? !fewTokens() : config.tile[wide] % (2 * kTeamRows) == 0;
-    pick("cluster", shareable && (tiles % 2 == 0 || tiles > 32) ? 2 : 1);
-    config.blocksPerMultiprocessor =
-        pickSize("blocks", fewTokens() && config.teams[tall] == 1 ? 2 : 1);
-    config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? 2 : 0);
+    const bool small = fewTokens() && config.teams[tall] == 1 && config.tile[wide] <= 32;
+    config.blocksPerMultiprocessor = pickSize("blocks", small ? 3 : 1);
+    // A third team's second buffer would cost a stage.
+    const int buffers = config.teams[tall] > 2 ? 1 : 2;
+    config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? buffers : 0);
     pick("stages", std::clamp(stagesThatFit(), 2, 16));
 
     pick("width_step", tokenAxis ? 16 : config.tile[wide]);
@@ -173,23 +201,28 @@ private:
     config.swap = pickFlag("swap", runsAlongRows != isColumnMajor(op.getResult()));
     config.copy = target.asyncCopies ? Copy::Async : Copy::Registers;
     const bool async = pickName("copy", spell(config.copy)) == spell(Copy::Async);
-    if (!target.asyncCopies)
-      return chooseForRegisterCopies();
+    async ? chooseForAsyncCopies() : chooseForRegisterCopies();
+  }
 
+  /// Several blocks share a multiprocessor, so that one multiplies while another starts or stores.
+  void chooseForAsyncCopies() {
     const bool large = !tokenAxis || regime == Regime::Training;
-    const int single = config.span(wide);
-    pickTile(wide, fewTokens() ? std::max(16, single) : fitted(wide, large ? 128 : 64, 64));
-    pickTile(tall, fewTokens() ? 64 : fitted(tall, large && bits == 16 ? 256 : 128, 64));
+    pickTile(wide,
+             fewTokens() ? std::max(16, config.span(wide)) : fitted(wide, large ? 128 : 64, 64));
+    pickTile(tall, fewTokens() ? 64 : fitted(tall, 128, 64));
     pickTeams(wide, ceilDiv(config.tile[wide], 64));
-    pickTeams(tall, std::min(4, ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
+    const int teams = bits == 16 && config.teams[wide] > 1 ? 2 : 4;
+    pickTeams(tall, std::min(teams, ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
     pick("cluster", 1);
     pick("store_buffers", 0);
+    config.blocksPerMultiprocessor = pickSize("blocks", fewTokens() ? 3 : 2);
 
-    config.blocksPerMultiprocessor = pickSize("blocks", fewTokens() ? 3 : large ? 1 : 2);
+    // Where k is contiguous, whole cache lines are worth more than a third stage.
+    const bool alongK = !isColumnMajor(op.getLhs()) || isColumnMajor(op.getRhs());
     config.tileK = kSwizzleBytes * 8 / bits;
-    const bool halve = stagesThatFit() < (async ? 3 : 2) || config.instruction->kind == Kind::Fma;
+    const bool halve = stagesThatFit() < (alongK ? 2 : 3) || config.instruction->kind == Kind::Fma;
     config.tileK = pickSize("tile_k", halve ? config.tileK / 2 : config.tileK);
-    pick("stages", async ? std::clamp(stagesThatFit(), 2, 5) : 2);
+    pick("stages", std::clamp(stagesThatFit(), 2, 5));
 
     const int step = std::max({16, config.span(wide), config.tile[wide] / (bits == 16 ? 4 : 2)});
     pick("width_step", tokenAxis ? step : config.tile[wide]);

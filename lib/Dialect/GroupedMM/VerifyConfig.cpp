@@ -61,26 +61,23 @@ Rules bulkRules(MatmulOp op, const Config &config, int wide) {
           {config.tileK == panel, "tile_k must be 128 bytes"},
           {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
           {width % panel == 0 || (tokens && (width < panel || config.storeBuffers == 0)),
-           "the tile's width must be a multiple of 64"},
-          {tokens || width % (panel * config.cluster) == 0,
-           "each block of a cluster must load a multiple of 64 columns"}};
+           "the tile's width must be a multiple of 64"}};
 }
 
 Rules laneCopyRules(const Config &config) {
   const int rowBytes = config.tileK * config.instruction->bits / 8;
-  return {
-      {llvm::all_of(ArrayRef{config.tile[0], config.tile[1], config.teams[0], config.teams[1]},
-                    isPowerOf2_32) &&
-           std::min(config.tile[0], config.tile[1]) >= 16,
-       "tile sizes and teams must be powers of two, and tiles at least 16 wide"},
-      {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
-      {rowBytes == kSwizzleBytes || rowBytes == kSwizzleBytes / 2 ||
-           (config.copy == Copy::Registers && llvm::is_contained({256, 512}, rowBytes)),
-       "tile_k must be 64 or 128 bytes; copies through registers also take 256 or 512"},
-      {config.copy == Copy::Async || config.stages <= 2,
-       "copies through registers use 1 or 2 stages"},
-      {config.cluster == 1 && config.storeBuffers == 0,
-       "clusters and store_buffers need bulk copies"}};
+  return {{llvm::all_of(ArrayRef{config.tile[0], config.tile[1], config.teams[0], config.teams[1]},
+                        isPowerOf2_32) &&
+               std::min(config.tile[0], config.tile[1]) >= 16,
+           "tile sizes and teams must be powers of two, and tiles at least 16 wide"},
+          {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
+          {rowBytes == kSwizzleBytes || rowBytes == kSwizzleBytes / 2 ||
+               (config.copy == Copy::Registers && llvm::is_contained({256, 512}, rowBytes)),
+           "tile_k must be 64 or 128 bytes; copies through registers also take 256 or 512"},
+          {config.copy == Copy::Async || config.stages <= 2,
+           "copies through registers use 1 or 2 stages"},
+          {config.cluster == 1 && config.storeBuffers == 0,
+           "clusters and store_buffers need bulk copies"}};
 }
 
 } // namespace

@@ -124,7 +124,7 @@ private:
   SmallVector<Offset> turns;
 };
 
-/// One box for each panel. The blocks of a cluster share out the panels, or the rows of a lone one.
+/// One box for each panel. The blocks of a cluster share out the panels if they can, else the rows.
 LogicalResult copyInBulk(Emitter &e, CopyOp op, const Config &config) {
   const Window window = op.getWindow();
   const SharedLayout layout = SharedLayout::of(op.getStages(), config);
@@ -135,7 +135,7 @@ LogicalResult copyInBulk(Emitter &e, CopyOp op, const Config &config) {
   Offset share = {int(op.getShape()[0]), int(op.getShape()[1])};
   Point own = {e(0), e(0)};
   if (op.getMulticast()) {
-    const int dim = share[inner] > columns ? inner : 1 - inner;
+    const int dim = share[inner] % (columns * config.cluster) == 0 ? inner : 1 - inner;
     share[dim] /= config.cluster;
     own[dim] = e.id(IdKind::Block) % config.cluster * share[dim];
   }
