@@ -27,3 +27,5 @@ target_link_libraries(gg-bank-conflicts PRIVATE GGGeneratedKernel)
 set_target_properties(gg-bank-conflicts PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 gg_unit_test(gg-kernel-tests BankConflictsTest.cpp SabotageTest.cpp LINK GGGeneratedKernel)
+
+gg_unit_test(gg-schedule-tests ScheduleTest.cpp LINK GGPipeline MLIRParser)

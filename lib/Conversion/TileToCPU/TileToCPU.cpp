@@ -33,7 +33,8 @@ private:
                                   kCacheLine);
   }
 
-  /// LLVM would round to bf16 in a library call, or with an instruction that flushes tiny values.
+  /// LLVM would round to bf16 with one call for each element, or with an instruction that flushes
+  /// tiny values.
   void finish() override {
     for (arith::TruncFOp op : collect<arith::TruncFOp>(function)) {
       if (getElementTypeOrSelf(op.getType()).isBF16()) {

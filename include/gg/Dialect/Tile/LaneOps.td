@@ -10,7 +10,7 @@ def Tile_Vector : FixedVectorOfRank<[1]>;
 class Tile_GlobalOp<string mnemonic, MemoryEffect effect, dag more> : Tile_Op<mnemonic> {
   let arguments = !con((ins Arg<AnyMemRef, "", [effect]>:$buffer, Variadic<Index>:$indices,
                             Index:$row, Index:$column, I1:$active), more);
-  string place = "$buffer `[` $indices `]` `+` `[` $row `,` $column `]` `if` $active ";
+  string place = "$buffer `[` $indices `]` `+` ` ` `[` $row `,` $column `]` `if` $active ";
 }
 
 def Tile_GlobalLoadOp : Tile_GlobalOp<"global_load", MemRead, (ins)> {

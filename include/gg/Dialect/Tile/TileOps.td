@@ -44,7 +44,7 @@ def Tile_CheckOp : Tile_Op<"check"> {
   }];
   let arguments = (ins MemRefRankOf<[I32, I64], [1]>:$values, Tile_RuleAttr:$rule, Index:$extent);
   let results = (outs I1:$ok);
-  let assemblyFormat = "$values $rule $extent attr-dict `:` type($values)";
+  let assemblyFormat = "$values `` $rule $extent attr-dict `:` type($values)";
 }
 
 def Tile_ForTilesOp : Tile_Op<"for_tiles", [SingleBlock, NoTerminator, RecursiveMemoryEffects,
@@ -68,8 +68,8 @@ def Tile_ForTilesOp : Tile_Op<"for_tiles", [SingleBlock, NoTerminator, Recursive
                        OptionalAttr<I32Attr>:$step);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $groups `x` $rows `x` $columns (`ragged` $ragged^)? (`by` $divider^ `:` type($divider))?
-    (`cut` $cut^)? (`step` $step^)? attr-dict-with-keyword $region
+    $groups `x` $rows `x` $columns (`ragged` `` $ragged^)? (`by` $divider^ `:` type($divider))?
+    (`cut` `` $cut^)? (`step` $step^)? attr-dict-with-keyword $region
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
@@ -90,7 +90,7 @@ def Tile_WorkOp : Tile_Op<"work", [SingleBlock, NoTerminator, RecursiveMemoryEff
   }];
   let arguments = (ins Variadic<Index>:$tile, Tile_AxisAttr:$paired);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "`(` $tile `)` `paired` $paired attr-dict-with-keyword $region";
+  let assemblyFormat = "`(` $tile `)` `paired` `` $paired attr-dict-with-keyword $region";
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     void getAsmBlockArgumentNames(::mlir::Region &region, ::mlir::OpAsmSetValueNameFn setName);
@@ -120,7 +120,7 @@ class Tile_WindowOp<string mnemonic, MemoryEffect effect, dag more, list<Trait> 
                             Tile_MaskAttr:$row_mask, Tile_MaskAttr:$column_mask,
                             I32Attr:$multiple), more);
   string window = [{
-    $buffer `[` $indices `]` `until` `[` $row_limit $row_mask `,` $column_limit $column_mask `]`
+    $buffer `[` $indices `]` `until` ` ` `[` $row_limit `` $row_mask `,` $column_limit `` $column_mask `]`
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
@@ -165,7 +165,7 @@ def Tile_SpreadOp : Tile_Op<"spread"> {
                        Index:$start, Index:$limit, Tile_AxisAttr:$axis);
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = [{
-    $buffer `[` $row `,` $start `]` `until` $limit `along` $axis attr-dict
+    $buffer `[` $row `,` $start `]` `until` $limit `along` `` $axis attr-dict
     `:` type($buffer) `->` type($result)
   }];
 }
@@ -205,7 +205,7 @@ def Tile_IdOp : Tile_Op<"id", [Pure]> {
   let description = [{ On the CPU a block is a worker with one lane. }];
   let arguments = (ins Tile_IdKindAttr:$kind);
   let results = (outs Index:$result);
-  let assemblyFormat = "$kind attr-dict";
+  let assemblyFormat = "`` $kind attr-dict";
 }
 
 def Tile_ShuffleOp : Tile_Op<"shuffle", [NoMemoryEffect]> {

@@ -1,0 +1,37 @@
+// RUN: gg-opt %s --gg-pipeline --split-input-file --verify-diagnostics
+
+!m = tensor<2x8x8xf32>
+func.func @two(%a: !m, %b: !m) -> !m {
+  %c = grouped_mm.matmul %a, %b : !m, !m -> !m
+  // expected-error@+1 {{holds one matmul and nothing but constants beside it}}
+  %d = grouped_mm.matmul %c, %b : !m, !m -> !m
+  return %d : !m
+}
+
+// -----
+
+!m = tensor<2x8x8xf32>
+func.func @twice(%a: !m) -> !m {
+  // expected-error@+1 {{one argument is both lhs and rhs}}
+  %c = grouped_mm.matmul %a, %a : !m, !m -> !m
+  return %c : !m
+}
+
+// -----
+
+!m = tensor<2x8x8xf32>
+func.func @constant(%a: !m) -> !m {
+  %b = arith.constant dense<1.0> : !m
+  // expected-error@+1 {{rhs must be an argument of the function}}
+  %c = grouped_mm.matmul %a, %b : !m, !m -> !m
+  return %c : !m
+}
+
+// -----
+
+!m = tensor<2x8x8xf32>
+func.func @two_results(%a: !m, %b: !m) -> (!m, !m) {
+  %c = grouped_mm.matmul %a, %b : !m, !m -> !m
+  // expected-error@+1 {{must return its matmul's result alone}}
+  return %c, %a : !m, !m
+}

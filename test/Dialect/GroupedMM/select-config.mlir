@@ -1,0 +1,45 @@
+// RUN: gg-opt %s --gg-select-config=target=sm_90a | FileCheck %s
+// RUN: gg-opt %s --gg-select-config=target=sm_90a --gg-select-config | FileCheck %s
+// RUN: gg-opt %s --gg-select-config | FileCheck %s --check-prefix=DEFAULT
+// RUN: not gg-opt %s --gg-select-config=target=sm_1 2>&1 | FileCheck %s --check-prefix=UNKNOWN
+
+// DEFAULT: target = "cpu"
+// UNKNOWN: unknown target 'sm_1'; the targets are cpu, sm_80,
+
+!x = tensor<?x256xbf16>
+!w = tensor<8x256x512xbf16>
+!y = tensor<?x512xbf16>
+
+// CHECK-LABEL: @training
+// CHECK: cluster = 2 : i64, copy = "bulk", instruction = "wgmma_64x8x16"
+// CHECK-SAME: stages = 4 {{.*}} swap = true, target = "sm_90a"
+// CHECK-SAME: tile_m = 256 : i64, tile_n = 128 : i64, width_step = 16
+func.func @training(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
+  %y = grouped_mm.matmul %x, %w offsets %offs : tensor<8xi32> : !x, !w -> !y
+  return %y : !y
+}
+
+// CHECK-LABEL: @decode
+// CHECK: cluster = 1 : i64, copy = "bulk", instruction = "wgmma_64x8x16"
+// CHECK-SAME: tile_m = 32
+func.func @decode(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
+  %y = grouped_mm.matmul %x, %w offsets %offs : tensor<8xi32> {expected_rows = 16} : !x, !w -> !y
+  return %y : !y
+}
+
+// A pinned value wins, and later choices follow from it.
+// CHECK-LABEL: @pinned
+// CHECK: stages = 6 {{.*}} tile_m = 128
+func.func @pinned(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
+  %y = grouped_mm.matmul %x, %w offsets %offs : tensor<8xi32> {config = {tile_m = 128}} : !x, !w -> !y
+  return %y : !y
+}
+
+// Bulk copies cannot start at any address.
+// CHECK-LABEL: @misaligned
+// CHECK: copy = "async", instruction = "mma_16x8x16"
+!narrow = tensor<?x256xbf16, #grouped_mm.layout<row_major, align = 2>>
+func.func @misaligned(%x: !narrow, %w: !w, %offs: tensor<8xi32>) -> !y {
+  %y = grouped_mm.matmul %x, %w offsets %offs : tensor<8xi32> : !narrow, !w -> !y
+  return %y : !y
+}
