@@ -31,6 +31,8 @@ FORMS = [
     ("GMK", "GKN", "GMN", ""),
 ]
 BYTES = {"bf16": 2, "f16": 2, "f32": 4}
+SMALL = [0, 1, 3, 8, 16, 24, 33, 64, 72, 130]
+LARGE = [0, 1, 24, 72, 130, 192, 256, 384, 520, 576, 700]
 TOKEN = re.compile(r"\s+|\d+|[%#@!]?[a-wyzA-Z_]\w*|->|.")
 NUMBERS = [
     0,
@@ -86,9 +88,9 @@ STATEMENTS = [
 ]
 
 
-def sound_function(rng):
+def sound_function(rng, extents=SMALL):
     lhs, rhs, out, ragged = rng.choice(FORMS)
-    sizes = {dim: rng.choice([0, 1, 3, 8, 16, 24, 33, 64, 72, 130]) for dim in "MNK"}
+    sizes = {dim: rng.choice(extents) for dim in "MNK"}
     sizes["G"] = rng.choice([1, 2, 3, 5, 33])
     dynamic = {dim for dim in "GMNK" if rng.random() < (0.6 if dim == ragged else 0.1)}
     element = rng.choice(list(BYTES))
@@ -182,9 +184,11 @@ def damage(text, rng):
     return "".join(tokens)
 
 
-def finding(text, target, sound):
+def finding(text, target, sound, gpu=False):
     """What is wrong with the way that gg takes this text, if anything is."""
-    if sound and target != "sm_90a":
+    if gpu:
+        command = ["gg-run"]
+    elif sound and target != "sm_90a":
         command = ["gg-run", *(["--emulate"] if target != "cpu" else [])]
     else:
         command = ["gg-compile", "--emit=asm"]
@@ -214,14 +218,16 @@ def main():
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--targets", nargs="+", default=TARGETS)
     parser.add_argument("--keep", type=Path, default=Path(), help="the folder for findings")
+    parser.add_argument("--gpu", action="store_true", help="run sound, larger ones on the GPU")
     options = parser.parse_args()
     findings = 0
     for seed in range(options.first, options.first + options.cases):
         rng = random.Random(seed)
-        text, target, sound = sound_function(rng), rng.choice(options.targets), seed % 2 == 0
+        text = sound_function(rng, LARGE if options.gpu else SMALL)
+        target, sound = rng.choice(options.targets), options.gpu or seed % 2 == 0
         if not sound:
             text = damage(text, rng)
-        if wrong := finding(text, target, sound):
+        if wrong := finding(text, target, sound, options.gpu):
             findings += 1
             (options.keep / f"finding-{seed}.mlir").write_text(text)
             print(f"case {seed} on {target}: {wrong}", flush=True)
