@@ -49,7 +49,6 @@ def deal(sizes, rows):
     yield [0] * (GROUPS - len(counts)) + counts
 
 
-@pytest.mark.brief
 @pytest.mark.emulated
 @pytest.mark.sanitizer
 @pytest.mark.parametrize("rows", [SMALLEST, LARGEST])
