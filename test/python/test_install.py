@@ -2,9 +2,12 @@
 
 import pytest
 import torch
+from torch import distributed
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
+from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
@@ -116,6 +119,20 @@ def test_a_mode_still_sees_atens_operator(installed):
         got = torch._grouped_mm(a, b, offs)
     assert seen == [torch.ops.aten._grouped_mm.default]
     assert_exact(got, reference(a, b, counts))
+
+
+def test_dtensors_keep_their_sharding_rules(installed):
+    distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=2)
+    try:
+        mesh = distributed.init_device_mesh(DEVICE, (2,))
+        a, b, counts, offs = example("forward")
+        placed = zip((a, b, offs), (Replicate(), Shard(2), Replicate()), strict=True)
+        before = kernel_requests()
+        got = torch._grouped_mm(*(DTensor.from_local(t, mesh, [where]) for t, where in placed))
+        assert got.placements == (Shard(1),) and kernel_requests() == before + 1
+        assert_exact(got.to_local(), reference(a, b, counts))
+    finally:
+        distributed.destroy_process_group()
 
 
 def test_tracers(installed):
