@@ -20,6 +20,7 @@ DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 FORMS = {"train": ("fwd", "dgrad", "wgrad"), "prefill": ("fwd",), "decode": ("fwd",)}
 # Weights are rotated until this much is touched, so that none stays in a GPU's L2 cache.
 CACHE_BYTES = 200e6 if DEVICE.type == "cuda" else 0
+MAX_COPIES = 32
 
 
 @dataclass
@@ -86,7 +87,8 @@ class Workload:
         return Problem(form, self.counts, offs, x, w, dy)
 
     def rotation(self, form: str) -> list[Problem]:
-        return [self.problem(form) for _ in range(1 + int(CACHE_BYTES // self.weight_bytes()))]
+        copies = 1 + int(CACHE_BYTES // self.weight_bytes())
+        return [self.problem(form) for _ in range(min(copies, MAX_COPIES))]
 
     def compile(self, form: str, target: str, **choices: Any) -> None:
         self.problem(form, "meta").prepare(target=target, **choices)

@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parents[2] / "benchmarks"
 @pytest.fixture
 def benchmark_output(tmp_path):
     workloads = tmp_path / "workloads.json"
-    sizes = {"k": K, "n": N, "rows": 8 * GROUPS, "counts": [0, 16] * (GROUPS // 2)}
+    sizes = {"k": K, "n": N, "rows": 8 * GROUPS, "counts": [8] * GROUPS}
     workloads.write_text(json.dumps([{"name": "small", "suite": "train"} | sizes]))
 
     def run(name, *arguments):

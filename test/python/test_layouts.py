@@ -158,8 +158,8 @@ def test_result_strides_are_those_of_torchs_operator(form):
     a, b, _, offs = example(form, k=67, n=131)
 
     def aligned(t):
-        padded = torch.zeros(*t.shape[:-1], 136, dtype=BF16, device=DEVICE)
-        return padded[..., : t.shape[-1]]
+        return torch.zeros(*t.shape[:-1], 136, dtype=BF16)[..., : t.shape[-1]]
 
-    theirs = torch._grouped_mm(aligned(a), aligned(b), offs=offs)
+    # On the CPU, where the strides are the same: on a GPU these groups would trip an assertion.
+    theirs = torch._grouped_mm(aligned(a), aligned(b), offs=None if offs is None else offs.cpu())
     assert grouped_mm(a, b, offs=offs).stride() == theirs.stride()
