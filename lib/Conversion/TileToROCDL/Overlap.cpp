@@ -25,8 +25,8 @@ void overlapStep(Block &step, const gg::Config &config) {
   SmallVector<SmallVector<MmaOp>> runs;
   for (Operation &op : step) {
     if (isa<SharedLoadOp>(op) && (runs.empty() || !runs.back().empty())) {
-      // WMMA's fragments are large, and there are enough waves to cover the wait for them.
-      if (!runs.empty() && config.instruction->kind == gg::MatrixInstruction::Kind::Wmma)
+      // RDNA's fragments are large, and there are enough waves to cover the wait for them.
+      if (!runs.empty() && config.instruction->kind != gg::MatrixInstruction::Kind::Mfma)
         Emitter(&op).make<ROCDL::SchedBarrier>(kScalarInstructions);
       runs.emplace_back();
     } else if (auto product = dyn_cast<MmaOp>(op); product && !runs.empty()) {
@@ -45,7 +45,7 @@ void overlapStep(Block &step, const gg::Config &config) {
       barrier->moveBefore(cut);
 
   // LLVM would sink every product past a branch, away from its reads.
-  if (step.getOps<scf::IfOp>().empty())
+  if (step.getOps<RegionBranchOpInterface>().empty())
     return;
   e.setInsertionPointAfter(runs.back().back());
   for (OpOperand &sums : step.getTerminator()->getOpOperands())

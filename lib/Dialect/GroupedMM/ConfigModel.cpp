@@ -242,7 +242,7 @@ private:
     // Where several lanes hold each element of an operand, there is less room for sums.
     const MatrixInstruction &used = *config.instruction;
     const bool crowded = used.a.registers() * used.lanes() > used.m * used.k && bits == 16;
-    pickTeams(wide, std::min(2, ceilDiv(config.tile[wide], 64)));
+    pickTeams(wide, std::min(2, ceilDiv(config.tile[wide], used.kind == Kind::Fma ? 32 : 64)));
     pickTeams(tall, std::min(crowded && large ? 8 : 4,
                              ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
     pick("cluster", 1);

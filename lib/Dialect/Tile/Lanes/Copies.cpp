@@ -102,7 +102,10 @@ private:
 
   void copyNarrowly(Int base) {
     const int dim = layout.contiguous, across = shape[dim] / length;
-    e.loop(thread, across * shape[1 - dim], threads, [&](Int unit) {
+    const int units = across * shape[1 - dim];
+    // All lanes go round together, or a back end may take the K loop around this for divergent.
+    e.loop(0, units, threads, [&](Int first) {
+      const Int unit = (first + thread).min(units - 1);
       const Value column = unit % across * length, row = unit / across;
       const Piece piece = Piece::run(along(dim, column, row), {0, 0}, dim, length);
       const Value value = loadPiece(e, window, piece, window.vectorLength());
