@@ -8,6 +8,12 @@
 // RUN: env GG_EMULATE_ORDER=2 %{run} --entry=weight_gradient --target=gfx950 | FileCheck %s
 // CHECK: PASS
 
+// These differ from sm_80, which the Python tests cover, in their stages.
+// RUN: %{run} --entry=forward --target=sm_86 | FileCheck %s
+// RUN: %{run} --entry=forward --target=sm_89 | FileCheck %s
+// RUN: %{run} --entry=forward --target=sm_100a | FileCheck %s
+// RUN: %{run} --entry=forward --target=sm_120a | FileCheck %s
+
 // RUN: not env GG_EMULATE_ORDER=-1 %{run} --entry=weight_gradient --target=gfx942 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=ORDER
 // ORDER: GG_EMULATE_ORDER is '-1', but must be a whole number
@@ -18,6 +24,12 @@
 !x = tensor<?x136xbf16>
 !dy = tensor<?x264xbf16>
 !dyt = tensor<264x?xbf16, #grouped_mm.layout<column_major>>
+!w = tensor<10x136x264xbf16, #grouped_mm.layout<column_major>>
+
+func.func @forward(%x: !x, %w: !w, %ends: tensor<10xi32>) -> !dy {
+  %y = grouped_mm.matmul %x, %w offsets %ends : tensor<10xi32> : !x, !w -> !dy
+  return %y : !dy
+}
 
 func.func @input_gradient(%x: !x, %w: tensor<10x136x264xbf16>, %ends: tensor<10xi32>) -> !dy {
   %y = grouped_mm.matmul %x, %w offsets %ends : tensor<10xi32>
