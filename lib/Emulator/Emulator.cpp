@@ -113,9 +113,9 @@ int chooseBlocks(const gg::Target &target, ArrayRef<GgBuffer> buffers, uint64_t 
 
 View viewOf(const BufferPlan &plan, const GgBuffer &buffer) {
   int64_t element = elementBytes(plan.type);
-  std::vector<View::Dimension> shape;
+  std::vector<View::Dimension> shape(buffer.rank);
   for (int64_t dim = 0; dim < buffer.rank; ++dim)
-    shape.push_back({buffer.sizes[dim], buffer.strides[dim] * element});
+    shape[dim] = {buffer.sizes[dim], buffer.strides[dim] * element};
   return {plan.name, buffer.data, element, std::move(shape),
           plan.access != BufferPlan::Access::Read};
 }

@@ -30,8 +30,10 @@ struct Matrices {
     buffer.strides[inner] = 1;
     buffer.strides[outer] = buffer.sizes[inner];
     int64_t count = buffer.sizes[inner] * buffer.sizes[outer];
-    if (buffer.rank == 3)
-      count *= buffer.sizes[0], buffer.strides[0] = buffer.sizes[inner] * buffer.sizes[outer];
+    if (buffer.rank == 3) {
+      buffer.strides[0] = count;
+      count *= buffer.sizes[0];
+    }
     values.assign(count, 0xffff);
     buffer.data = values.data();
   }
