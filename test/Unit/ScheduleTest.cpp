@@ -220,7 +220,7 @@ TEST(Schedule, SpareRowsAndPaddingCostLittle) {
 }
 
 TEST(Schedule, EveryRowIsInOneTileOfItsGroup) {
-  std::mt19937 random(1); // NOLINT(cert-msc51-cpp,cert-msc32-c): the test must repeat.
+  std::mt19937 random(1);
   for (const char *target : {"cpu", "sm_90a", "gfx942"}) {
     for (const char *split : {"fixed", "even", "equal"}) {
       const size_t groups = 1 + random() % 70;
@@ -245,7 +245,7 @@ TEST(Schedule, EveryRowIsInOneTileOfItsGroup) {
 }
 
 TEST(Schedule, RoundsVisitEveryGroupOnceEmptyOnesToo) {
-  std::mt19937 random(2); // NOLINT(cert-msc51-cpp,cert-msc32-c): the test must repeat.
+  std::mt19937 random(2);
   Schedule schedule("sm_90a", true, 40, "rounds = 8");
   for (const Launch &launch :
        {randomLaunch(random, 40), launchOf(std::vector<int64_t>(40), 5, 4)}) {
@@ -264,7 +264,7 @@ TEST(Schedule, RoundsVisitEveryGroupOnceEmptyOnesToo) {
 
 /// They wait for each other at every K step, so any difference would hang the kernel.
 TEST(Schedule, PairedBlocksTakeTheSameRows) {
-  std::mt19937 random(3); // NOLINT(cert-msc51-cpp,cert-msc32-c): the test must repeat.
+  std::mt19937 random(3);
   const auto blocks = Schedule("sm_90a", false, 37, "cluster = 2").run(randomLaunch(random, 37));
   for (size_t first = 0; first < blocks.size(); first += 2) {
     ASSERT_FALSE(blocks[first].empty());

@@ -44,19 +44,13 @@ public:
   /// The distance, in bytes, that `indices` move along a buffer's last dimensions.
   mlir::Value bytesAlong(mlir::Value buffer, mlir::ValueRange indices, mlir::Type type);
   mlir::Value globalPointer(mlir::Value buffer, mlir::ValueRange indices);
-  /// The bytes to a lane's row and column, as terms to add in order. The first is the lane's own,
-  /// and the others are the same for all lanes. Added up first, each access's sum would be hoisted
-  /// out of every loop and hold registers there.
-  std::array<mlir::Value, 3> laneTerms(mlir::Value buffer, mlir::Value row, mlir::Value column,
-                                       mlir::Type type);
+  /// The address of a lane's row and column. A `repeated` access is one that every K step makes.
   template <typename Op>
-  mlir::Value lanePointer(Op op) {
-    mlir::Value pointer = globalPointer(op.getBuffer(), op.getIndices());
-    for (const mlir::Value term :
-         laneTerms(op.getBuffer(), op.getRow(), op.getColumn(), e.getI64Type()))
-      pointer = offsetBy(pointer, term);
-    return pointer;
+  mlir::Value lanePointer(Op op, bool repeated = false) {
+    return lanePointer(op.getBuffer(), op.getIndices(), {op.getRow(), op.getColumn()}, repeated);
   }
+  mlir::Value lanePointer(mlir::Value buffer, tile::Values indices, tile::Values own,
+                          bool repeated);
 
   tile::Int threadId() { return toIndex(readThreadId()); }
   tile::Int laneId() { return threadId() % config.target->warpLanes; }

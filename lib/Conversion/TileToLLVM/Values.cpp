@@ -75,19 +75,25 @@ Value KernelLowering::bytesAlong(Value buffer, ValueRange indices, Type type) {
                                        e.integer(memory.getElementTypeBitWidth() / 8, bits));
 }
 
-std::array<Value, 3> KernelLowering::laneTerms(Value buffer, Value row, Value column, Type type) {
+/// LLVM hoists whatever does not depend on the tile out of every loop, where it holds registers.
+/// So a lane's place is kept apart from an access's constant step, and unless the access is
+/// repeated, the step from row to row is added to the tile's own start.
+Value KernelLowering::lanePointer(Value buffer, Values indices, Values own, bool repeated) {
   const Value zero = e(0);
-  Values own = {row, column}, steps = {zero, zero};
+  Values rows = {zero, zero}, columns = rows;
+  const int inner = getContiguousDim(buffer.getType());
   for (const int dim : {0, 1}) {
     auto sum = own[dim].getDefiningOp<arith::AddIOp>();
-    if (sum && getConstantIntValue(sum.getRhs()))
-      std::tie(own[dim], steps[dim]) = std::pair(sum.getLhs(), sum.getRhs());
+    if (!sum || !getConstantIntValue(sum.getRhs()))
+      continue;
+    own[dim] = sum.getLhs();
+    Value &step = dim == inner ? columns[dim] : repeated ? rows[dim] : indices.end()[dim - 2];
+    step = e(step) + sum.getRhs();
   }
-  Values across = {zero, zero};
-  const int inner = getContiguousDim(buffer.getType());
-  std::swap(across[inner], steps[inner]);
-  return {bytesAlong(buffer, own, type), bytesAlong(buffer, steps, type),
-          bytesAlong(buffer, across, type)};
+  Value pointer = globalPointer(buffer, indices);
+  for (const Values &term : {own, rows, columns})
+    pointer = offsetBy(pointer, bytesAlong(buffer, term, e.getI64Type()));
+  return pointer;
 }
 
 Value KernelLowering::globalPointer(Value buffer, ValueRange indices) {

@@ -150,8 +150,8 @@ private:
     const bool always = getConstantIntValue(op.getActive()).value_or(0) != 0;
     const Value bytes = always ? Value() : toI32(e.select(op.getActive(), kVectorBytes, 0));
     const Value target = sharedPointer(op.getAddress());
-    e.make<NVVM::CpAsyncOp>(target, lanePointer(op), kVectorBytes, NVVM::LoadCacheModifierKind::CG,
-                            bytes);
+    e.make<NVVM::CpAsyncOp>(target, lanePointer(op, /*repeated=*/true), kVectorBytes,
+                            NVVM::LoadCacheModifierKind::CG, bytes);
   }
 
   static NVVM::MMALayout orientation(bool transpose) {

@@ -160,11 +160,12 @@ private:
     if (fewTokens())
       return regime == Regime::Sparse ? std::pair(64, 16) : std::pair(fitted(tall, 128, 64), 32);
     const std::pair usual(fitted(tall, 128, 64), fitted(wide, 256, 64));
-    // Three teams hold as many sums in a square. They are a little slower, unless they fit better.
+    // Three teams hold as many sums in a square. They are a little slower, unless they fit better,
+    // and have no registers left for an epilogue that reads or addresses each element.
     constexpr int kSquare = 192;
     constexpr double kBetterFit = 0.985;
     const bool square =
-        (!tokenAxis || regime == Regime::Training) && allowsBulkStores(op) &&
+        (!tokenAxis || regime == Regime::Training) && allowsBulkStores(op) && !op.getAccumulate() &&
         coveredArea(kSquare, kSquare) < kBetterFit * coveredArea(usual.first, usual.second);
     return square ? std::pair(kSquare, kSquare) : usual;
   }

@@ -127,7 +127,8 @@ Value Emitter::gather(ArrayRef<std::pair<Value, int>> elements) {
   const Values scalars = llvm::map_to_vector(elements, [&](const auto &element) {
     return createOrFold<vector::ExtractOp>(element.first, int64_t(element.second));
   });
-  return make<vector::FromElementsOp>(VectorType::get(int64_t(scalars.size()), type.getElementType()), scalars);
+  return make<vector::FromElementsOp>(
+      VectorType::get(int64_t(scalars.size()), type.getElementType()), scalars);
 }
 
 void Emitter::fill(Region &region, TypeRange arguments, function_ref<void(ValueRange)> body) {

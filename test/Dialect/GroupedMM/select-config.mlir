@@ -43,3 +43,11 @@ func.func @misaligned(%x: !narrow, %w: !w, %offs: tensor<8xi32>) -> !y {
   %y = grouped_mm.matmul %x, %w offsets %offs : tensor<8xi32> : !narrow, !w -> !y
   return %y : !y
 }
+
+// 576 features are three tiles of 192, but four and a half of 128.
+// CHECK-LABEL: @square
+// CHECK: cluster = 1 {{.*}} teams_n = 3 {{.*}} tile_m = 192 : i64, tile_n = 192
+func.func @square(%x: !x, %w: tensor<8x256x576xbf16>, %offs: tensor<8xi32>) -> tensor<?x576xbf16> {
+  %y = grouped_mm.matmul %x, %w offsets %offs : tensor<8xi32> : !x, tensor<8x256x576xbf16> -> tensor<?x576xbf16>
+  return %y : tensor<?x576xbf16>
+}
