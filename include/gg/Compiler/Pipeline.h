@@ -3,7 +3,7 @@
 #ifndef GG_COMPILER_PIPELINE_H
 #define GG_COMPILER_PIPELINE_H
 
-#include "llvm/ADT/StringRef.h"
+#include "gg/Conversion/PlanAttribute.h"
 
 #include <cstdint>
 
@@ -15,9 +15,6 @@ class OpPassManager;
 namespace gg {
 
 struct Target;
-
-/// The pipeline leaves the launch plan, as JSON, in a string attribute of this name on each kernel.
-constexpr llvm::StringLiteral kLaunchPlanAttribute = "gg.launch_plan";
 
 struct PipelineOptions {
   /// Without elision the result has the same bits, and takes longer.

@@ -2,7 +2,7 @@
 
 #include "KernelLowering.h"
 
-#include "gg/Compiler/Pipeline.h"
+#include "gg/Conversion/PlanAttribute.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
