@@ -94,6 +94,8 @@ private:
   }
 
   bool fewTokens() const { return tokenAxis && regime <= Regime::Decode; }
+  /// Also true without a token axis. Most tiles are full, and multiplying bounds the call.
+  bool manyTokens() const { return !tokenAxis || regime == Regime::Training; }
   bool raggedSum() const { return op.getForm() == Form::RaggedK; }
 
   /// `size`, halved while that still covers an axis that is not ragged.
@@ -124,8 +126,8 @@ private:
     return *config.instruction;
   }
 
-  void chooseOrder(int band, Split split) {
-    pick("band", band);
+  void chooseOrder(Split split) {
+    pick("band", 8);
     // Round-robin leaves blocks unevenly loaded when the length of a tile's sum varies.
     const bool unevenTiles = raggedSum() && regime == Regime::Training && config.instruction;
     pick("rounds", unevenTiles ? 8 : 1);
@@ -138,14 +140,14 @@ private:
     pick("tile_k", 64);
     pick("width_step", !tokenAxis ? config.tile[wide] : fewTokens() && wide == 0 ? 8 : 16);
     pickFlag("shorten", true);
-    chooseOrder(8, Split::Fixed);
+    chooseOrder(Split::Fixed);
   }
 
   /// A pair of blocks halves the tokens' traffic, but with an odd count one has nothing to do.
   bool pairsUp(int side) const {
     constexpr int kManyTiles = 32;
     const int tiles = ceilDiv(extent[tall], side);
-    return (!tokenAxis || regime == Regime::Training) && (tiles % 2 == 0 || tiles > kManyTiles);
+    return manyTokens() && (tiles % 2 == 0 || tiles > kManyTiles);
   }
 
   /// The area that tiles of these sides cover, as far as it is known before the launch.
@@ -160,12 +162,12 @@ private:
     if (fewTokens())
       return regime == Regime::Sparse ? std::pair(64, 16) : std::pair(fitted(tall, 128, 64), 32);
     const std::pair usual(fitted(tall, 128, 64), fitted(wide, 256, 64));
-    // Three teams hold as many sums in a square. They are a little slower, unless they fit better,
+    // Three teams can share a square tile. They are a little slower, unless it fits better,
     // and have no registers left for an epilogue that reads or addresses each element.
     constexpr int kSquare = 192;
     constexpr double kBetterFit = 0.985;
     const bool square =
-        (!tokenAxis || regime == Regime::Training) && allowsBulkStores(op) && !op.getAccumulate() &&
+        manyTokens() && allowsBulkStores(op) && !op.getAccumulate() &&
         coveredArea(kSquare, kSquare) < kBetterFit * coveredArea(usual.first, usual.second);
     return square ? std::pair(kSquare, kSquare) : usual;
   }
@@ -193,7 +195,7 @@ private:
 
     pick("width_step", tokenAxis ? 16 : config.tile[wide]);
     pickFlag("shorten", raggedSum());
-    chooseOrder(8, k >= kLongSum ? Split::Equal : Split::Even);
+    chooseOrder(k >= kLongSum ? Split::Equal : Split::Even);
   }
 
   void chooseForWarps() {
@@ -203,19 +205,20 @@ private:
     config.copy = target.asyncCopies ? Copy::Async : Copy::Registers;
     const bool async = pickName("copy", spell(config.copy)) == spell(Copy::Async);
     async ? chooseForAsyncCopies() : chooseForRegisterCopies();
+    pick("cluster", 1);
+    pick("store_buffers", 0);
+    pickFlag("shorten", false);
+    chooseOrder(Split::Even);
   }
 
   /// Several blocks share a multiprocessor, so that one multiplies while another starts or stores.
   void chooseForAsyncCopies() {
-    const bool large = !tokenAxis || regime == Regime::Training;
-    pickTile(wide,
-             fewTokens() ? std::max(16, config.span(wide)) : fitted(wide, large ? 128 : 64, 64));
+    pickTile(wide, fewTokens() ? std::max(16, config.span(wide))
+                               : fitted(wide, manyTokens() ? 128 : 64, 64));
     pickTile(tall, fewTokens() ? 64 : fitted(tall, 128, 64));
     pickTeams(wide, ceilDiv(config.tile[wide], 64));
     const int teams = bits == 16 && config.teams[wide] > 1 ? 2 : 4;
     pickTeams(tall, std::min(teams, ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
-    pick("cluster", 1);
-    pick("store_buffers", 0);
     config.blocksPerMultiprocessor = pickSize("blocks", fewTokens() ? 3 : 2);
 
     // Where k is contiguous, whole cache lines are worth more than a third stage.
@@ -227,27 +230,22 @@ private:
 
     const int step = std::max({16, config.span(wide), config.tile[wide] / (bits == 16 ? 4 : 2)});
     pick("width_step", tokenAxis ? step : config.tile[wide]);
-    pickFlag("shorten", false);
-    chooseOrder(8, Split::Even);
   }
 
   /// Registers hold the step that is on its way, so shared memory may go to one deep stage.
   void chooseForRegisterCopies() {
-    const bool large = !tokenAxis || regime == Regime::Training;
     // A wave of 64 lanes holds twice the sums of one of 32.
     const bool wideWaves = target.warpLanes == 64;
     const bool square = wideWaves && bits == 16 && countTiles(256) >= target.multiprocessors;
-    const int width = !large ? 64 : square ? 256 : 128;
+    const int width = !manyTokens() ? 64 : square ? 256 : 128;
     pickTile(wide, fewTokens() ? std::max(16, config.span(wide)) : fitted(wide, width, 64));
-    pickTile(tall, fewTokens() ? 64 : fitted(tall, large && bits == 16 ? 256 : 128, 64));
+    pickTile(tall, fewTokens() ? 64 : fitted(tall, manyTokens() && bits == 16 ? 256 : 128, 64));
     // Where several lanes hold each element of an operand, there is less room for sums.
     const MatrixInstruction &used = *config.instruction;
     const bool crowded = used.a.registers() * used.lanes() > used.m * used.k && bits == 16;
     pickTeams(wide, std::min(2, ceilDiv(config.tile[wide], used.kind == Kind::Fma ? 32 : 64)));
-    pickTeams(tall, std::min(crowded && large ? 8 : 4,
+    pickTeams(tall, std::min(crowded && manyTokens() ? 8 : 4,
                              ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
-    pick("cluster", 1);
-    pick("store_buffers", 0);
 
     // A step takes whole cache lines. Decoding waits for memory at each one, so it takes more.
     config.tileK = kSwizzleBytes * 8 / bits;
@@ -257,15 +255,13 @@ private:
       while (config.tileK < k && config.tileK * bits / 8 < (regime == Regime::Sparse ? 512 : 256))
         config.tileK *= 2;
     config.tileK = pickSize("tile_k", config.tileK);
-    const int wanted = fewTokens() ? 4 : !large ? 3 : wideWaves ? 1 : 2;
+    const int wanted = fewTokens() ? 4 : !manyTokens() ? 3 : wideWaves ? 1 : 2;
     config.blocksPerMultiprocessor = pickSize(
         "blocks", std::clamp(target.multiprocessorSharedBytes / config.stageBytes(), 1, wanted));
     pick("stages", std::clamp(stagesThatFit(), 1, 2));
 
     const int step = std::max({16, config.span(wide), config.tile[wide] / (bits == 16 ? 8 : 2)});
     pick("width_step", tokenAxis ? step : config.tile[wide]);
-    pickFlag("shorten", false);
-    chooseOrder(8, Split::Even);
   }
 
   /// How many square tiles of this side a typical call has.
