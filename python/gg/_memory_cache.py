@@ -1,13 +1,18 @@
 """The kernels that this process has compiled. The cache on disk is the library's."""
 
 import ctypes
+import functools
 import os
 import threading
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 from gg._errors import ArgumentError
 from gg._kernel import Kernel, Source
 from gg._library import api
+
+T = TypeVar("T")
 
 
 class CacheInfo(NamedTuple):
@@ -63,6 +68,17 @@ def compile(
         if not isinstance(text, str) and (name == "ir" or text is not None):
             raise ArgumentError(f"{name} must be text, not {type(text).__name__}")
     return cache.get(Source(ir, target, entry, bool(emulate), bool(elide_padding)))
+
+
+def in_parallel(jobs: Iterable[Callable[[], T]]) -> list[T]:
+    """The results of calls that compile, run on all cores. The compiler releases the GIL."""
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0)), "gg-compile") as pool:
+        return list(pool.map(lambda job: job(), jobs))
+
+
+def compile_all(irs: Iterable[str], *, target: str, emulate: bool = False) -> list[Kernel]:
+    """`compile` for each text, side by side."""
+    return in_parallel(functools.partial(compile, ir, target=target, emulate=emulate) for ir in irs)
 
 
 def cache_info() -> CacheInfo:
