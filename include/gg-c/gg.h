@@ -72,7 +72,9 @@ GG_API int64_t ggRepresentativeRows(int64_t rows, int64_t groups);
 
 #define GG_MAX_RANK 4
 
-/* Sizes and strides are counted in elements. */
+/* Sizes and strides are counted in elements, those of FP4 too. Where the plan calls a buffer
+   `separate`, `data` is a table on the device with each group's address, and strides[0] is unused.
+ */
 typedef struct GgBuffer {
   void *data;
   int64_t rank;
@@ -81,11 +83,18 @@ typedef struct GgBuffer {
 } GgBuffer;
 
 /* Queues the kernel on `stream` (a CUstream or hipStream_t; ignored on the CPU) and returns.
-   `buffers` are the function's arguments in order, then its result unless that accumulates onto
-   an argument. If an earlier launch met bad offsets, this reports them, once, and launches
-   nothing. */
+   `buffers` are the function's arguments in order, then its results, but for those that are written
+   in place onto an argument. If an earlier launch met bad offsets, this reports them, once, and
+   launches nothing. */
 GG_API GgStatus ggLaunch(GgKernel *kernel, const GgBuffer *buffers, size_t count, GgDevice device,
                          void *stream);
+
+/* Lets later launches, of all threads, use at most so many of a GPU's multiprocessors or of the
+   CPU's cores, so that other work can run beside them; 0 lifts the limit. Results keep their bits.
+   A launch has at least one cluster of blocks, and a graph keeps the limit of its capture. At first
+   the limit is that of GG_MULTIPROCESSOR_LIMIT. */
+GG_API GgStatus ggSetMultiprocessorLimit(int32_t limit);
+GG_API GgStatus ggGetMultiprocessorLimit(int32_t *limit);
 
 /* Compiler: what `--gg-lower-to-runtime-calls` calls. It compiles `ir`, a C string, at its first
    use on a device, and launches it. A failure is kept for ggTakeFault, and makes NaN of the first

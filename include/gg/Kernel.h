@@ -79,6 +79,10 @@ private:
   std::shared_ptr<GgKernel> handle;
 };
 
+inline Status limitMultiprocessors(int32_t limit) {
+  return toStatus(ggSetMultiprocessorLimit(limit));
+}
+
 inline Status synchronize(GgDevice device = {}) { return toStatus(ggSynchronize(device)); }
 
 } // namespace gg

@@ -3,6 +3,7 @@
 #include "Boundary.h"
 #include "gg/Runtime/Faults.h"
 #include "gg/Runtime/Gpu.h"
+#include "gg/Runtime/Multiprocessors.h"
 
 using namespace gg;
 
@@ -50,6 +51,20 @@ GgStatus ggLaunch(GgKernel *kernel, const GgBuffer *buffers, size_t count, GgDev
   return boundary([&] {
     return kernel ? kernel->launch(buffers, count, device, stream)
                   : invalidArgument("the kernel is null");
+  });
+}
+
+GgStatus ggSetMultiprocessorLimit(int32_t limit) {
+  return boundary([&] { return setMultiprocessorLimit(limit); });
+}
+
+GgStatus ggGetMultiprocessorLimit(int32_t *limit) {
+  return boundary([&] {
+    if (!limit)
+      return invalidArgument("the place for the limit is null");
+    Result<int> current = multiprocessorLimit();
+    *limit = current.failed() ? 0 : *current;
+    return current.status();
   });
 }
 

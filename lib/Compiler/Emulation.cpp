@@ -20,6 +20,7 @@ public:
 
   Status launch(const Launch &launch) override {
     emulator::RunOptions options;
+    options.mostBlocks = launch.multiprocessors;
     const llvm::StringRef order = environment("GG_EMULATE_ORDER");
     if (!order.empty() && order.getAsInteger(10, options.seed))
       return invalidArgument("GG_EMULATE_ORDER is '" + order.str() +

@@ -111,13 +111,30 @@ int chooseBlocks(const gg::Target &target, ArrayRef<GgBuffer> buffers, uint64_t 
   return choices[(std::mt19937_64(sum)() + seed) % std::size(choices)];
 }
 
-View viewOf(const BufferPlan &plan, const GgBuffer &buffer) {
-  int64_t element = elementBytes(plan.type);
-  std::vector<View::Dimension> shape(buffer.rank);
-  for (int64_t dim = 0; dim < buffer.rank; ++dim)
-    shape[dim] = {buffer.sizes[dim], buffer.strides[dim] * element};
-  return {plan.name, buffer.data, element, std::move(shape),
-          plan.access != BufferPlan::Access::Read};
+void addViews(const BufferPlan &plan, const GgBuffer &buffer, std::vector<View> &views) {
+  const int bits = elementBits(plan.type);
+  const bool writable = plan.access != BufferPlan::Access::Read;
+  int64_t run = toBytes(1, bits);
+  std::vector<View::Dimension> shape;
+  for (int64_t dim = plan.separate ? 1 : 0; dim < buffer.rank; ++dim) {
+    if (dim == plan.contiguousDim && buffer.sizes[dim] > 0)
+      run = toBytes(buffer.sizes[dim], bits);
+    else
+      shape.push_back({buffer.sizes[dim], toBytes(buffer.strides[dim], bits)});
+  }
+  if (!plan.separate) {
+    views.emplace_back(plan.name, buffer.data, run, shape, writable);
+  } else if (!is_contained(ArrayRef(buffer.sizes, buffer.rank), 0)) {
+    const ArrayRef table(static_cast<const void *const *>(buffer.data), buffer.sizes[0]);
+    views.push_back({"the table of " + plan.name,
+                     buffer.data,
+                     sizeof(void *),
+                     {{buffer.sizes[0], sizeof(void *)}},
+                     false});
+    for (auto [group, address] : enumerate(table))
+      views.emplace_back(plan.name + "[" + std::to_string(group) + "]", address, run, shape,
+                         writable);
+  }
 }
 
 } // namespace
@@ -194,11 +211,12 @@ Error Program::run(const void *arguments, ArrayRef<GgBuffer> buffers,
     return createStringError("the kernel takes %zu buffers, not %zu", plan.buffers.size(),
                              buffers.size());
   int32_t blocks = options.blocks ? options.blocks : chooseBlocks(*target, buffers, options.seed);
+  blocks = std::min(blocks, options.mostBlocks);
 
   std::vector<View> views;
   for (auto [bufferPlan, buffer] : zip_equal(plan.buffers, buffers))
-    if (bufferPlan.name != "unused")
-      views.push_back(viewOf(bufferPlan, buffer));
+    if (!bufferPlan.unused())
+      addViews(bufferPlan, buffer, views);
   alignas(128) char block[kMaxArgumentBytes];
   std::memcpy(block, arguments, plan.argumentBytes);
   views.push_back({"the argument block", block, plan.argumentBytes, {}, false});

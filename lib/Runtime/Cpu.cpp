@@ -39,7 +39,8 @@ Status checkOffsets(const Launch &launch) {
     values = widened.data();
   }
   const int64_t extent = launch.signature.raggedExtent(launch.buffers);
-  if (const std::optional<FaultRecord> fault = findFault(values, groups, extent, plan.rule))
+  if (const std::optional<FaultRecord> fault =
+          findFault(values, groups, extent, plan.rule, plan.multiple))
     return {GG_INVALID_OFFSETS, describe(*fault)};
   return {};
 }
@@ -60,7 +61,8 @@ public:
     ArgumentBlock block;
     fillArguments(launch.plan, launch.buffers, 1, &fault, block);
 
-    const int workers = countWorkers(launch.signature.work(launch.buffers));
+    const int workers =
+        std::min(countWorkers(launch.signature.work(launch.buffers)), launch.multiprocessors);
     std::vector<std::thread> threads;
     threads.reserve(workers - 1);
     for (int worker = 1; worker < workers; ++worker) {

@@ -88,12 +88,14 @@ public:
     if (kernel.failed())
       return kernel.status();
 
+    const int blocks = kernel->blocksOf(launch);
     ArgumentBlock block;
-    fillArguments(plan, launch.buffers, kernel->blocks, kernel->fault, block);
+    fillArguments(plan, launch.buffers, blocks, kernel->fault, block);
     GG_TRY(fillTensorMaps(launch, scope.context().id, block));
     void *parameters[] = {&block};
-    const Configuration configuration(plan, kernel->blocks, launch.stream,
-                                      plan.dependentLaunch &&
+    // Blocks that start early would wait on the multiprocessors that a limit leaves to others.
+    const Configuration configuration(plan, blocks, launch.stream,
+                                      plan.dependentLaunch && !kernel->isLimited(launch) &&
                                           cu.version >= kDependentLaunchVersion);
     return cu.check(
         cu.cuLaunchKernelEx(&configuration.config, kernel->function, parameters, nullptr),
@@ -126,7 +128,7 @@ private:
     Result<void *> fault = faultAddress(context);
     if (fault.failed())
       return fault.status();
-    return LoadedKernel{function, *fault, *blocks};
+    return LoadedKernel{function, *fault, *blocks, facts->multiprocessors};
   }
 
   const std::string cubin, ptx;

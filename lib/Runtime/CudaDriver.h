@@ -25,12 +25,15 @@ namespace gg::cuda {
   X(kCaptureRelaxed, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                                            \
   X(kRegisterMapped, 2, CU_MEMHOSTREGISTER_DEVICEMAP)                                              \
   X(kAllocateMapped, 2, CU_MEMHOSTALLOC_DEVICEMAP)                                                 \
+  X(kMapByte, 0, CU_TENSOR_MAP_DATA_TYPE_UINT8)                                                    \
   X(kMapInt32, 3, CU_TENSOR_MAP_DATA_TYPE_INT32)                                                   \
   X(kMapInt64, 5, CU_TENSOR_MAP_DATA_TYPE_INT64)                                                   \
   X(kMapFloat16, 6, CU_TENSOR_MAP_DATA_TYPE_FLOAT16)                                               \
   X(kMapFloat32, 7, CU_TENSOR_MAP_DATA_TYPE_FLOAT32)                                               \
   X(kMapBFloat16, 9, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16)                                             \
   X(kMapNoInterleave, 0, CU_TENSOR_MAP_INTERLEAVE_NONE)                                            \
+  X(kMapSwizzle32, 1, CU_TENSOR_MAP_SWIZZLE_32B)                                                   \
+  X(kMapSwizzle64, 2, CU_TENSOR_MAP_SWIZZLE_64B)                                                   \
   X(kMapSwizzle128, 3, CU_TENSOR_MAP_SWIZZLE_128B)                                                 \
   X(kMapPromote256, 3, CU_TENSOR_MAP_L2_PROMOTION_L2_256B)                                         \
   X(kMapFillZero, 0, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)

@@ -4,6 +4,7 @@
 
 #include "Backends.h"
 #include "gg/Runtime/Faults.h"
+#include "gg/Runtime/Multiprocessors.h"
 
 #include <cstring>
 #include <elf.h>
@@ -105,6 +106,8 @@ Status GgKernel::launch(const GgBuffer *buffers, size_t count, GgDevice device, 
                            describeKind(device.kind));
   GgBuffer checked[kMaxBuffers];
   GG_TRY(signature.check(buffers, count, checked));
+  if (device.kind == GG_DEVICE_CPU)
+    GG_TRY(checkTables(plan, checked));
   GG_TRY(takeFault());
 
   // A kernel that has nothing to write still runs if it has offsets to check.
@@ -115,5 +118,11 @@ Status GgKernel::launch(const GgBuffer *buffers, size_t count, GgDevice device, 
                                       std::to_string(extent) + "; allow that with `tail zero`"};
   for (size_t index = 0; index < count; ++index)
     needed |= plan.buffers[index].access != BufferPlan::Access::Read && !isEmpty(checked[index]);
-  return needed ? executable->launch({plan, signature, checked, device.index, stream}) : Status();
+  if (!needed)
+    return {};
+  Result<int> limit = multiprocessorLimit();
+  if (limit.failed())
+    return limit.status();
+  return executable->launch(
+      {plan, signature, checked, device.index, stream, *limit ? *limit : INT_MAX});
 }

@@ -6,6 +6,7 @@
 #include "gg/Runtime/AppendOnlyList.h"
 #include "gg/Runtime/Executable.h"
 
+#include <algorithm>
 #include <mutex>
 
 namespace gg {
@@ -14,7 +15,20 @@ namespace gg {
 struct LoadedKernel {
   void *function = nullptr;
   void *fault = nullptr;
+  /// The blocks that fill the device, which has so many multiprocessors.
   int blocks = 0;
+  int multiprocessors = 0;
+
+  bool isLimited(const Launch &launch) const { return launch.multiprocessors < multiprocessors; }
+
+  /// A device spreads blocks over its idle multiprocessors before it doubles up on any, so only the
+  /// number of blocks bounds how many it uses. A cluster cannot be split.
+  int blocksOf(const Launch &launch) const {
+    const int cluster = launch.plan.clusterBlocks;
+    return isLimited(launch)
+               ? std::min(blocks, std::max(launch.multiprocessors / cluster, 1) * cluster)
+               : blocks;
+  }
 };
 
 /// Loads its code once in each place. It never unloads it: launches may be under way, and a graph

@@ -114,13 +114,13 @@ public:
     if (kernel.failed())
       return kernel.status();
 
+    const int blocks = kernel->blocksOf(launch);
     ArgumentBlock block;
-    fillArguments(launch.plan, launch.buffers, kernel->blocks, kernel->fault, block);
+    fillArguments(launch.plan, launch.buffers, blocks, kernel->fault, block);
     void *parameters[] = {&block};
     // The hsaco declares its shared memory, so none is added here.
-    return api.check(api.hipModuleLaunchKernel(kernel->function, kernel->blocks, 1, 1,
-                                               launch.plan.threads, 1, 1, 0, launch.stream,
-                                               parameters, nullptr),
+    return api.check(api.hipModuleLaunchKernel(kernel->function, blocks, 1, 1, launch.plan.threads,
+                                               1, 1, 0, launch.stream, parameters, nullptr),
                      "launch the kernel");
   }
 
@@ -142,7 +142,8 @@ private:
     Result<void *> fault = faultAddress(api, device);
     if (fault.failed())
       return fault.status();
-    return LoadedKernel{function, *fault, facts->multiprocessors * plan.blocksPerMultiprocessor};
+    return LoadedKernel{function, *fault, facts->multiprocessors * plan.blocksPerMultiprocessor,
+                        facts->multiprocessors};
   }
 
   const std::string hsaco;

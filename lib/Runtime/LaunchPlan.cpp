@@ -16,7 +16,7 @@ using Kind = ArgumentPlan::Kind;
 
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kFormatVersion = 2;
 constexpr int kMaxDepth = 8;
 
 // In the order of the enumerators.
@@ -25,22 +25,33 @@ constexpr std::array kKindNames{"address", "size", "stride", "blocks", "fault", 
 constexpr std::array kRuleNames{"cover", "zero_tail", "counts"};
 constexpr std::array kKindBytes{8, 4, 8, 4, 8, 128};
 
+constexpr std::pair<std::string_view, int> kElementBits[] = {
+    {"bf16", 16}, {"f16", 16},     {"f32", 32},       {"i8", 8},        {"i32", 32},
+    {"i64", 64},  {"f8E4M3FN", 8}, {"f8E4M3FNUZ", 8}, {"f8E8M0FNU", 8}, {"f4E2M1FN", 4}};
+
+bool isPowerOfTwo(int64_t value) { return (value & (value - 1)) == 0; }
 bool namesBuffer(Kind kind) { return kind != Kind::Blocks && kind != Kind::Fault; }
 bool namesDim(Kind kind) { return kind == Kind::Size || kind == Kind::Stride; }
 
 Json write(const BufferPlan &buffer) {
-  if (buffer.name == "unused")
+  if (buffer.unused())
     return {{"name", buffer.name}};
   Json shape = Json::array();
-  for (const Extent &extent : buffer.shape)
+  for (const Extent &extent : buffer.shape) {
     shape.push_back({{"symbol", extent.symbol}, {"size", extent.size}});
-  return {{"name", buffer.name},
-          {"type", buffer.type},
-          {"access", kAccessNames[size_t(buffer.access)]},
-          {"shape", shape},
-          {"contiguous_dim", buffer.contiguousDim},
-          {"alignment", buffer.alignment},
-          {"max_stride_bytes", buffer.maxStrideBytes}};
+    if (extent.block != 1)
+      shape.back()["block"] = extent.block;
+  }
+  Json json = {{"name", buffer.name},
+               {"type", buffer.type},
+               {"access", kAccessNames[size_t(buffer.access)]},
+               {"shape", shape},
+               {"contiguous_dim", buffer.contiguousDim},
+               {"alignment", buffer.alignment},
+               {"max_stride_bytes", buffer.maxStrideBytes}};
+  if (buffer.separate)
+    json["separate"] = true;
+  return json;
 }
 
 Json write(const ArgumentPlan &argument) {
@@ -109,10 +120,11 @@ public:
 
   Fields object(const char *key) { return {at(key), pathOf(key)}; }
 
-  std::vector<Fields> list(const char *key, size_t most) {
+  std::vector<Fields> list(const char *key, size_t least, size_t most) {
     const Json &value = at(key);
-    require(value.is_array() && !value.empty() && value.size() <= most, key,
-            "must be a list of 1 to " + std::to_string(most) + " objects");
+    require(value.is_array() && value.size() >= least && value.size() <= most, key,
+            "must be a list of " + std::to_string(least) + " to " + std::to_string(most) +
+                " objects");
     std::vector<Fields> items;
     for (const Json &item : value)
       items.emplace_back(item, pathOf(key) + "[" + std::to_string(items.size()) + "]");
@@ -141,27 +153,41 @@ private:
 BufferPlan readBuffer(Fields &fields) {
   BufferPlan buffer;
   buffer.name = fields.word("name");
-  if (buffer.name != "unused") {
+  if (!buffer.unused()) {
     buffer.type = fields.word("type");
-    fields.require(elementBytes(buffer.type) != 0, "type", "is not a known element type");
+    fields.require(elementBits(buffer.type) != 0, "type", "is not a known element type");
     buffer.access = fields.choice<BufferPlan::Access>("access", kAccessNames);
-    for (Fields &extent : fields.list("shape", GG_MAX_RANK)) {
+    for (Fields &extent : fields.list("shape", 0, GG_MAX_RANK)) {
       buffer.shape.push_back({extent.integer("size", -1, kMaxExtent), extent.word("symbol")});
+      if (extent.has("block"))
+        buffer.shape.back().block = extent.integer("block", 1, kMaxExtent);
       extent.finish();
     }
-    buffer.contiguousDim = fields.small("contiguous_dim", 0, int(buffer.shape.size()) - 1);
+    const int rank = int(buffer.shape.size());
+    buffer.contiguousDim = fields.small("contiguous_dim", 0, std::max(rank - 1, 0));
     buffer.alignment = fields.small("alignment", 1, 1 << 30);
-    fields.require((buffer.alignment & (buffer.alignment - 1)) == 0, "alignment",
-                   "must be a power of two");
+    fields.require(isPowerOfTwo(buffer.alignment), "alignment", "must be a power of two");
     buffer.maxStrideBytes = fields.integer("max_stride_bytes", 1, INT64_MAX);
+    buffer.separate = fields.has("separate") && fields.flag("separate");
+    fields.require(!buffer.separate || buffer.contiguousDim > 0, "separate",
+                   "needs a first dimension that is not the contiguous one");
   }
   fields.finish();
   return buffer;
 }
 
+/// Whether some dimension is exactly as long as the symbol.
+bool defines(const LaunchPlan &plan, const std::string &symbol) {
+  for (const BufferPlan &buffer : plan.buffers)
+    for (const Extent &extent : buffer.shape)
+      if (extent.symbol == symbol && extent.block == 1)
+        return symbol != "_";
+  return false;
+}
+
 int readBufferIndex(Fields &fields, const LaunchPlan &plan) {
   const int index = fields.small("buffer", 0, int(plan.buffers.size()) - 1);
-  fields.require(!plan.buffers[index].shape.empty(), "buffer", "names an unused buffer");
+  fields.require(!plan.buffers[index].unused(), "buffer", "names an unused buffer");
   return index;
 }
 
@@ -173,21 +199,24 @@ OffsetsPlan readOffsets(Fields fields, const LaunchPlan &plan) {
                  "buffer", "must name a vector of i32 or i64");
   offsets.rule = fields.choice<OffsetsPlan::Rule>("rule", kRuleNames);
   offsets.symbol = fields.word("symbol");
-  bool found = false;
-  for (const BufferPlan &other : plan.buffers)
-    for (const Extent &extent : other.shape)
-      found |= extent.symbol == offsets.symbol;
-  fields.require(found, "symbol", "is the symbol of no dimension");
+  fields.require(defines(plan, offsets.symbol), "symbol", "is the symbol of no dimension");
+  if (fields.has("multiple"))
+    offsets.multiple = fields.integer("multiple", 1, kMaxOffsetsMultiple);
+  fields.require(isPowerOfTwo(offsets.multiple), "multiple", "must be a power of two");
   fields.finish();
   return offsets;
 }
 
 void readTensorMap(Fields &fields, const BufferPlan &buffer, ArgumentPlan &argument) {
-  argument.boxColumns = fields.small("box_columns", 1, 128 / elementBytes(buffer.type));
+  argument.boxColumns = fields.small("box_columns", 1, 256);
+  const int64_t rowBytes = toBytes(argument.boxColumns, elementBits(buffer.type));
+  fields.require(isPowerOfTwo(argument.boxColumns) && rowBytes >= 32 && rowBytes <= 128,
+                 "box_columns", "must make rows of 32, 64 or 128 bytes");
   argument.boxRows = fields.small("box_rows", 1, 256);
   argument.ragged = fields.flag("ragged");
   const int rank = int(buffer.shape.size());
-  fields.require((rank == 2 || (rank == 3 && !argument.ragged)) && buffer.contiguousDim >= rank - 2,
+  fields.require((rank == 2 || (rank == 3 && !argument.ragged)) &&
+                     buffer.contiguousDim >= rank - 2 && !buffer.separate,
                  "buffer", "has a shape that this kind of tensor map cannot describe");
   fields.require(buffer.alignment >= 16, "buffer", "must be aligned to 16 bytes for a tensor map");
 }
@@ -218,19 +247,23 @@ ArgumentPlan readArgument(Fields &fields, const LaunchPlan &plan,
 
 LaunchPlan readPlan(Fields fields) {
   const int64_t version = fields.integer("format_version", 1, INT32_MAX);
-  fields.require(version == kFormatVersion, "format_version",
+  fields.require(version <= kFormatVersion, "format_version",
                  "is " + std::to_string(version) + ", and this release of gg reads up to " +
                      std::to_string(kFormatVersion));
   LaunchPlan plan;
   plan.target = fields.word("target");
   plan.entry = fields.word("entry");
-  for (Fields &buffer : fields.list("buffers", kMaxBuffers))
+  for (Fields &buffer : fields.list("buffers", 1, kMaxBuffers))
     plan.buffers.push_back(readBuffer(buffer));
+  for (const BufferPlan &buffer : plan.buffers)
+    for (const Extent &extent : buffer.shape)
+      fields.require(extent.symbol == "_" || defines(plan, extent.symbol), "buffers",
+                     "hold the symbol " + extent.symbol + " only in blocks");
   if (fields.has("offsets"))
     plan.offsets = readOffsets(fields.object("offsets"), plan);
   plan.argumentBytes = fields.small("argument_bytes", 1, kMaxArgumentBytes);
   std::bitset<kMaxArgumentBytes> taken;
-  for (Fields &argument : fields.list("arguments", kMaxArgumentBytes / 4))
+  for (Fields &argument : fields.list("arguments", 1, kMaxArgumentBytes / 4))
     plan.arguments.push_back(readArgument(argument, plan, taken));
   plan.threads = fields.small("threads", 1, 1024);
   plan.clusterBlocks = fields.small("cluster_blocks", 1, 8);
@@ -243,13 +276,14 @@ LaunchPlan readPlan(Fields fields) {
 
 } // namespace
 
-int gg::elementBytes(std::string_view type) {
-  if (type == "bf16" || type == "f16")
-    return 2;
-  if (type == "f32" || type == "i32")
-    return 4;
-  return type == "i64" ? 8 : 0;
+int gg::elementBits(std::string_view type) {
+  for (const auto &[name, bits] : kElementBits)
+    if (name == type)
+      return bits;
+  return 0;
 }
+
+int gg::elementBytes(std::string_view type) { return int(toBytes(1, elementBits(type))); }
 
 std::string gg::toJson(const LaunchPlan &plan) {
   Json json = {{"format_version", kFormatVersion}, {"target", plan.target}, {"entry", plan.entry}};
@@ -259,6 +293,8 @@ std::string gg::toJson(const LaunchPlan &plan) {
     json["offsets"] = {{"buffer", plan.offsets->buffer},
                        {"rule", kRuleNames[size_t(plan.offsets->rule)]},
                        {"symbol", plan.offsets->symbol}};
+  if (plan.offsets && plan.offsets->multiple != 1)
+    json["offsets"]["multiple"] = plan.offsets->multiple;
   json["argument_bytes"] = plan.argumentBytes;
   for (const ArgumentPlan &argument : plan.arguments)
     json["arguments"].push_back(write(argument));

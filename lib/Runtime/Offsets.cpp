@@ -5,7 +5,7 @@
 using namespace gg;
 
 std::optional<FaultRecord> gg::findFault(const int64_t *values, size_t groups, int64_t extent,
-                                         OffsetsPlan::Rule rule) {
+                                         OffsetsPlan::Rule rule, int64_t multiple) {
   const bool known = extent >= 0;
   if (groups == 0 && extent > 0 && rule == OffsetsPlan::Rule::Cover)
     return FaultRecord{0, uint32_t(Fault::Uncovered), int32_t(extent), 0};
@@ -23,6 +23,9 @@ std::optional<FaultRecord> gg::findFault(const int64_t *values, size_t groups, i
       kind = Fault::Falling;
     else if (rule == OffsetsPlan::Rule::Cover && known && group + 1 == groups && value < extent)
       kind = Fault::Uncovered;
+    // An extent that is not known is no less than the last offset.
+    else if (value & (multiple - 1) && value < (known ? extent : values[groups - 1]))
+      kind = splitsBlock(multiple);
     if (kind != Fault::None)
       return FaultRecord{uint32_t(group), uint32_t(kind), int32_t(extent), value};
   }
@@ -51,7 +54,10 @@ std::string gg::describe(const FaultRecord &fault) {
   case Fault::BadCount:
     return "count " + value + " of group " + group + " is not between 0 and " + limit;
   case Fault::None:
-    break;
+    return "offsets are valid";
+  default:
+    return offset + " splits a block of scales: it must be a multiple of " +
+           std::to_string(uint64_t(1) << (fault.kind - int(Fault::SplitsBlock)) % 64) +
+           ", or equal the extent" + (known ? " " + extent : "");
   }
-  return "offsets are valid";
 }

@@ -25,7 +25,7 @@ struct Description {
   uint64_t sizes[4];
   uint64_t strides[3];
   uint32_t boxColumns, boxRows;
-  uint32_t rank;
+  uint16_t rank, swizzle;
   int32_t type;
 };
 static_assert(std::has_unique_object_representations_v<Description>);
@@ -49,17 +49,32 @@ int mapType(std::string_view type) {
     return kMapFloat16;
   if (type == "f32")
     return kMapFloat32;
-  return type == "i32" ? kMapInt32 : kMapInt64;
+  if (type == "i32")
+    return kMapInt32;
+  return type == "i64" ? kMapInt64 : kMapByte;
+}
+
+/// A map has no elements smaller than a byte.
+int64_t mapColumns(int64_t elements, int bits) {
+  return bits < 8 ? toBytes(elements, bits) : elements;
+}
+
+void describeBox(const ArgumentPlan &argument, int bits, Description &description) {
+  const int64_t rowBytes = toBytes(argument.boxColumns, bits);
+  description.boxColumns = mapColumns(argument.boxColumns, bits);
+  description.boxRows = argument.boxRows;
+  description.swizzle = rowBytes == 32   ? kMapSwizzle32
+                        : rowBytes == 64 ? kMapSwizzle64
+                                         : kMapSwizzle128;
 }
 
 /// Describes everything but the box.
-Status describeBuffer(const BufferPlan &plan, const GgBuffer &buffer, bool ragged,
+Status describeBuffer(const BufferPlan &plan, const GgBuffer &buffer, int bits, bool ragged,
                       Description &description) {
-  const uint64_t bytes = elementBytes(plan.type);
   const int rowDim = 2 * int(buffer.rank) - 3 - plan.contiguousDim;
-  const uint64_t columns = buffer.sizes[plan.contiguousDim];
-  const uint64_t rowStride = buffer.strides[rowDim] * bytes;
-  const uint64_t batchStride = buffer.rank == 3 ? buffer.strides[0] * bytes : 0;
+  const uint64_t columns = mapColumns(buffer.sizes[plan.contiguousDim], bits);
+  const uint64_t rowStride = toBytes(buffer.strides[rowDim], bits);
+  const uint64_t batchStride = buffer.rank == 3 ? toBytes(buffer.strides[0], bits) : 0;
   if (rowStride >= (ragged ? kRaggedStrides : kStrideLimit) || batchStride >= kStrideLimit)
     return invalidArgument(plan.name + ": a stride is too large for a tensor map");
 
@@ -71,6 +86,7 @@ Status describeBuffer(const BufferPlan &plan, const GgBuffer &buffer, bool ragge
                    0,
                    0,
                    4,
+                   0,
                    mapType(plan.type)};
   else
     description = {0,
@@ -79,7 +95,8 @@ Status describeBuffer(const BufferPlan &plan, const GgBuffer &buffer, bool ragge
                    {rowStride, batchStride},
                    0,
                    0,
-                   uint32_t(buffer.rank),
+                   uint16_t(buffer.rank),
+                   0,
                    mapType(plan.type)};
   return {};
 }
@@ -92,7 +109,7 @@ Status encode(const Description &description, CachedMap &cached) {
   GG_TRY(cu.check(cu.cuTensorMapEncodeTiled(cached.map, description.type, description.rank,
                                             description.address, description.sizes,
                                             description.strides, box, steps, kMapNoInterleave,
-                                            kMapSwizzle128, kMapPromote256, kMapFillZero),
+                                            description.swizzle, kMapPromote256, kMapFillZero),
                   "encode a tensor map"));
   cached.description = description;
   return {};
@@ -105,6 +122,7 @@ Status cuda::fillTensorMaps(const Launch &launch, uint64_t context, ArgumentBloc
   Cache *cache = nullptr;
   Description description{};
   size_t slot = 0;
+  int bits = 0;
   for (const ArgumentPlan &argument : launch.plan.arguments) {
     if (argument.kind != ArgumentPlan::Kind::TensorMap || isEmpty(launch.buffers[argument.buffer]))
       continue;
@@ -113,16 +131,17 @@ Status cuda::fillTensorMaps(const Launch &launch, uint64_t context, ArgumentBloc
     // A buffer's maps usually follow each other and differ only in their boxes. They take
     // consecutive slots, so they do not evict each other.
     if (!previous || previous->buffer != argument.buffer || previous->ragged != argument.ragged) {
-      GG_TRY(describeBuffer(launch.plan.buffers[argument.buffer], launch.buffers[argument.buffer],
-                            argument.ragged, description));
+      const BufferPlan &plan = launch.plan.buffers[argument.buffer];
+      bits = elementBits(plan.type);
+      GG_TRY(describeBuffer(plan, launch.buffers[argument.buffer], bits, argument.ragged,
+                            description));
       description.context = context;
       const uint64_t key =
           reinterpret_cast<uintptr_t>(description.address) + reinterpret_cast<uintptr_t>(&argument);
       slot = key * 0x9e3779b97f4a7c15 >> 40;
     }
     previous = &argument;
-    description.boxColumns = argument.boxColumns;
-    description.boxRows = argument.boxRows;
+    describeBox(argument, bits, description);
     CachedMap &cached = (*cache)[slot++ % cache->size()];
     if (std::memcmp(&cached.description, &description, sizeof(description)) != 0)
       GG_TRY(encode(description, cached));

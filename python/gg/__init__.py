@@ -7,6 +7,11 @@ from gg._errors import ArgumentError, CompileError, Error, OffsetsError
 from gg._kernel import Kernel
 from gg._library import VERSION as __version__
 from gg._memory_cache import CacheInfo, cache_info, compile
+from gg._multiprocessors import (
+    get_multiprocessor_limit,
+    multiprocessor_limit,
+    set_multiprocessor_limit,
+)
 
 __all__ = [
     "ArgumentError",
@@ -18,6 +23,9 @@ __all__ = [
     "__version__",
     "cache_info",
     "compile",
+    "get_multiprocessor_limit",
+    "multiprocessor_limit",
+    "set_multiprocessor_limit",
 ]
 
 

@@ -15,6 +15,7 @@
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
+#include <climits>
 #include <memory>
 
 namespace llvm {
@@ -52,6 +53,8 @@ struct RunOptions {
   /// 0 picks a small number from the seed and the buffers' sizes.
   int blocks = 0;
   llvm::function_ref<void(const SharedAccess &)> observer;
+  /// A limit on that number.
+  int mostBlocks = INT_MAX;
 };
 
 class Program {

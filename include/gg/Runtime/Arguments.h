@@ -35,14 +35,17 @@ private:
     int dim = 0;
   };
   struct Entry {
-    int elementBytes = 0;
-    /// For each dimension: the first that has its symbol, and the longest that it may be.
+    int elementBits = 0;
+    /// For each dimension: the one that gives its symbol's length, and the longest that it may be.
     std::array<Dimension, GG_MAX_RANK> first;
     std::array<int64_t, GG_MAX_RANK> limit{};
   };
 
   Dimension firstWithSymbol(const std::string &symbol) const;
   Status checkSizes(size_t index, const GgBuffer *buffers) const;
+  Status checkRelations(size_t index, const GgBuffer *buffers) const;
+  Status refuseShape(size_t index, const GgBuffer *buffers, const std::string &complaint) const;
+  std::string describeSize(size_t index, const GgBuffer *buffers, int dim) const;
 
   const LaunchPlan &plan;
   std::vector<Entry> entries;
@@ -50,6 +53,9 @@ private:
 };
 
 bool isEmpty(const GgBuffer &buffer);
+
+/// Checks the entries of the tables of separate buffers, which must be in the host's memory.
+Status checkTables(const LaunchPlan &plan, const GgBuffer *checked);
 
 /// Writes every field of the block. Tensor maps are left zeroed.
 void fillArguments(const LaunchPlan &plan, const GgBuffer *checked, int32_t blocks,

@@ -5,6 +5,7 @@
 
 #include "gg/Runtime/Arguments.h"
 
+#include <climits>
 #include <memory>
 
 namespace gg {
@@ -16,6 +17,8 @@ struct Launch {
   const GgBuffer *buffers;
   int device;
   void *stream;
+  /// The most multiprocessors, or cores, that it may use.
+  int multiprocessors = INT_MAX;
 };
 
 /// One way to run a kernel: through a driver, natively on the CPU, or emulated.

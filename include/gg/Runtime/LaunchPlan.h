@@ -27,23 +27,31 @@ constexpr int kMaxArgumentBytes = 4096;
 /// Arguments and results of one function.
 constexpr size_t kMaxBuffers = 64;
 constexpr size_t kMaxPlanBytes = size_t(1) << 20;
+/// The longest block that offsets can be asked to respect.
+constexpr int64_t kMaxOffsetsMultiple = 128;
 
 /// One dimension of a buffer.
 struct Extent {
   /// The size, or -1 where it is given at launch.
   int64_t size = -1;
-  /// "G", "M", "N" or "K". Dimensions with the same symbol must be equally long.
+  /// Such as "G", "M", "N" or "K". A symbol stands for one length in all buffers, but "_" relates
+  /// a dimension to no other.
   std::string symbol;
+  /// The dimension is as long as its symbol divided by this, rounded up. Each symbol has some
+  /// dimension where it is 1.
+  int64_t block = 1;
 };
 
 /// A tensor that the caller passes. Shapes and strides are counted in elements.
 struct BufferPlan {
   enum class Access { Read, Write, ReadWrite };
 
-  /// "lhs", "rhs", "offsets", "counts", "alpha", "bias" or "result". An argument of the function
-  /// that the kernel does not use is called "unused", and nothing else is known of it.
+  /// Its role, such as "lhs", "rhs_scale", "offsets" or "result". An argument of the function that
+  /// the kernel does not use is called "unused", and nothing else is known of it.
   std::string name;
-  /// The element type, as MLIR spells it: "bf16", "f16", "f32", "i32", "i64".
+  /// The element type, as MLIR spells it: "bf16", "f16", "f32", "i8", "i32", "i64", "f8E4M3FN",
+  /// "f8E4M3FNUZ", "f8E8M0FNU" or "f4E2M1FN". Two of the last share a byte, so the contiguous size
+  /// and the other strides are even.
   std::string type;
   Access access = Access::Read;
   std::vector<Extent> shape;
@@ -53,6 +61,11 @@ struct BufferPlan {
   int alignment = 1;
   /// The largest stride of the last two dimensions that the kernel can address, in bytes.
   int64_t maxStrideBytes = int64_t(1) << 39;
+  /// The buffer's address is that of a table, with the address of each index of its first
+  /// dimension. That dimension's stride means nothing, and `alignment` holds for each entry.
+  bool separate = false;
+
+  bool unused() const { return name == "unused"; }
 };
 
 /// A field of the argument block.
@@ -73,8 +86,10 @@ struct ArgumentPlan {
   int dim = 0;
 
   /// A tensor map copies boxes of `boxColumns` along the contiguous dimension by `boxRows` along
-  /// the other of the last two, swizzled by 128 bytes, and reads zeros out of bounds. With `s` the
-  /// row stride in bytes, its dimensions from the innermost are
+  /// the other of the last two, and reads zeros out of bounds. A box's rows are 32, 64 or 128 bytes
+  /// long, and are swizzled by as many. `boxColumns` counts elements, but the columns of a map of
+  /// FP4, and their coordinates, are bytes. With `s` the row stride in bytes, its dimensions from
+  /// the innermost are
   ///   plain:   [columns, rows], or [columns, rows, batch] for a buffer of rank 3;
   ///   ragged:  [columns, 2^30, 0x7fff0000, 0x7fff0000] with strides [s, s, 2^34 - s].
   /// The coordinates [column, 2^30 - (end - row), end, 2^30] of a ragged map address `row`, and
@@ -97,6 +112,8 @@ struct OffsetsPlan {
   Rule rule = Rule::Cover;
   /// The symbol of the dimension that they divide.
   std::string symbol;
+  /// Each offset is a multiple of this power of two, or equals the extent.
+  int64_t multiple = 1;
 };
 
 /// The kernel's only parameter is the argument block: by value on a GPU, and on the CPU as
@@ -107,7 +124,7 @@ struct LaunchPlan {
   /// The kernel's symbol in the binary: letters, digits and underscores.
   std::string entry;
 
-  /// The function's arguments in order, then its result. A result that accumulates onto an
+  /// The function's arguments in order, then its results. A result that is written in place onto an
   /// argument is that argument, with ReadWrite access.
   std::vector<BufferPlan> buffers;
   /// Absent where the compiler has checked the offsets, or there are none.
@@ -129,10 +146,18 @@ struct LaunchPlan {
 /// The plan as JSON, with a format version.
 std::string toJson(const LaunchPlan &plan);
 
-/// Reads what `toJson` wrote. Every index, offset and size of a plan that it returns is in range.
+/// Reads what `toJson` wrote, in this release or an earlier one. Every index, offset and size of a
+/// plan that it returns is in range.
 Result<LaunchPlan> planFromJson(std::string_view text);
 
 /// The size of an element of a BufferPlan's type, or 0 if there is no such type.
+int elementBits(std::string_view type);
+
+/// The bytes that so many adjacent elements of so many bits take up. Sizes and strides become bytes
+/// here and nowhere else.
+constexpr int64_t toBytes(int64_t elements, int bits) { return (elements * bits + 7) / 8; }
+
+/// The bytes that one element takes up alone, or 0 if there is no such type.
 int elementBytes(std::string_view type);
 
 } // namespace gg

@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 
-gg_unit_test(gg-runtime-tests ArgumentsTest.cpp CpuTest.cpp LaunchPlanTest.cpp LINK GGRuntime)
+gg_unit_test(gg-runtime-tests ArgumentsTest.cpp CpuTest.cpp FusedArgumentsTest.cpp
+  LaunchPlanTest.cpp LINK GGRuntime)
 gg_unit_test(gg-api-tests ApiTest.cpp CacheTest.cpp LINK gg Threads::Threads)
 
 # The mock drivers are built against the vendors' headers, so that they check gg's declarations.
@@ -27,6 +28,8 @@ function(gg_mock_driver vendor headers library version)
   add_dependencies(check-gg-lit ${mock})
   gg_unit_test(gg-${name}-tests ${vendor}Test.cpp LINK gg GGRuntime ${mock})
   target_include_directories(gg-${name}-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+  target_compile_definitions(gg-${name}-tests PRIVATE
+    GG_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Inputs")
 endfunction()
 
 gg_mock_driver(Cuda ${GG_CUDA_HEADERS} cuda 1)

@@ -33,6 +33,11 @@ TEST(Cpu, ASmallLaunchHasOneWorkerAndALargeOneEveryCore) {
   EXPECT_EQ(workersOfLaunch(1 << 24), std::vector<int>(CPU_COUNT(&allowed), 1));
 }
 
+TEST(Cpu, WorkersKeepToTheLimit) {
+  EXPECT_EQ(underLimit(1, [] { return workersOfLaunch(1 << 24); }), std::vector<int>{1});
+  EXPECT_THAT(setMultiprocessorLimit(-1), fails(GG_INVALID_ARGUMENT, "the limit is -1"));
+}
+
 TEST(Cpu, AFaultThatTheKernelFindsFailsItsOwnLaunch) {
   auto complain = [](const void *block, int32_t, int32_t) {
     *static_cast<const ForwardArguments *>(block)->fault = {1, uint32_t(Fault::TooLarge), 10, 11};

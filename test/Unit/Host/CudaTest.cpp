@@ -8,6 +8,8 @@
 #include "gg/Runtime/Faults.h"
 #include "gg/Runtime/Gpu.h"
 
+#include <fstream>
+#include <set>
 #include <thread>
 
 using namespace gg;
@@ -81,6 +83,40 @@ TEST_F(Cuda, LaunchesAsThePlanSaysWithoutWaiting) {
   EXPECT_EQ(mock::currentContext(), nullptr);
 }
 
+TEST_F(Cuda, KeepsToTheLimitInWholeClusters) {
+  GgKernel kernel = load();
+  for (const auto [limit, blocks] : {std::pair{1, 2}, {7, 6}, {131, 128}, {132, 128}}) {
+    ASSERT_THAT(underLimit(limit, [&] { return buffers.launch(kernel, kFirst); }), succeeds());
+    EXPECT_EQ(driver.launches.back().config.gridDimX, unsigned(blocks));
+    EXPECT_EQ(lastArguments().blocks, blocks);
+    EXPECT_EQ(driver.launches.back().dependent, limit == 132);
+  }
+}
+
+/// gg-compile wrote the file, for the product of `forwardPlan`, when plans were of version 1.
+TEST_F(Cuda, LaunchesAStoredPlanOfVersion1) {
+  std::string text;
+  std::getline(std::ifstream(GG_TEST_INPUTS "/version1.json"), text);
+  ASSERT_THAT(text, testing::StartsWith("{\"format_version\":1,"));
+  Result<LaunchPlan> stored = planFromJson(text);
+  ASSERT_THAT(stored.status(), succeeds());
+  plan = *stored;
+  plan.entry = "forward";
+  driver.argumentBytes = plan.argumentBytes;
+  GgKernel kernel = load();
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  std::set<void *> mapped;
+  for (const ArgumentPlan &argument : plan.arguments) {
+    if (argument.kind != ArgumentPlan::Kind::TensorMap)
+      continue;
+    const auto map = lastArguments<mock::TensorMap>(argument.offset);
+    EXPECT_EQ(map.swizzle, CU_TENSOR_MAP_SWIZZLE_128B);
+    EXPECT_EQ(map.box[0], 64U);
+    mapped.insert(map.address);
+  }
+  EXPECT_THAT(mapped, ElementsAre(buffers.lhs.data, buffers.rhs.data, buffers.result.data));
+}
+
 TEST_F(Cuda, OlderTargetsRunOnNewerChipsWithNoAttributes) {
   plan = forwardPlan("sm_80");
   plan.blocksPerMultiprocessor = 2;
@@ -104,6 +140,24 @@ TEST_F(Cuda, DescribesBuffersInTensorMaps) {
   const auto plain = lastArguments<mock::TensorMap>(kRhsMap);
   EXPECT_THAT(plain.sizes, ElementsAre(32, 64, 2, 0));
   EXPECT_THAT(plain.strides, ElementsAre(64, 4096, 0));
+}
+
+TEST_F(Cuda, DescribesNarrowTypesAsBytes) {
+  plan.buffers[0].type = "f4E2M1FN";
+  plan.buffers[1].type = "f8E4M3FN";
+  plan.arguments.back().boxColumns = 64;
+  GgKernel kernel = load();
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  const auto pairs = lastArguments<mock::TensorMap>(kLhsMap);
+  EXPECT_EQ(pairs.type, CU_TENSOR_MAP_DATA_TYPE_UINT8);
+  EXPECT_EQ(pairs.swizzle, CU_TENSOR_MAP_SWIZZLE_32B);
+  EXPECT_EQ(pairs.sizes[0], 32U);
+  EXPECT_EQ(pairs.strides[0], 32U);
+  EXPECT_EQ(pairs.box[0], 32U);
+  const auto bytes = lastArguments<mock::TensorMap>(kRhsMap);
+  EXPECT_EQ(bytes.type, CU_TENSOR_MAP_DATA_TYPE_UINT8);
+  EXPECT_EQ(bytes.swizzle, CU_TENSOR_MAP_SWIZZLE_64B);
+  EXPECT_THAT(bytes.strides, ElementsAre(32, 2048, 0));
 }
 
 TEST_F(Cuda, DescribesAColumnMajorBuffer) {

@@ -54,6 +54,13 @@ TEST_F(Hip, LaunchesAsThePlanSaysWithoutWaiting) {
   EXPECT_EQ(driver.waits, 0);
 }
 
+TEST_F(Hip, KeepsToTheLimit) {
+  GgKernel kernel = load();
+  ASSERT_THAT(underLimit(100, [&] { return buffers.launch(kernel, kFirst); }), succeeds());
+  EXPECT_EQ(driver.launches.at(0).blocks, 100U);
+  EXPECT_EQ(lastArguments().blocks, 100);
+}
+
 TEST_F(Hip, LoadsOnceOnEachDeviceAndRestoresTheCurrentOne) {
   GgKernel kernel = load();
   for (const GgDevice device : {kSecond, kFirst, kSecond}) {

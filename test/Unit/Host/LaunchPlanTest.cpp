@@ -22,19 +22,56 @@ constexpr std::string_view kVersion1 =
     R"("threads":384,"cluster_blocks":2,"blocks_per_multiprocessor":1,"shared_bytes":1024,)"
     R"("dependent_launch":true})";
 
-void expectRefusal(std::string_view from, std::string_view to, const std::string &words) {
-  std::string text(kVersion1);
+/// With each field that version 2 added.
+constexpr std::string_view kVersion2 =
+    R"({"format_version":2,"target":"cpu","entry":"k","buffers":[)"
+    R"({"name":"lhs","type":"f4E2M1FN","access":"read","shape":[{"symbol":"_","size":-1},)"
+    R"({"symbol":"K","size":-1}],"contiguous_dim":1,"alignment":16,"max_stride_bytes":4096},)"
+    R"({"name":"result","type":"f32","access":"write","shape":[{"symbol":"G","size":8},)"
+    R"({"symbol":"K","size":-1,"block":32}],"contiguous_dim":1,"alignment":16,)"
+    R"("max_stride_bytes":4096,"separate":true},)"
+    R"({"name":"offsets","type":"i32","access":"read","shape":[{"symbol":"G","size":8}],)"
+    R"("contiguous_dim":0,"alignment":1,"max_stride_bytes":8}],)"
+    R"("offsets":{"buffer":2,"rule":"cover","symbol":"K","multiple":32},"argument_bytes":128,)"
+    R"("arguments":[)"
+    R"({"kind":"tensor_map","offset":0,"buffer":0,"box_columns":256,"box_rows":8,"ragged":false}],)"
+    R"("threads":1,"cluster_blocks":1,"blocks_per_multiprocessor":1,"shared_bytes":0,)"
+    R"("dependent_launch":false})";
+
+void expectRefusal(std::string_view from, std::string_view to, const std::string &words,
+                   std::string_view sound = kVersion1) {
+  std::string text(sound);
   text.replace(text.find(from), from.size(), to);
   EXPECT_THAT(planFromJson(text).status(), fails(GG_INVALID_ARGUMENT, words));
 }
 
-TEST(LaunchPlan, Version1IsReadAndWrittenBack) {
+TEST(LaunchPlan, Version1IsReadAndWrittenAsVersion2) {
   Result<LaunchPlan> plan = planFromJson(kVersion1);
   ASSERT_THAT(plan.status(), succeeds());
   EXPECT_EQ(plan->buffers[0].access, BufferPlan::Access::ReadWrite);
   EXPECT_EQ(plan->offsets->rule, OffsetsPlan::Rule::ZeroTail);
   EXPECT_EQ(plan->arguments.back().boxRows, 8);
-  EXPECT_EQ(toJson(*plan), kVersion1);
+  std::string upgraded(kVersion1);
+  upgraded[upgraded.find('1')] = '2';
+  EXPECT_EQ(toJson(*plan), upgraded);
+}
+
+TEST(LaunchPlan, Version2IsReadAndWrittenBack) {
+  Result<LaunchPlan> plan = planFromJson(kVersion2);
+  ASSERT_THAT(plan.status(), succeeds());
+  EXPECT_EQ(toJson(*plan), kVersion2);
+}
+
+TEST(LaunchPlan, BlocksTablesAndBoxesMustMakeSense) {
+  auto refused = [](auto... arguments) { expectRefusal(arguments..., kVersion2); };
+  refused("\"block\":32", "\"block\":0", "shape[1].block must be an integer from 1");
+  refused("-1}],", "-1,\"block\":2}],", "hold the symbol K only in blocks");
+  refused("\"K\",\"multiple", "\"_\",\"multiple", "is the symbol of no dimension");
+  refused("multiple\":32", "multiple\":48", "must be a power of two");
+  refused("multiple\":32", "multiple\":256", "from 1 to 128");
+  refused("columns\":256", "columns\":32", "rows of 32, 64 or 128 bytes");
+  refused("0,\"box_columns\":256", "1,\"box_columns\":32", "cannot describe");
+  refused("bytes\":8}", "bytes\":8,\"separate\":true}", "separate needs a first dimension");
 }
 
 TEST(LaunchPlan, AByteOrderMarkAndLineEndsAreAllowed) {
@@ -43,7 +80,7 @@ TEST(LaunchPlan, AByteOrderMarkAndLineEndsAreAllowed) {
 }
 
 TEST(LaunchPlan, WhatALaterReleaseWroteIsRefused) {
-  expectRefusal("version\":1", "version\":2", "format_version is 2");
+  expectRefusal("version\":1", "version\":3", "format_version is 3");
   expectRefusal("\"threads\"", "\"scratch\":1,\"threads\"", "scratch is not a known field");
   expectRefusal("\"blocks\"", "\"clock\"", "arguments[3].kind must be one of");
 }

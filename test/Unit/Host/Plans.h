@@ -6,6 +6,7 @@
 #include "Matchers.h"
 #include "gg/Kernel.h"
 #include "gg/Runtime/Executable.h"
+#include "gg/Runtime/Multiprocessors.h"
 #include "gg/Runtime/Offsets.h"
 
 #include <cstring>
@@ -61,6 +62,15 @@ struct ForwardBuffers {
   int32_t ends[2];
   GgBuffer lhs, rhs, offsets, result;
 };
+
+/// Runs `launch` under a limit on the multiprocessors.
+template <typename Launch>
+auto underLimit(int limit, Launch launch) {
+  EXPECT_THAT(setMultiprocessorLimit(limit), succeeds());
+  auto result = launch();
+  EXPECT_THAT(setMultiprocessorLimit(0), succeeds());
+  return result;
+}
 
 /// An ELF file that is only a header.
 inline std::string emptyElf(uint16_t machine) {
