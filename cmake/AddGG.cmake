@@ -20,7 +20,7 @@ function(gg_mlir_library name)
     target_precompile_headers(${name} PRIVATE
       <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>
       <mlir/Dialect/MemRef/IR/MemRef.h> <mlir/Dialect/SCF/IR/SCF.h>
-      <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>)
+      <mlir/Dialect/Vector/IR/VectorOps.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>)
     set_property(GLOBAL PROPERTY GG_PCH_OWNER ${name})
   endif()
   if(CMAKE_CXX_COMPILER_ID MATCHES Clang)

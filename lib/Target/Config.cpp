@@ -88,16 +88,29 @@ int Config::storeBufferBytes() const {
   return std::min(tile[1 - rowAxis()], instruction->m) * kSwizzleBytes;
 }
 
-int Config::sharedBytes() const {
+int Config::exchangeBytes(int axis) const {
+  const int across = tile[1 - axis];
+  const int sums = exchange * across + kExchangePadding * std::max(exchange, across);
+  return exchange == 0 ? 0 : exchangeBuffers() * sums * 4;
+}
+
+int Config::sharedBytes(int stageBytes, int exchangeAxis) const {
   constexpr int kBarrierBytes = 1024;
-  return stages * stageBytes() + teams[0] * teams[1] * storeBuffers * storeBufferBytes() +
-         (copy == Copy::Bulk ? kBarrierBytes : 0);
+  if (copy != Copy::Bulk)
+    return std::max(stages * stageBytes, exchangeBytes(exchangeAxis));
+  return stages * stageBytes + teams[0] * teams[1] * storeBuffers * storeBufferBytes() +
+         exchangeBytes(exchangeAxis) + kBarrierBytes;
 }
 
 FailureOr<Config> Config::parse(DictionaryAttr values, Location location) {
   Reader read(values, location);
   Config config;
   config.target = &allTargets()[read.named("target", allTargets())];
+  if (values.get("warps")) {
+    config.warps = read.integer("warps", 1, 1024 / config.target->warpLanes);
+    config.blocksPerMultiprocessor = read.integer("blocks", 1, 32);
+    return failed(read.finish()) ? FailureOr<Config>() : config;
+  }
   config.tile = {read.integer("tile_m", 4, 256), read.integer("tile_n", 4, 256)};
   config.tileK = read.integer("tile_k", 4, 256);
   config.band = read.integer("band", 1, 64);
@@ -112,6 +125,7 @@ FailureOr<Config> Config::parse(DictionaryAttr values, Location location) {
     config.copy = Copy(read.choice("copy", kCopies));
     config.stages = read.integer("stages", config.copy == Copy::Registers ? 1 : 2, 32);
     config.storeBuffers = read.integer("store_buffers", 0, 4);
+    config.exchange = values.get("exchange") ? read.integer("exchange", 0, 256) : 0;
     config.cluster = read.integer("cluster", 1, 2);
     config.blocksPerMultiprocessor = read.integer("blocks", 1, 8);
   }

@@ -73,6 +73,8 @@ struct Instructions {
       {},
       lanesAndRegisters(quads + rows(16, 64), columns(1, 2) + rows(8, 16))};
 
+  const MatrixInstruction wgmmaFp8{"wgmma_64x8x32_fp8", Kind::Wgmma, 8, 64, 8, 32, {}, {}, wgmma.d};
+
   const LaneMap cdnaResult = lanesAndRegisters(columns(1, 16) + rows(4, 16), rows(1, 4));
   const MatrixInstruction mfma16 =
       square("mfma_16x16x16", Kind::Mfma, 16, 16, 16,
@@ -116,7 +118,8 @@ Target nvidia(llvm::StringRef name, llvm::StringRef ptx, int sharedKiB, int mult
 Target hopper() {
   Target target = nvidia("sm_90a", "+ptx80", 228, 132);
   target.bulkCopies = true;
-  target.instructions.insert(target.instructions.begin(), &instructions().wgmma);
+  target.instructions.insert(target.instructions.begin(),
+                             {&instructions().wgmma, &instructions().wgmmaFp8});
   return target;
 }
 

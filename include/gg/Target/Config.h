@@ -28,8 +28,10 @@ enum class Split {
 /// Arrays are indexed by the result's axis: 0 for M, 1 for N.
 struct Config {
   const Target *target = nullptr;
-  /// Null on the CPU.
+  /// Null on the CPU, and in a plain kernel.
   const MatrixInstruction *instruction = nullptr;
+  /// Only a plain kernel has these: one that has no tiles, and is written lane by lane.
+  int warps = 0;
 
   std::array<int, 2> tile = {};
   int tileK = 0;
@@ -42,6 +44,9 @@ struct Config {
   int stages = 1;
   /// Buffers of each team through which the result leaves by bulk copy; 0 stores from registers.
   int storeBuffers = 0;
+  /// Rows at a time in which the sums pass through shared memory, so that each thread finishes
+  /// neighbouring ones; 0 finishes them where they are.
+  int exchange = 0;
 
   /// Blocks that take neighbouring tiles and share the loads of one operand.
   int cluster = 1;
@@ -63,7 +68,9 @@ struct Config {
   int span(int axis) const {
     return teams[axis] * (axis == rowAxis() ? instruction->m : instruction->n);
   }
-  int multiplyingThreads() const { return teams[0] * teams[1] * instruction->lanes(); }
+  int multiplyingThreads() const {
+    return warps > 0 ? warps * target->warpLanes : teams[0] * teams[1] * instruction->lanes();
+  }
   /// With bulk copies, one more team issues them.
   int threads() const {
     return multiplyingThreads() + (copy == Copy::Bulk ? instruction->lanes() : 0);
@@ -71,9 +78,13 @@ struct Config {
   /// The k that a team consumes at a time: one instruction's, or as many as 16 bytes a lane feed.
   int depth() const;
   int accumulatorRegisters() const { return tile[0] * tile[1] / multiplyingThreads(); }
-  int stageBytes() const { return (tile[0] + tile[1]) * tileK * instruction->bits / 8; }
   int storeBufferBytes() const;
-  int sharedBytes() const;
+  /// Of all the exchange's buffers, where its rows lie along `axis`.
+  int exchangeBytes(int axis) const;
+  /// With bulk copies the exchange has two buffers of its own. Otherwise it takes the stages'
+  /// place.
+  int exchangeBuffers() const { return copy == Copy::Bulk ? 2 : 1; }
+  int sharedBytes(int stageBytes, int exchangeAxis) const;
 
   /// Reports a key that is unknown or missing, or a value that is out of range.
   static mlir::FailureOr<Config> parse(mlir::DictionaryAttr values, mlir::Location location);
@@ -83,6 +94,9 @@ struct Config {
 constexpr int kSwizzleBytes = 128;
 /// The widest load or store of one lane.
 constexpr int kVectorBytes = 16;
+/// Each contiguous line of the exchange is longer by this many sums, so that lines meet other
+/// banks.
+constexpr int kExchangePadding = 4;
 
 llvm::StringRef spell(Copy copy);
 llvm::StringRef spell(Split split);

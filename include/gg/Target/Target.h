@@ -52,6 +52,14 @@ struct MatrixInstruction {
   /// The columns of `a` and `b` run along k.
   LaneMap a, b, d;
 
+  /// Its FP8 is e4m3 without a negative zero (FNUZ), and not OCP's.
+  bool unsignedZero = false;
+  /// The k that one scale covers, if it takes scales; they are e8m0, or else e4m3.
+  int scaleBlock = 0;
+  bool powerOfTwoScales = true;
+  /// Their columns count blocks.
+  LaneMap aScale = {}, bScale = {};
+
   int lanes() const { return 1 << d.laneBits.size(); }
 };
 

@@ -22,7 +22,7 @@ LogicalResult verifyFunction(KernelOp kernel) {
       return op.emitError(
           "a function that becomes a kernel holds one matmul and nothing but constants beside it");
   Operation *terminator = function.front().getTerminator();
-  if (terminator->getNumOperands() != 1 || terminator->getOperand(0) != kernel.getResult())
+  if (terminator->getNumOperands() != 1 || terminator->getOperand(0) != kernel.getResult(0))
     return terminator->emitError(
         "a function that becomes a kernel must return its matmul's result alone");
   if (function.getNumArguments() >= kMaxBuffers)
@@ -66,7 +66,7 @@ FailureOr<ArgumentBlock> ArgumentBlock::create(KernelOp kernel) {
   BufferPlan unused;
   unused.name = "unused";
   const unsigned arguments = kernel->getBlock()->getNumArguments();
-  buffers.assign(arguments + (kernel.getInto() ? 0 : 1), unused);
+  buffers.assign(arguments + (kernel.getInto().empty() ? 1 : 0), unused);
 
   for (const BlockArgument buffer : kernel.getBody()->getArguments()) {
     BufferPlan plan = describeBuffer(kernel, buffer);
@@ -83,7 +83,8 @@ FailureOr<ArgumentBlock> ArgumentBlock::create(KernelOp kernel) {
       return kernel.emitError() << "one argument is both " << buffers[position].name << " and "
                                 << plan.name << "; declare two, and pass the same tensor for both";
     if (buffer == kernel.getBody()->getArguments().back())
-      plan.access = kernel.getInto() ? BufferPlan::Access::ReadWrite : BufferPlan::Access::Write;
+      plan.access =
+          !kernel.getInto().empty() ? BufferPlan::Access::ReadWrite : BufferPlan::Access::Write;
     if (kernel.getRule() && (plan.name == "offsets" || plan.name == "counts"))
       block.plan.offsets = {int(position), OffsetsPlan::Rule(*kernel.getRule()),
                             kernel.getRagged().value_or("").str()};

@@ -72,6 +72,10 @@ LogicalResult KernelLowering::run() {
     function.erase();
     return failure();
   }
+  if (failed(lowerMath(function, *config.target))) {
+    function.erase();
+    return failure();
+  }
   finish();
   function->setAttr(kLaunchPlanAttribute, e.getStringAttr(toJson(plan)));
   source.erase();
@@ -124,6 +128,7 @@ LogicalResult KernelLowering::convertUpstreamOps() {
   populateSCFToControlFlowConversionPatterns(patterns);
   cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  addMathPatterns(converter, patterns);
   populateVectorToLLVMConversionPatterns(converter, patterns);
   ub::populateUBToLLVMConversionPatterns(converter, patterns);
   LLVMConversionTarget target(*context);
@@ -149,6 +154,13 @@ std::optional<Values> KernelLowering::lower(Operation *op) {
         const Value zeros = e.make<LLVM::CountTrailingZerosOp>(mask.getType(), mask, false);
         return Values{e.make<arith::IndexCastUIOp>(e.getIndexType(), zeros)};
       })
+      .Case([&](BallotOp vote) {
+        const Value mask = ballot(vote.getCondition());
+        return Values{
+            mask.getType() == vote.getType() ? mask : e.make<arith::ExtUIOp>(vote.getType(), mask)};
+      })
+      .Case([&](DecodeOp decode) { return Values{expandDecode(e, decode)}; })
+      .Case([&](StartOp) { return Values(); })
       .Case([&](memref::DimOp dim) -> Result {
         if (!dim.getConstantIndex() || !isa<BlockArgument>(dim.getSource()))
           return std::nullopt;

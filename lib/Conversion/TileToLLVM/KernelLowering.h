@@ -92,7 +92,7 @@ protected:
   mlir::LLVM::LLVMFuncOp function;
 
 private:
-  bool onGpu() const { return config.instruction != nullptr; }
+  bool onGpu() const { return config.target->backend != Backend::CPU; }
   unsigned globalSpace() const { return onGpu() ? 1 : 0; }
   mlir::Value lowerId(tile::IdKind kind);
   mlir::Value lowerThreadId(tile::IdOp op);
@@ -106,6 +106,15 @@ private:
   mlir::Value shared, warp;
   llvm::DenseMap<mlir::Value, mlir::Value> tables;
 };
+
+/// Rewrites the `math` ops of a function, and the `arith` ops that LLVM has no instruction for,
+/// into ones that the target has. Reports one for which there is no way.
+mlir::LogicalResult lowerMath(mlir::LLVM::LLVMFuncOp function, const Target &target);
+/// Adds the conversions of the ops that `lowerMath` leaves.
+void addMathPatterns(mlir::LLVMTypeConverter &converter, mlir::RewritePatternSet &patterns);
+
+/// A `tile.decode` in integer and half-precision arithmetic.
+mlir::Value expandDecode(tile::Emitter &e, tile::DecodeOp op);
 
 /// Runs a `Lowering` on each kernel of the module whose target has this back end.
 template <typename Lowering>

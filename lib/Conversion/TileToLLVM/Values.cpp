@@ -55,11 +55,13 @@ Value KernelLowering::sharedPointer(Term address) {
   return offsetBy(shared, e.convert(e(address), e.getIntegerType(onGpu() ? 32 : 64)));
 }
 
+/// Here alone do elements become bytes. Each term of an FP4 address is even.
 Value KernelLowering::bytesAlong(Value buffer, ValueRange indices, Type type) {
   auto memory = cast<MemRefType>(buffer.getType());
   const SmallVector<int64_t> strides = memory.getStridesAndOffset().first;
   const unsigned bits = type.getIntOrFloatBitWidth();
   Value elements = e.integer(0, bits);
+  indices = indices.take_back(strides.size()); // A vector has no rows.
   int dim = int(strides.size() - indices.size());
   for (const Value index : indices) {
     Value step = e.createOrFold<arith::IndexCastUIOp>(type, index);
@@ -71,8 +73,10 @@ Value KernelLowering::bytesAlong(Value buffer, ValueRange indices, Type type) {
     elements = e.createOrFold<arith::AddIOp>(elements, step);
     ++dim;
   }
-  return e.createOrFold<arith::MulIOp>(elements,
-                                       e.integer(memory.getElementTypeBitWidth() / 8, bits));
+  const int64_t elementBits = memory.getElementTypeBitWidth();
+  if (elementBits < 8)
+    return e.createOrFold<arith::ShRUIOp>(elements, e.integer(1, bits));
+  return e.createOrFold<arith::MulIOp>(elements, e.integer(elementBits / 8, bits));
 }
 
 /// LLVM hoists whatever does not depend on the tile out of every loop, where it holds registers.
@@ -84,7 +88,7 @@ Value KernelLowering::lanePointer(Value buffer, Values indices, Values own, bool
   const int inner = getContiguousDim(buffer.getType());
   for (const int dim : {0, 1}) {
     auto sum = own[dim].getDefiningOp<arith::AddIOp>();
-    if (!sum || !getConstantIntValue(sum.getRhs()))
+    if (!sum || !getConstantIntValue(sum.getRhs()) || int(indices.size()) < 2 - dim)
       continue;
     own[dim] = sum.getLhs();
     Value &step = dim == inner ? columns[dim] : repeated ? rows[dim] : indices.end()[dim - 2];
@@ -98,8 +102,16 @@ Value KernelLowering::lanePointer(Value buffer, Values indices, Values own, bool
 
 Value KernelLowering::globalPointer(Value buffer, ValueRange indices) {
   Value start = tables.lookup(buffer);
-  if (!start)
+  if (!start) {
     start = arguments.read(e, pointerTo(globalSpace()), ArgumentPlan::Kind::Address, buffer);
+    if (kernel.describe(buffer).getSeparate()) {
+      const Value group = e.convert(e(indices.front()) * int(sizeof(void *)), e.getI64Type());
+      auto own = e.make<LLVM::LoadOp>(start.getType(), offsetBy(start, group), sizeof(void *));
+      own.setInvariant(true);
+      start = own;
+      indices = indices.drop_front();
+    }
+  }
   return offsetBy(start, bytesAlong(buffer, indices, e.getI64Type()));
 }
 

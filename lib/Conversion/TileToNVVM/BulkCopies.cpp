@@ -16,7 +16,7 @@ template <typename Op>
 ArgumentPlan describeMap(Op op) {
   ArgumentPlan field;
   field.kind = ArgumentPlan::Kind::TensorMap;
-  field.boxColumns = kSwizzleBytes * 8 / int(op.getBuffer().getType().getElementTypeBitWidth());
+  field.boxColumns = int(op.getColumns());
   field.boxRows = int(op.getRows());
   field.ragged = bool(op.getEnd());
   return field;
@@ -55,11 +55,10 @@ void gg::declareTensorMaps(KernelLowering &lowering) {
   }
 }
 
-void gg::lowerStart(KernelLowering &lowering) {
+static void prepareRings(KernelLowering &lowering) {
   Emitter &e = lowering.e;
-  LaunchPlan &plan = lowering.arguments.plan;
   e.when(lowering.threadId().is(lowering.config.multiplyingThreads()), [&] {
-    for (const ArgumentPlan &field : plan.arguments)
+    for (const ArgumentPlan &field : lowering.arguments.plan.arguments)
       if (field.kind == ArgumentPlan::Kind::TensorMap)
         e.make<NVVM::PrefetchOp>(NVVM::PrefetchCacheLevelAttr(), NVVM::CacheEvictionPriorityAttr(),
                                  lowering.arguments.addressOf(e, field), Value(),
@@ -72,10 +71,16 @@ void gg::lowerStart(KernelLowering &lowering) {
   } else {
     e.make<NVVM::Barrier0Op>();
   }
+}
+
+void gg::lowerStart(KernelLowering &lowering) {
+  Emitter &e = lowering.e;
+  if (lowering.config.copy == Copy::Bulk)
+    prepareRings(lowering);
   // All of the above overlaps the kernel before this one. Nothing that it wrote has been read yet.
   e.make<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::wait);
   e.make<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::launch_dependents);
-  plan.dependentLaunch = true;
+  lowering.arguments.plan.dependentLaunch = true;
 }
 
 void gg::lowerBulkLoad(KernelLowering &lowering, BulkLoadOp op, Ring &ring) {

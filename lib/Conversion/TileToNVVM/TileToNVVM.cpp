@@ -74,7 +74,7 @@ private:
   }
 
   Result lower(Operation *op) override {
-    if (Result results = bulk() ? lowerForWarpGroups(op) : std::nullopt)
+    if (Result results = config.target->bulkCopies ? lowerForWarpGroups(op) : std::nullopt)
       return results;
     return TypeSwitch<Operation *, Result>(op)
         .Case([&](BarrierOp barrier) { return lowerBarrier(barrier), Values(); })
@@ -136,13 +136,13 @@ private:
 
   /// Barrier 0 is the whole block's.
   void lowerBarrier(BarrierOp op) {
-    if (!op.getTeam()) {
+    if (!op.getTeam() && !bulk()) {
       e.make<NVVM::Barrier0Op>();
       return;
     }
-    const Value id = toI32(e(op.getTeam()) + 1);
-    e.make<NVVM::BarrierOp>(Type(), id, e.integer(config.instruction->lanes()),
-                            NVVM::BarrierReductionAttr(), Value());
+    const Value id = toI32(op.getTeam() ? e(op.getTeam()) + 2 : e(1));
+    const int threads = op.getTeam() ? config.instruction->lanes() : config.multiplyingThreads();
+    e.make<NVVM::BarrierOp>(Type(), id, e.integer(threads), NVVM::BarrierReductionAttr(), Value());
   }
 
   /// A copy of no bytes reads nothing, and fills its 16 with zeros.

@@ -41,7 +41,8 @@ private:
   SmallVector<Type> parameterTypes() override { return {pointerTo(kConstantSpace)}; }
 
   Value begin() override {
-    overlapCopies(kernel, config);
+    if (config.instruction)
+      overlapCopies(kernel, config);
     return declareGlobal("lds", LLVM::LLVMArrayType::get(e.getI8Type(), *kernel.getSharedBytes()),
                          kLdsSpace, LLVM::Linkage::Internal, kSwizzleBytes);
   }
@@ -73,6 +74,8 @@ private:
   Value readBlockId() override { return e.make<ROCDL::BlockIdXOp>(e.getI32Type()); }
 
   Result lower(Operation *op) override {
+    if (op->hasAttr("far")) // Its offset may not fit a buffer's 32 bits.
+      return KernelLowering::lower(op);
     return TypeSwitch<Operation *, Result>(op)
         .Case([&](BarrierOp) { return e.make<amdgpu::LDSBarrierOp>(), Values(); })
         .Case([&](GlobalLoadOp load) {
@@ -113,7 +116,7 @@ private:
     // 32-bit data. RDNA must also be told to check offsets in bytes.
     constexpr int kFormat = 7 << 12 | 4 << 15, kRdnaBounds = 1 << 24 | 3 << 28, kFirstRdna = 10;
     const int flags = kFormat | (chipset().majorVersion >= kFirstRdna ? kRdnaBounds : 0);
-    const int longestSide = std::max({config.tile[0], config.tile[1], config.tileK});
+    const int longestSide = std::max({config.tile[0], config.tile[1], config.tileK, 1});
     arguments.planOf(op.getBuffer()).maxStrideBytes = kBufferBytes / longestSide;
 
     const Value start = globalPointer(op.getBuffer(), op.getIndices());

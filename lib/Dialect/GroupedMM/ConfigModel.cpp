@@ -114,7 +114,12 @@ private:
         std::min(target.blockSharedBytes, target.multiprocessorSharedBytes / blocks - reserved);
     Config empty = config;
     empty.stages = 0;
-    return (budget - empty.sharedBytes()) / std::max(1, config.stageBytes());
+    return (budget - empty.sharedBytes(0, wide)) / std::max(1, stageBytes());
+  }
+
+  int stageBytes() const {
+    const Fusion fusion(op);
+    return getStageBytes(config, {fusion.format(0), fusion.format(1)});
   }
 
   const MatrixInstruction &chooseInstruction() {
@@ -256,8 +261,8 @@ private:
         config.tileK *= 2;
     config.tileK = pickSize("tile_k", config.tileK);
     const int wanted = fewTokens() ? 4 : !manyTokens() ? 3 : wideWaves ? 1 : 2;
-    config.blocksPerMultiprocessor = pickSize(
-        "blocks", std::clamp(target.multiprocessorSharedBytes / config.stageBytes(), 1, wanted));
+    config.blocksPerMultiprocessor =
+        pickSize("blocks", std::clamp(target.multiprocessorSharedBytes / stageBytes(), 1, wanted));
     pick("stages", std::clamp(stagesThatFit(), 1, 2));
 
     const int step = std::max({16, config.span(wide), config.tile[wide] / (bits == 16 ? 8 : 2)});

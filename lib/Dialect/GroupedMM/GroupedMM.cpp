@@ -37,6 +37,34 @@ static void printOffsets(OpAsmPrinter &printer, Operation *, Value offsets, Type
     printer << " offsets [" << values.asArrayRef() << "]";
 }
 
+/// parts ::= `[` keywords `]`
+static ParseResult parseParts(OpAsmParser &parser, ArrayAttr &parts) {
+  SmallVector<Attribute> list;
+  auto parseOne = [&]() -> ParseResult {
+    const SMLoc at = parser.getCurrentLocation();
+    StringRef word;
+    if (parser.parseKeyword(&word))
+      return failure();
+    const std::optional<Part> part = symbolizePart(word);
+    if (!part)
+      return parser.emitError(at,
+                              "a part is element, concatenated, interleaved, row, column or sums");
+    list.push_back(PartAttr::get(parser.getContext(), *part));
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseOne))
+    return failure();
+  parts = parser.getBuilder().getArrayAttr(list);
+  return success();
+}
+
+static void printParts(OpAsmPrinter &printer, Operation *, ArrayAttr parts) {
+  printer << "[";
+  llvm::interleaveComma(parts.getAsRange<PartAttr>(), printer,
+                        [&](PartAttr part) { printer << stringifyPart(part.getValue()); });
+  printer << "]";
+}
+
 #include "gg/Dialect/GroupedMM/Dialect.cpp.inc"
 #include "gg/Dialect/GroupedMM/Enums.cpp.inc"
 #define GET_ATTRDEF_CLASSES
@@ -45,22 +73,36 @@ static void printOffsets(OpAsmPrinter &printer, Operation *, Value offsets, Type
 #include "gg/Dialect/GroupedMM/Ops.cpp.inc"
 
 void GroupedMMDialect::initialize() {
-  addAttributes<LayoutAttr, TailAttr>();
-  addOperations<MatmulOp>();
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "gg/Dialect/GroupedMM/Attributes.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "gg/Dialect/GroupedMM/Ops.cpp.inc"
+      >();
 }
 
 LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError, Order,
                                  unsigned align) {
   if (!llvm::isPowerOf2_32(align) || align > 16)
-    return emitError() << "align must be 2, 4, 8 or 16 bytes, not " << align;
+    return emitError() << "align must be 1, 2, 4, 8 or 16 bytes, not " << align;
   return success();
 }
 
 LayoutAttr gg::grouped_mm::getLayout(Value matrix) {
-  if (auto layout =
-          dyn_cast_or_null<LayoutAttr>(cast<RankedTensorType>(matrix.getType()).getEncoding()))
+  if (isa_and_present<DequantizeOp, GatherOp>(matrix.getDefiningOp()))
+    matrix = matrix.getDefiningOp()->getOperand(0);
+  const Attribute encoding = cast<RankedTensorType>(matrix.getType()).getEncoding();
+  if (auto layout = dyn_cast_or_null<LayoutAttr>(encoding))
     return layout;
+  if (auto separate = dyn_cast_or_null<SeparateAttr>(encoding))
+    return separate.getLayout();
   return LayoutAttr::get(matrix.getContext(), Order::RowMajor, 16);
+}
+
+bool gg::grouped_mm::isSeparate(Value matrix) {
+  return isa_and_present<SeparateAttr>(cast<RankedTensorType>(matrix.getType()).getEncoding());
 }
 
 bool gg::grouped_mm::isColumnMajor(Value matrix) {
@@ -122,6 +164,23 @@ gg::OffsetsPlan::Rule MatmulOp::getRule() {
   if (getForm() == Form::Batched)
     return OffsetsPlan::Rule::Counts;
   return getTail() == Tail::Zero ? OffsetsPlan::Rule::ZeroTail : OffsetsPlan::Rule::Cover;
+}
+
+int64_t MatmulOp::getOffsetsMultiple() {
+  int64_t multiple = 1;
+  for (const int operand : {0, 1})
+    if (auto source = getOperand(operand).getDefiningOp<DequantizeOp>();
+        source && getForm() == Form::RaggedK && source.getBlock().size() == 2)
+      multiple = std::max(multiple, source.getBlock()[1 - operand]);
+  return multiple;
+}
+
+Part EpilogueOp::getInputPart(size_t index) {
+  return cast<PartAttr>(getInputParts()[index]).getValue();
+}
+
+Part EpilogueOp::getResultPart(size_t index) {
+  return cast<PartAttr>(getResultParts()[index]).getValue();
 }
 
 Value MatmulOp::getDivider() { return getOffsets() ? getOffsets() : getCounts(); }

@@ -48,7 +48,7 @@ public:
     // The fills stand apart from the tiles, so that other warps can take them.
     if (!op.getAccumulate())
       e.when(ok, [&] { zeroUncoveredRows(); }, [&] { poisonResult(); });
-    return kernel;
+    return kernel.getResult(0);
   }
 
 private:
@@ -67,15 +67,16 @@ private:
       const unsigned align =
           matrix ? getLayout(tensor.value).getAlign() : element.getIntOrFloatBitWidth() / 8;
       const auto shape = llvm::map_to_vector(tensor.symbols, [&](char s) { return known[s]; });
-      descriptions.push_back(BufferAttr::get(op.getContext(), tensor.name, tensor.symbols, align));
+      descriptions.push_back(
+          BufferAttr::get(op.getContext(), tensor.name, tensor.symbols, align, {}, false));
       types.push_back(getBufferType(shape, element, isColumnMajor(tensor.value)));
       inputs.push_back(tensor.value);
     }
     inputs.pop_back();
 
-    auto kernel =
-        e.make<KernelOp>(op.getType(), inputs, op.getAccumulate(), e.getArrayAttr(descriptions),
-                         op.getConfigAttr(), RuleAttr(), StringAttr(), IntegerAttr());
+    auto kernel = e.make<KernelOp>(
+        TypeRange(op.getType()), inputs, ValueRange(OperandRange(op.getAccumulateMutable())),
+        e.getArrayAttr(descriptions), op.getConfigAttr(), RuleAttr(), StringAttr(), IntegerAttr());
     if (op.getDivider() && !constants) {
       kernel.setRule(Rule(op.getRule()));
       kernel.setRagged(kSymbols.substr(ragged, 1));
@@ -170,8 +171,9 @@ private:
       value = e.make<arith::MulFOp>(value, splat(e.make<memref::LoadOp>(alpha, group)));
     if (bias) {
       const int axis = form == Form::RaggedN ? M : N;
-      const Value spread = e.make<SpreadOp>(tileType(M, N, getElementTypeOrSelf(bias)), bias, group,
-                                            start[axis], extent[axis], Axis(axis));
+      const Value spread =
+          e.make<SpreadOp>(tileType(M, N, e.getF32Type()), bias, Values{group, start[axis]},
+                           extent[axis], Axis(axis), 1);
       value = e.make<arith::AddFOp>(value, toF32(spread));
     }
     if (form == Form::RaggedK && (alpha || bias)) {

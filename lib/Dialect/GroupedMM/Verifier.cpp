@@ -57,6 +57,8 @@ LogicalResult verifyType(MatmulOp op, const Operand &tensor) {
     return success();
   if (!llvm::is_contained({"lhs", "rhs", "result"}, tensor.name))
     return op.emitOpError() << tensor.name << " takes no encoding, but has " << type.getEncoding();
+  if (isSeparate(tensor.value) && tensor.name == "result" && type.getRank() == 3)
+    return success();
   auto layout = dyn_cast<LayoutAttr>(type.getEncoding());
   if (!layout)
     return op.emitOpError() << tensor.name << " has the encoding " << type.getEncoding()

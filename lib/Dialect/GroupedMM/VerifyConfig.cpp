@@ -45,7 +45,8 @@ Rules gpuRules(MatmulOp op, const Config &config, int wide) {
       {config.threads() * config.blocksPerMultiprocessor * (config.accumulatorRegisters() + 32) <=
            (target.backend == Backend::NVVM ? 1 << 16 : 1 << 17),
        "the blocks' sums must fit a multiprocessor's registers"},
-      {config.sharedBytes() <= target.blockSharedBytes,
+      {config.sharedBytes(getStageBytes(config, {Fusion(op).format(0), Fusion(op).format(1)}),
+                          wide) <= target.blockSharedBytes,
        "the stages must fit the target's shared memory"}};
 }
 

@@ -1,5 +1,5 @@
 gg_mlir_library(GGTileDialect Divisibility.cpp Emitter.cpp Generated.cpp Tile.cpp
-  LINK GGConfig MLIRInferTypeOpInterface MLIRMemRefDialect MLIRSCFDialect MLIRVectorDialect)
+  LINK GGConfig MLIRInferTypeOpInterface MLIRMathDialect MLIRMemRefDialect MLIRSCFDialect MLIRVectorDialect)
 
 gg_mlir_library(GGTileTransforms
   Transforms/CheckOffsets.cpp Transforms/ElidePadding.cpp Transforms/Mask.cpp

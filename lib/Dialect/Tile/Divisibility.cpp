@@ -67,6 +67,6 @@ Window gg::tile::makeWindow(Value buffer, ArrayRef<Value> indices, std::array<Va
                 1};
   const int dim = window.contiguous();
   const int64_t known = std::gcd(getKnownMultiple(window.start(dim)), getKnownMultiple(limit[dim]));
-  window.multiple = int(std::gcd(known, gg::kVectorBytes / window.elementBytes()));
+  window.multiple = int(std::gcd(known, gg::kVectorBytes * 8 / window.bits()));
   return window;
 }

@@ -66,10 +66,35 @@ Value Emitter::integer(int64_t value, unsigned bits) {
 }
 
 Value Emitter::number(Type type, double value) {
-  TypedAttr attribute = getFloatAttr(getElementTypeOrSelf(type), value);
+  const Type element = getElementTypeOrSelf(type);
+  TypedAttr attribute = element.isInteger() ? TypedAttr(getIntegerAttr(element, int64_t(value)))
+                                            : getFloatAttr(element, value);
   if (auto vector = dyn_cast<VectorType>(type))
     attribute = DenseElementsAttr::get(vector, Attribute(attribute));
   return make<arith::ConstantOp>(attribute);
+}
+
+Value Emitter::reinterpret(Value value, Type type) {
+  auto asVector = [](Type any) {
+    return isa<VectorType>(any) ? cast<VectorType>(any) : VectorType::get(1, any);
+  };
+  if (value.getType() == type)
+    return value;
+  if (!isa<VectorType>(value.getType()))
+    value = make<vector::FromElementsOp>(asVector(value.getType()), value);
+  value = make<vector::BitCastOp>(asVector(type), value);
+  return isa<VectorType>(type) ? value : make<vector::ExtractOp>(value, 0);
+}
+
+Value Emitter::round(Value value, Type element) {
+  const Type from = getElementTypeOrSelf(value);
+  if (from == element)
+    return value;
+  auto shaped = dyn_cast<ShapedType>(value.getType());
+  const Type type = shaped ? shaped.clone(element) : element;
+  if (element.isF32())
+    return make<arith::ExtFOp>(type, value);
+  return make<arith::TruncFOp>(type, round(value, getF32Type()));
 }
 
 Value Emitter::convert(Value value, Type type) {

@@ -22,6 +22,11 @@ MemRefType gg::tile::getBufferType(ArrayRef<int64_t> shape, Type element, bool c
 
 int Window::contiguous() const { return getContiguousDim(buffer.getType()); }
 
+TypedValue<MemRefType> Window::stored() const {
+  Operation *view = buffer.getDefiningOp();
+  return view ? cast<TypedValue<MemRefType>>(view->getOperand(0)) : buffer;
+}
+
 bool Window::endsAtEdge(int dim) const {
   // Dimensions that share a symbol are equal, so any buffer's dimension will do.
   return limit[dim].getDefiningOp<memref::DimOp>() ||
@@ -29,8 +34,8 @@ bool Window::endsAtEdge(int dim) const {
 }
 
 int Window::alignedLength() const {
-  auto kernel = cast<KernelOp>(cast<BlockArgument>(buffer).getOwner()->getParentOp());
-  return int(kernel.describe(buffer).getAlign()) / elementBytes();
+  auto kernel = cast<KernelOp>(stored().getParentBlock()->getParentOp());
+  return int(kernel.describe(stored()).getAlign()) * 8 / bits();
 }
 
 int Window::vectorLength() const { return std::gcd(alignedLength(), multiple); }
@@ -39,7 +44,9 @@ namespace {
 
 LogicalResult verifyWindow(Operation *op, const Window &window) {
   auto kernel = op->getParentOfType<KernelOp>();
-  if (!kernel || !llvm::is_contained(kernel.getBody()->getArguments(), window.buffer))
+  Operation *view = window.buffer.getDefiningOp();
+  if (!kernel || (view && !isa<ScaledOp, IndexedOp>(view)) ||
+      !llvm::is_contained(kernel.getBody()->getArguments(), window.stored()))
     return op->emitOpError("must address a buffer of its kernel");
   const int64_t rank = window.buffer.getType().getRank();
   if (rank < 2 || int64_t(window.indices.size()) != rank)
@@ -77,9 +84,9 @@ void KernelOp::getAsmBlockArgumentNames(Region &region, OpAsmSetValueNameFn setN
 }
 
 LogicalResult KernelOp::verify() {
-  const size_t count = getInputs().size() + 1;
+  const size_t count = getInputs().size() + getNumResults();
   if (getBody()->getNumArguments() != count || getBuffers().size() != count)
-    return emitOpError("needs one buffer for each input, and one for the result");
+    return emitOpError("needs one buffer for each input, and one for each result");
   for (BlockArgument buffer : getBody()->getArguments()) {
     auto type = dyn_cast<MemRefType>(buffer.getType());
     if (!type || !type.isStrided() ||
@@ -123,6 +130,16 @@ LogicalResult DotOp::verify() {
       getType().getShape() != ArrayRef{lhs[0], rhs[1]})
     return emitOpError("needs tiles of M x K, K x N and M x N");
   return success();
+}
+
+bool SharedDotOp::unpacks() {
+  return getLhs().getType().getElementType() != getRhs().getType().getElementType();
+}
+
+bool SharedDotOp::promotes() {
+  auto isF32 = [](Value scales) { return scales && getElementTypeOrSelf(scales).isF32(); };
+  return (!unpacks() && getLhs().getType().getElementTypeBitWidth() == 8) ||
+         isF32(getLhsScales()) || isF32(getRhsScales());
 }
 
 LogicalResult LoadOp::verify() { return verifyWindow(*this, getWindow()); }

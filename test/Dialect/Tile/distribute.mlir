@@ -15,8 +15,8 @@
 // HOPPER: tile.publish
 // HOPPER: tile.bulk_store {{.*}} %result
 // HOPPER: tile.set_registers 40
-// HOPPER-COUNT-2: tile.bulk_load %lhs{{.*}} until {{.*}} {rows = 64
-// HOPPER-COUNT-2: tile.bulk_load %rhs{{.*}} until {{.*}} {multicast, rows = 64
+// HOPPER-COUNT-2: tile.bulk_load %lhs{{.*}} until {{.*}} {columns = 64 : i32, rows = 64
+// HOPPER-COUNT-2: tile.bulk_load %rhs{{.*}} until {{.*}} {columns = 64 : i32, multicast, rows = 64
 
 // AMPERE: tile.async_copy %lhs
 // AMPERE: tile.load_matrices %{{.*}} transpose : vector<8xbf16>

@@ -27,7 +27,7 @@ func.func @tiles(%i: index) {
 // -----
 
 func.func @kernel(%x: tensor<8x8xf32>) {
-  // expected-error@+1 {{needs one buffer for each input, and one for the result}}
+  // expected-error@+1 {{needs one buffer for each input, and one for each result}}
   %y = tile.kernel(%x : tensor<8x8xf32>) -> tensor<8x8xf32>
       attributes {buffers = [#tile.buffer<"lhs", "MK", 16>], config = {}} {
   ^bb0(%lhs: memref<8x8xf32>):

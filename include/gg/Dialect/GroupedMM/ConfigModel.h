@@ -3,8 +3,7 @@
 #ifndef GG_DIALECT_GROUPEDMM_CONFIGMODEL_H
 #define GG_DIALECT_GROUPEDMM_CONFIGMODEL_H
 
-#include "gg/Dialect/GroupedMM/GroupedMM.h"
-#include "gg/Target/Config.h"
+#include "gg/Dialect/GroupedMM/Fusion.h"
 
 namespace gg::grouped_mm {
 
@@ -14,6 +13,8 @@ std::optional<int> getTokenAxis(MatmulOp op);
 /// Whether whole tiles of both operands can be fetched by bulk copies.
 bool allowsBulkLoads(MatmulOp op);
 bool allowsBulkStores(MatmulOp op);
+/// Whether the sums must pass through shared memory on a GPU.
+bool needsExchange(MatmulOp op);
 
 /// Completes the op's `config` and checks it. A null `target` means the recorded one, else the CPU.
 mlir::FailureOr<Config> selectConfig(MatmulOp op, const Target *target);

@@ -48,9 +48,10 @@ struct Operand {
 
 namespace gg::grouped_mm {
 
-/// The encoding of a matrix, or the default one.
+/// The encoding of a matrix, or the default one. A dequantized or gathered one has its source's.
 LayoutAttr getLayout(mlir::Value matrix);
 bool isColumnMajor(mlir::Value matrix);
+bool isSeparate(mlir::Value matrix);
 
 /// The offsets or counts, where they are static or come from a constant.
 std::optional<llvm::SmallVector<int64_t>> getConstantValues(MatmulOp op);

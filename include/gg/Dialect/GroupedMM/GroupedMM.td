@@ -49,6 +49,21 @@ def GroupedMM_LayoutAttr : AttrDef<GroupedMM_Dialect, "Layout"> {
   let genVerifyDecl = 1;
 }
 
+def GroupedMM_SeparateAttr : AttrDef<GroupedMM_Dialect, "Separate"> {
+  let mnemonic = "separate";
+  let summary = "Each group's matrix lies in an allocation of its own";
+  let description = [{
+    An encoding for a matmul's result of rank 3. The matrices share one layout. The buffer's address
+    is that of a table with the address of each group's matrix, and its first stride means nothing.
+
+    ```mlir
+    tensor<8x256x512xf32, #grouped_mm.separate<<row_major>>>
+    ```
+  }];
+  let parameters = (ins GroupedMM_LayoutAttr:$layout);
+  let assemblyFormat = "`<` $layout `>`";
+}
+
 def GroupedMM_MatmulOp : Op<GroupedMM_Dialect, "matmul", [NoMemoryEffect, AttrSizedOperandSegments]> {
   let summary = "One matrix product for each group";
   let description = [{
@@ -102,6 +117,8 @@ def GroupedMM_MatmulOp : Op<GroupedMM_Dialect, "matmul", [NoMemoryEffect, AttrSi
     /// The extent that the offsets split, or that the counts mask.
     int64_t getRaggedExtent();
     ::gg::OffsetsPlan::Rule getRule();
+    /// What each offset must be a multiple of, unless it is the extent: a block of scales along K.
+    int64_t getOffsetsMultiple();
     /// The offsets or counts that are given as a tensor; null if there are none.
     ::mlir::Value getDivider();
     /// The operands, then the result.
@@ -110,5 +127,8 @@ def GroupedMM_MatmulOp : Op<GroupedMM_Dialect, "matmul", [NoMemoryEffect, AttrSi
     ::llvm::LogicalResult verifyValues(::llvm::ArrayRef<int64_t> values);
   }];
 }
+
+include "gg/Dialect/GroupedMM/FusedOps.td"
+include "gg/Dialect/GroupedMM/RowOps.td"
 
 #endif // GG_DIALECT_GROUPEDMM_GROUPEDMM_TD

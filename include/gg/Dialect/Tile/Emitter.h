@@ -76,7 +76,12 @@ public:
   Int operator()(Term term);
   Bool truth(bool value);
   mlir::Value integer(int64_t value, unsigned bits = 32);
+  /// A constant of a scalar or vector type, of floats or of integers.
   mlir::Value number(mlir::Type type, double value);
+  /// The same bits as another scalar or vector type.
+  mlir::Value reinterpret(mlir::Value value, mlir::Type type);
+  /// Between float types, of a scalar, a vector or a tile; `element` is the new element type.
+  mlir::Value round(mlir::Value value, mlir::Type element);
   /// Between `index` and integer types, keeping the sign.
   mlir::Value convert(mlir::Value value, mlir::Type type);
   Int select(mlir::Value condition, Term yes, Term no);

@@ -1,7 +1,8 @@
 //===- LaneOps.td - What one lane does ---------------------*- tablegen -*-===//
 //
 // Shared memory is addressed in bytes from its start. Global memory is addressed by `indices`,
-// which all lanes of a warp share, plus a lane's own `row` and `column`.
+// which all lanes of a warp share, plus a lane's own `row` and `column`. Those of a `far` access
+// may lead anywhere in the buffer. FP8 and FP4 travel as vectors of bytes.
 //
 //===----------------------------------------------------------------------===//
 
@@ -13,13 +14,13 @@ class Tile_GlobalOp<string mnemonic, MemoryEffect effect, dag more> : Tile_Op<mn
   string place = "$buffer `[` $indices `]` `+` ` ` `[` $row `,` $column `]` `if` $active ";
 }
 
-def Tile_GlobalLoadOp : Tile_GlobalOp<"global_load", MemRead, (ins)> {
+def Tile_GlobalLoadOp : Tile_GlobalOp<"global_load", MemRead, (ins UnitAttr:$far)> {
   let summary = "An aligned load along the contiguous dimension; zeros where a lane is not active";
   let results = (outs Tile_Vector:$result);
   let assemblyFormat = place # "attr-dict `:` type($buffer) `->` type($result)";
 }
 
-def Tile_GlobalStoreOp : Tile_GlobalOp<"global_store", MemWrite, (ins Tile_Vector:$value)> {
+def Tile_GlobalStoreOp : Tile_GlobalOp<"global_store", MemWrite, (ins Tile_Vector:$value, UnitAttr:$far)> {
   let summary = "An aligned store along the contiguous dimension";
   let assemblyFormat = "$value `,`" # place # "attr-dict `:` type($value) `,` type($buffer)";
 }
@@ -55,41 +56,65 @@ def Tile_StoreMatricesOp : Tile_Op<"store_matrices"> {
   let assemblyFormat = "$value `,` $address (`transpose` $transpose^)? attr-dict `:` type($value)";
 }
 
-def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sums", "result"]>]> {
-  let summary = "The kernel's matrix instruction, on registers";
-  let arguments = (ins Tile_Vector:$a, Tile_Vector:$b, Tile_Vector:$sums);
-  let results = (outs Tile_Vector:$result);
-  let assemblyFormat = "$a `,` $b `,` $sums attr-dict `:` type($a) `,` type($b) `->` type($result)";
+def Tile_DecodeOp : Tile_Op<"decode", [Pure]> {
+  let summary = "The values of bytes that hold the narrow type `element`";
+  let arguments = (ins Tile_Vector:$bytes, TypeAttr:$element);
+  let results = (outs FixedVectorOfRankAndType<[1], [F32]>:$result);
+  let assemblyFormat = "$bytes `as` $element attr-dict `:` type($bytes) `->` type($result)";
 }
 
-def Tile_SharedMmaOp : Tile_Op<"shared_mma", [AllTypesMatch<["sums", "results"]>, AttrSizedOperandSegments]> {
+def Tile_PickBytesOp : Tile_Op<"pick_bytes", [Pure]> {
+  let summary = "Each of the selector's low four nibbles picks one of eight bytes";
+  let description = [{ A nibble of 8 or more gives the sign of its byte, in all eight bits. }];
+  let arguments = (ins I32:$low, I32:$high, I32:$selector);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$low `,` $high `by` $selector attr-dict";
+}
+
+def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sums", "result"]>, AttrSizedOperandSegments]> {
+  let summary = "The kernel's matrix instruction, on registers";
+  let arguments = (ins Tile_Vector:$a, Tile_Vector:$b, Tile_Vector:$sums,
+                       Optional<Tile_Vector>:$a_scale, Optional<Tile_Vector>:$b_scale);
+  let results = (outs Tile_Vector:$result);
+  let assemblyFormat = [{
+    $a `,` $b `,` $sums (`scales` $a_scale^ `,` $b_scale `:` type($a_scale) `,` type($b_scale))?
+    attr-dict `:` type($a) `,` type($b) `->` type($result)
+  }];
+}
+
+def Tile_SharedMmaOp : Tile_Op<"shared_mma", [AttrSizedOperandSegments]> {
   let summary = "Starts `steps` matrix instructions on swizzled tiles";
   let description = [{
-    `a` and `b` are the tiles' addresses. An operand is `transposed` if k is not its contiguous
-    dimension. With `count`, only that many of the steps run. The `last` one of a dot completes it,
-    as `tile.await_dots` counts them.
+    `a` and `b` are the tiles' addresses; instead of `a` there may be one of `fragments` for each
+    step. An operand is `transposed` if k is not its contiguous dimension. With `count`, only that
+    many of the steps run. Without `sums` they start from zero. The `last` one completes a batch, as
+    `tile.await_dots` counts them.
   }];
-  let arguments = (ins Index:$a, Index:$b, Optional<Index>:$count, Variadic<Tile_Vector>:$sums,
+  let arguments = (ins Optional<Index>:$a, Variadic<Tile_Vector>:$fragments, Index:$b,
+                       Optional<Index>:$count, Variadic<Tile_Vector>:$sums,
                        TypeAttr:$element, I32Attr:$steps, UnitAttr:$a_transposed,
                        UnitAttr:$b_transposed, UnitAttr:$last);
   let results = (outs Variadic<Tile_Vector>:$results);
-  let assemblyFormat = "$a `,` $b (`count` $count^)? `(` $sums `:` type($sums) `)` attr-dict";
+  let assemblyFormat = [{
+    ($a^)? (`[` $fragments^ `:` type($fragments) `]`)? `,` $b (`count` $count^)?
+    (`(` $sums^ `:` type($sums) `)`)? attr-dict `->` type($results)
+  }];
 }
 
 class Tile_BoxOp<string mnemonic, dag more> : Tile_Op<mnemonic, [AttrSizedOperandSegments]> {
   let arguments = !con((ins AnyMemRef:$buffer, Variadic<Index>:$indices, Optional<Index>:$end,
-                            Index:$address, I32Attr:$rows), more);
+                            Index:$address, I32Attr:$rows, I32Attr:$columns), more);
   string box = "$buffer `[` $indices `]` (`until` $end^)? ";
 }
 
 def Tile_BulkLoadOp : Tile_BoxOp<"bulk_load", (ins Tile_RingType:$ring, UnitAttr:$multicast)> {
-  let summary = "Starts a copy of `rows` rows of 128 bytes into the ring's acquired slot";
+  let summary = "Starts a copy of a box of `rows` by `columns` into the ring's acquired slot";
   let description = [{ Rows from `end` on, and everything outside the buffer, are zero. }];
   let assemblyFormat = box # "`to` $address `of` $ring attr-dict `:` type($buffer)";
 }
 
 def Tile_BulkStoreOp : Tile_BoxOp<"bulk_store", (ins)> {
-  let summary = "Starts a copy of `rows` rows of 128 bytes out of shared memory, clipped likewise";
+  let summary = "Starts a copy of such a box out of shared memory, clipped likewise";
   let assemblyFormat = "$address `,`" # box # "attr-dict `:` type($buffer)";
 }
 
@@ -105,7 +130,7 @@ def Tile_PublishOp : Tile_Op<"publish"> {
 }
 
 def Tile_StartOp : Tile_Op<"start"> {
-  let summary = "Waits until the cluster's rings are ready and the kernel before this one has ended";
+  let summary = "Waits until the cluster's rings, if any, are ready and the kernel before this one has ended";
   let assemblyFormat = "attr-dict";
 }
 

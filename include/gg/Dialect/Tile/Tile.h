@@ -48,7 +48,10 @@ struct Window {
   mlir::Value start(int dim) const { return indices[indices.size() - 2 + dim]; }
   /// The tile's dimension whose stride is 1.
   int contiguous() const;
-  int elementBytes() const { return int(buffer.getType().getElementTypeBitWidth() / 8); }
+  /// The kernel's buffer behind `buffer`, which may be a view.
+  mlir::TypedValue<mlir::MemRefType> stored() const;
+  /// Of an element as it is stored.
+  int bits() const { return int(stored().getType().getElementTypeBitWidth()); }
   /// Whether a limit is the buffer's own extent.
   bool endsAtEdge(int dim) const;
   /// The most elements that any aligned access within the window can take at once.

@@ -50,8 +50,16 @@ def Tile_IdKindAttr : EnumAttr<Tile_Dialect, Tile_IdKind, "id">;
 def Tile_BufferAttr : AttrDef<Tile_Dialect, "Buffer"> {
   let mnemonic = "buffer";
   let summary = "A kernel buffer's name, the symbols of its dimensions, and its alignment in bytes";
-  let parameters = (ins StringRefParameter<>:$name, StringRefParameter<>:$symbols, "unsigned":$align);
-  let assemblyFormat = "`<` $name `,` $symbols `,` $align `>`";
+  let description = [{
+    With `blocks`, each dimension is its symbol divided by one of them, rounded up. The symbol `_`
+    relates to nothing. A `separate` buffer's address is that of a table with one for each group.
+  }];
+  let parameters = (ins StringRefParameter<>:$name, StringRefParameter<>:$symbols, "unsigned":$align,
+                        OptionalArrayRefParameter<"int64_t">:$blocks,
+                        DefaultValuedParameter<"bool", "false">:$separate);
+  let assemblyFormat = [{
+    `<` $name `,` $symbols `,` $align (`blocks` `[` $blocks^ `]`)? (`separate` $separate^)? `>`
+  }];
 }
 
 def Tile_RingType : TypeDef<Tile_Dialect, "Ring"> {
@@ -67,6 +75,7 @@ def Tile_FetchedType : TypeDef<Tile_Dialect, "Fetched"> {
 def Tile_Tensor : StaticShapeTensorOf<[AnyFloat]>;
 
 include "gg/Dialect/Tile/TileOps.td"
+include "gg/Dialect/Tile/FusedOps.td"
 include "gg/Dialect/Tile/StageOps.td"
 include "gg/Dialect/Tile/LaneOps.td"
 

@@ -4,17 +4,19 @@ def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, SingleBlock, NoTermina
                                        NoMemoryEffect, AttrSizedOperandSegments, OpAsmOpInterface]> {
   let summary = "One launch";
   let description = [{
-    The region sees each input as a buffer, and then the result, which starts as `into` if that is
-    given. Every thread of the launch runs it.
+    The region sees a buffer for each input, and then one for each result. The first results start
+    as the tensors `into`. Every thread of the launch runs the region. Run-time offsets obey `rule`
+    along the symbol `ragged`, and are each the extent or a multiple of `multiple`.
   }];
-  let arguments = (ins Variadic<AnyRankedTensor>:$inputs, Optional<AnyRankedTensor>:$into,
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs, Variadic<AnyRankedTensor>:$into,
                        TypedArrayAttrBase<Tile_BufferAttr, "buffers">:$buffers,
                        DictionaryAttr:$config, OptionalAttr<Tile_RuleAttr>:$rule,
-                       OptionalAttr<StrAttr>:$ragged, OptionalAttr<I32Attr>:$shared_bytes);
-  let results = (outs AnyRankedTensor:$result);
+                       OptionalAttr<StrAttr>:$ragged, OptionalAttr<I32Attr>:$shared_bytes,
+                       DefaultValuedAttr<I32Attr, "1">:$multiple);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    `(` $inputs `:` type($inputs) `)` (`into` $into^ `:` type($into))? `->` type($result)
+    `(` $inputs `:` type($inputs) `)` (`into` $into^ `:` type($into))? `->` type($results)
     attr-dict-with-keyword $region
   }];
   let hasVerifier = 1;
@@ -42,7 +44,8 @@ def Tile_CheckOp : Tile_Op<"check"> {
     %ok = tile.check %offsets within %rows : memref<8xi32>
     ```
   }];
-  let arguments = (ins MemRefRankOf<[I32, I64], [1]>:$values, Tile_RuleAttr:$rule, Index:$extent);
+  let arguments = (ins MemRefRankOf<[I32, I64], [1]>:$values, Tile_RuleAttr:$rule, Index:$extent,
+                       DefaultValuedAttr<I32Attr, "1">:$multiple);
   let results = (outs I1:$ok);
   let assemblyFormat = "$values `` $rule $extent attr-dict `:` type($values)";
 }
@@ -157,15 +160,18 @@ def Tile_FillOp : Tile_WindowOp<"fill", MemWrite, (ins AnyFloat:$value)> {
 }
 
 def Tile_SpreadOp : Tile_Op<"spread"> {
-  let summary = "Reads part of one row of a buffer, and repeats it across a tile";
+  let summary = "Reads a line of a buffer as f32, and repeats it across a tile";
   let description = [{
-    The values run along the tile's `axis`. Past `limit` the tile holds anything.
+    The line starts at `indices` and runs along the buffer's dimension `dim`, and along the tile's
+    `axis`. Each of its values serves `block` elements, in which that index and `limit` are counted.
+    Past `limit` the tile holds anything.
   }];
-  let arguments = (ins Arg<MemRefRankOf<[AnyFloat], [2]>, "", [MemRead]>:$buffer, Index:$row,
-                       Index:$start, Index:$limit, Tile_AxisAttr:$axis);
-  let results = (outs Tile_Tensor:$result);
+  let arguments = (ins Arg<MemRefOf<[AnyFloat]>, "", [MemRead]>:$buffer, Variadic<Index>:$indices,
+                       Index:$limit, Tile_AxisAttr:$axis, I32Attr:$dim,
+                       DefaultValuedAttr<I32Attr, "1">:$block);
+  let results = (outs StaticShapeTensorOf<[F32]>:$result);
   let assemblyFormat = [{
-    $buffer `[` $row `,` $start `]` `until` $limit `along` `` $axis attr-dict
+    $buffer `[` $indices `]` `until` $limit `along` `` $axis attr-dict
     `:` type($buffer) `->` type($result)
   }];
 }
@@ -219,6 +225,13 @@ def Tile_FirstLaneOp : Tile_Op<"first_lane", [NoMemoryEffect]> {
   let summary = "The first lane whose condition holds, or the number of lanes";
   let arguments = (ins I1:$condition);
   let results = (outs Index:$result);
+  let assemblyFormat = "$condition attr-dict";
+}
+
+def Tile_BallotOp : Tile_Op<"ballot", [NoMemoryEffect]> {
+  let summary = "One bit for each lane whose condition holds";
+  let arguments = (ins I1:$condition);
+  let results = (outs I64:$result);
   let assemblyFormat = "$condition attr-dict";
 }
 

@@ -63,11 +63,8 @@ void gg::tile::storePiece(Emitter &e, const Window &window, const Piece &piece, 
 
 Value Epilogue::spread(Emitter &e, SpreadOp op, const Piece &piece) {
   const int axis = int(op.getAxis());
-  const Window row = {op.getBuffer(),
-                      {op.getRow(), op.getStart()},
-                      {Value(), op.getLimit()},
-                      {Mask::None, Mask::Any},
-                      1};
+  const Window row = {
+      op.getBuffer(), op.getIndices(), {Value(), op.getLimit()}, {Mask::None, Mask::Any}, 1};
   Values elements;
   for (const Offset offset : piece.elements) {
     Value &value = spreadValues[{op, offset[axis]}];
@@ -75,7 +72,7 @@ Value Epilogue::spread(Emitter &e, SpreadOp op, const Piece &piece) {
       value = loadPiece(e, row, {{e(0), piece.origin[axis]}, {{0, offset[axis]}}}, 1);
     elements.push_back(value);
   }
-  return e.join(elements);
+  return e.round(e.join(elements), e.getF32Type());
 }
 
 Value Epilogue::evaluate(Emitter &e, Value tile, const Piece &piece,

@@ -15,7 +15,7 @@ public:
   LaneCopy(Emitter &e, Op op, const Config &config)
       : e(e), window(op.getWindow()), layout(SharedLayout::of(op.getStages(), config)),
         shape{int(op.getShape()[0]), int(op.getShape()[1])}, inner(window.contiguous()),
-        length(kVectorBytes / window.elementBytes()), depth(inner == layout.contiguous ? 1 : 4),
+        length(kVectorBytes * 8 / window.bits()), depth(inner == layout.contiguous ? 1 : 4),
         threads(config.multiplyingThreads()), thread(e.id(IdKind::Thread)), aligned(findAligned()),
         busy(e.truth(true)) {
     const Steps steps = findSteps();
@@ -149,7 +149,7 @@ LogicalResult copyInBulk(Emitter &e, CopyOp op, const Config &config) {
     at[inner] = e(own[inner]) + column;
     const Values indices = getIndicesAt(e, window, at);
     e.make<BulkLoadOp>(window.buffer, indices, end, slot + layout.offsetOf(e, at), share[1 - inner],
-                       op.getRing(), op.getMulticast());
+                       columns, op.getRing(), op.getMulticast());
   }
   return success();
 }

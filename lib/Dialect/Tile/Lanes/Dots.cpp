@@ -118,7 +118,8 @@ void multiplyInRegisters(Emitter &e, SharedDotOp op, const Config &config, const
       for (const Offset position : layout.positions()) {
         Value &sum = sums[layout.indexOf(position)];
         const Value first = part(left[position[rows]], instruction.a, issue);
-        sum = e.make<MmaOp>(first, part(right[position[columns]], instruction.b, issue), sum);
+        sum = e.make<MmaOp>(first, part(right[position[columns]], instruction.b, issue), sum,
+                            Value(), Value());
       }
     }
   }
@@ -138,8 +139,8 @@ void multiplyInSharedMemory(Emitter &e, SharedDotOp op, const Config &config,
     const auto strip =
         MutableArrayRef(sums).slice(layout.indexOf(along(rows, row, 0)), layout.count(columns));
     auto product = e.make<SharedMmaOp>(
-        ValueRange(strip).getTypes(), left + row * config.span(rows) * kSwizzleBytes, right, count,
-        ValueRange(strip), getElementTypeOrSelf(op.getLhs()), config.tileK / k,
+        ValueRange(strip).getTypes(), left + row * config.span(rows) * kSwizzleBytes, ValueRange(),
+        right, count, ValueRange(strip), getElementTypeOrSelf(op.getLhs()), config.tileK / k,
         a.contiguous == rows, b.contiguous == columns, row + 1 == layout.count(rows));
     llvm::copy(product.getResults(), strip.begin());
   }

@@ -34,7 +34,7 @@ public:
   void storeInBulk(int buffers) {
     const int boxRows = config.instruction->m, boxColumns = std::min(config.tile[columns], boxRows);
     const SharedLayout box = {0, along(rows, boxRows, boxColumns), window.contiguous(),
-                              window.elementBytes()};
+                              window.bits() / 8};
     const Int team = teamOf(e, config), own = team * (config.storeBuffers * box.bytes()) + buffers;
     const Bool leader = laneInTeam(e, config).is(0);
     int turn = 0;
@@ -52,7 +52,7 @@ public:
       const Values indices = getIndicesAt(e, window, along<Value>(rows, first, e(column)));
       e.when(leader, [&] {
         e.make<BulkStoreOp>(window.buffer, indices, getBulkEnd(window), buffer,
-                            box.shape[1 - box.contiguous]);
+                            box.shape[1 - box.contiguous], box.panelColumns());
       });
     };
     for (int column = 0; column < config.tile[columns]; column += boxColumns) {

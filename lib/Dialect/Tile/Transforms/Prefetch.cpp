@@ -32,7 +32,7 @@ public:
       e.when(k < end, [&] {
         for (CopyOp copy : loop.getOps<CopyOp>())
           windowAt(copy, k).create<CopyOp>(e, {}, Value(copy.getStages()), Value(slot), Value(),
-                                           copy.getShape(), false);
+                                           copy.getShape(), 0, AxisAttr());
       });
       e.make<CommitCopiesOp>();
     };
@@ -90,7 +90,7 @@ private:
     Values fetched;
     for (CopyOp copy : loop.getOps<CopyOp>())
       fetched.push_back(windowAt(copy, k).create<FetchOp>(
-          e, e.getType<FetchedType>(), Value(copy.getStages()), copy.getShape()));
+          e, e.getType<FetchedType>(), Value(copy.getStages()), copy.getShape(), 0, AxisAttr()));
     return fetched;
   }
 
@@ -101,7 +101,7 @@ private:
 
   Value multiply(Int k, Int slot, Value sums) {
     return e.make<SharedDotOp>(dot.getLhs(), dot.getRhs(), slot, sums, at(dot.getDepth(), k),
-                               false);
+                               Value(), Value());
   }
 
   void rebuild(function_ref<Value(Int k, Int slot, Value sums)> body) {

@@ -43,14 +43,15 @@ void stageDot(DotOp dot, Value ring, const std::array<Value, 2> &stages, const C
     auto load = dot->getOperand(operand).getDefiningOp<LoadOp>();
     const Window window = load.getWindow();
     const bool multicast = config.cluster > 1 && operand != paired;
-    window.create<CopyOp>(e, {}, stages[operand], free, ring, load.getType().getShape(), multicast);
-    bytes += load.getType().getNumElements() * window.elementBytes();
+    window.create<CopyOp>(e, {}, stages[operand], free, ring, load.getType().getShape(), 0,
+                          AxisAttr(), multicast);
+    bytes += load.getType().getNumElements() * window.bits() / 8;
   }
   e.make<CommitOp>(ring, bytes);
 
   const Value full = e.make<WaitOp>(ring);
-  const Value sums =
-      e.make<SharedDotOp>(stages[0], stages[1], full, dot.getSums(), dot.getDepth(), false);
+  const Value sums = e.make<SharedDotOp>(stages[0], stages[1], full, dot.getSums(), dot.getDepth(),
+                                         Value(), Value());
   e.make<ReleaseOp>(ring);
   const std::array loads = {dot.getLhs().getDefiningOp(), dot.getRhs().getDefiningOp()};
   replace(dot, sums);

@@ -1,0 +1,77 @@
+//===- Fusion.h - A matmul with the ops that join its kernel ----*- C++ -*-===//
+
+#ifndef GG_DIALECT_GROUPEDMM_FUSION_H
+#define GG_DIALECT_GROUPEDMM_FUSION_H
+
+#include "gg/Dialect/GroupedMM/GroupedMM.h"
+#include "gg/Target/Staging.h"
+
+namespace gg::grouped_mm {
+
+/// Where a matmul's operand comes from.
+struct Source {
+  explicit Source(mlir::Value operand);
+
+  /// The tensor that lies in memory.
+  mlir::Value stored;
+  DequantizeOp dequantize;
+  GatherOp gather;
+};
+
+/// A tensor that the kernel writes.
+struct Output {
+  /// A result of the matmul or of its epilogue.
+  mlir::Value value;
+  Part part = Part::Element;
+  ScatterOp scatter;
+
+  /// The tensor that lies in memory.
+  mlir::Value stored() const;
+};
+
+/// A tensor that a kernel is given.
+struct Buffer {
+  std::string name;
+  mlir::Value value;
+  /// One letter for each dimension; '_' where it is related to no other.
+  std::string symbols;
+  /// A dimension's size is that of its symbol divided by this, rounded up.
+  llvm::SmallVector<int64_t, 4> blocks;
+  bool columnMajor = false;
+  /// In bytes.
+  unsigned align = 1;
+  /// For one that is written in place, the tensor that it starts as.
+  mlir::Value into;
+};
+
+/// The ops must have been verified.
+struct Fusion {
+  explicit Fusion(MatmulOp matmul);
+
+  /// What the kernel reads, and what it writes: one buffer for each output.
+  llvm::SmallVector<Buffer> inputs() const;
+  llvm::SmallVector<Buffer> results() const;
+  /// In an order in which each follows those whose results it takes.
+  llvm::SmallVector<mlir::Operation *> ops() const;
+
+  /// How the epilogue takes the product.
+  Part productPart() const;
+  /// Whether a result or an input holds pairs or sums.
+  bool mixesColumns() const;
+  /// Of operand 0 or 1. A scale that is the same all along K is left out: it multiplies the result.
+  OperandFormat format(int operand) const;
+
+  mutable MatmulOp matmul;
+  std::array<Source, 2> sources;
+  mutable EpilogueOp epilogue;
+  llvm::SmallVector<Output> outputs;
+};
+
+/// How many values a tensor of this part gives to an epilogue's region, or takes from it.
+inline int countValues(Part part) {
+  return part == Part::Concatenated || part == Part::Interleaved ? 2 : 1;
+}
+
+} // namespace gg::grouped_mm
+
+#endif // GG_DIALECT_GROUPEDMM_FUSION_H

@@ -1,0 +1,1 @@
+//===- RowOps.td - Ops on rows, around the products --------*- tablegen -*-===//

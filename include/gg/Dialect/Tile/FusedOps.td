@@ -1,0 +1,59 @@
+//===- FusedOps.td - Views, and tiles of paired columns ----*- tablegen -*-===//
+//
+// A view stands for a matrix that is not in memory. Tiles are cut from it as from any buffer, and
+// the accesses of each lane look through it.
+//
+//===----------------------------------------------------------------------===//
+
+def Tile_ScaledOp : Tile_Op<"scaled", [Pure]> {
+  let summary = "A view of the values that narrow data and their scales stand for";
+  let description = [{
+    `block` and `swizzled` are as in `grouped_mm.dequantize`. Tiles start on a multiple of `alike`
+    along the result's axis, and so many rows share their scales.
+  }];
+  let arguments = (ins AnyMemRef:$data, Optional<AnyMemRef>:$scale, DenseI64ArrayAttr:$block,
+                       UnitAttr:$swizzled, DefaultValuedAttr<I32Attr, "1">:$alike);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = [{
+    $data (`by` $scale^ `:` type($scale))? `block` $block attr-dict `:` type($data) `->` type($result)
+  }];
+}
+
+def Tile_IndexedOp : Tile_Op<"indexed", [Pure]> {
+  let summary = "A view of the rows of a matrix that a list names";
+  let description = [{
+    Rows lie across the contiguous dimension. One that does not exist reads as zero, and drops what
+    is written to it.
+  }];
+  let arguments = (ins AnyMemRef:$matrix, MemRefRankOf<[I32], [1]>:$rows);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = [{
+    $matrix `[` $rows `]` attr-dict `:` type($matrix) `,` type($rows) `->` type($result)
+  }];
+}
+
+def Tile_JoinOp : Tile_Op<"join", [Pure, AllTypesMatch<["first", "second"]>]> {
+  let summary = "Two tiles side by side along N, or with their columns `interleaved`";
+  let arguments = (ins Tile_Tensor:$first, Tile_Tensor:$second, UnitAttr:$interleaved);
+  let results = (outs Tile_Tensor:$result);
+  let assemblyFormat = [{
+    (`interleaved` $interleaved^)? $first `,` $second attr-dict `:` type($first) `->` type($result)
+  }];
+}
+
+def Tile_HalfOp : Tile_Op<"half", [Pure]> {
+  let summary = "The reverse of `tile.join`: its first operand, or its `second`";
+  let arguments = (ins Tile_Tensor:$value, UnitAttr:$second, UnitAttr:$interleaved);
+  let results = (outs Tile_Tensor:$result);
+  let assemblyFormat = [{
+    (`second` $second^)? (`interleaved` $interleaved^)? $value attr-dict
+    `:` type($value) `->` type($result)
+  }];
+}
+
+def Tile_SumRunsOp : Tile_Op<"sum_runs", [Pure]> {
+  let summary = "Sums each eight neighbours along N, leaving out the columns from `count` on";
+  let arguments = (ins Tile_Tensor:$value, Index:$count);
+  let results = (outs Tile_Tensor:$result);
+  let assemblyFormat = "$value `until` $count attr-dict `:` type($value) `->` type($result)";
+}

@@ -1,0 +1,70 @@
+//===- Staging.h - How an operand reaches the instruction -------*- C++ -*-===//
+
+#ifndef GG_TARGET_STAGING_H
+#define GG_TARGET_STAGING_H
+
+#include "gg/Target/Config.h"
+
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace gg {
+
+/// An operand as it lies in memory.
+struct OperandFormat {
+  /// The type of its values, and the type that holds them.
+  mlir::Type value, stored;
+  /// Null without scales.
+  mlir::Type scale;
+  /// The k that one scale covers, and the rows of a tile that are known to share theirs.
+  int blockK = 1, alike = 1;
+  bool contiguousK = true;
+  bool gathered = false;
+  /// Its address and strides allow accesses of 16 bytes.
+  bool aligned = true;
+
+  bool narrow() const { return value != stored; }
+};
+
+/// Where an operand's narrow values become wide ones, and where its scales are applied.
+enum class Moment {
+  Never,
+  Copy,        ///< On the way to shared memory.
+  Fragment,    ///< On the way from there to the instruction.
+  Instruction, ///< In it.
+  Sums,        ///< After it: a K step's products are summed apart, scaled, and added to the rest.
+};
+
+/// An operand as it lies in shared memory.
+struct Staging {
+  mlir::Type element;
+  Moment unpacked = Moment::Never, scaled = Moment::Never;
+  /// Scales that are applied past the copy have a stage too: so many in each row, of this type.
+  int scales = 0;
+  mlir::Type scaleElement;
+  /// Its staged values are this many times too small.
+  int factor = 1;
+  /// Lanes copy it, where others come by bulk copies.
+  bool byLanes = false;
+
+  int bits() const { return int(element.getIntOrFloatBitWidth()); }
+};
+
+/// `axis` is the operand's axis of the result.
+Staging planStaging(const Config &config, const OperandFormat &format, int axis);
+
+/// The shared memory of one stage.
+int getStageBytes(const Config &config, const std::array<OperandFormat, 2> &formats);
+
+/// Whether the instruction multiplies these operands as they are stored, with their scales.
+bool takesAsStored(const MatrixInstruction &instruction, const OperandFormat &lhs,
+                   const OperandFormat &rhs);
+
+/// Swizzled scales lie in tiles of so many rows and blocks.
+constexpr int kSwizzledRows = 128, kSwizzledBlocks = 4;
+
+/// The k after which sums that are kept apart must join the rest.
+constexpr int kPromotionDepth = 128;
+
+} // namespace gg
+
+#endif // GG_TARGET_STAGING_H

@@ -1,0 +1,181 @@
+//===- Fusion.cpp - A matmul with the ops that join its kernel ------------===//
+
+#include "gg/Dialect/GroupedMM/Fusion.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::grouped_mm;
+
+namespace {
+
+template <typename Op>
+Op findSoleUser(Value value) {
+  if (!value.hasOneUse() || value.use_begin()->getOperandNumber() != 0)
+    return nullptr;
+  return dyn_cast<Op>(*value.user_begin());
+}
+
+Buffer describeVector(const Twine &name, Value value, StringRef symbols) {
+  return {name.str(),
+          value,
+          symbols.str(),
+          SmallVector<int64_t, 4>(symbols.size(), 1),
+          false,
+          getElementTypeOrSelf(value).getIntOrFloatBitWidth() / 8,
+          {}};
+}
+
+Buffer describeMatrix(const Twine &name, Value value, StringRef symbols) {
+  Buffer buffer = describeVector(name, value, symbols);
+  buffer.columnMajor = isColumnMajor(value);
+  buffer.align = getLayout(value).getAlign();
+  return buffer;
+}
+
+int64_t rankOf(Value value) { return cast<ShapedType>(value.getType()).getRank(); }
+
+Buffer describeScale(const Twine &name, DequantizeOp op, StringRef symbols) {
+  const RankedTensorType type = op.getScale().getType();
+  std::string inner = symbols.take_back(2).str();
+  SmallVector<int64_t, 4> blocks(op.getBlock());
+  if (op.getSwizzled()) {
+    const int rows = blocks[0] == 1 ? 0 : 1;
+    inner = {inner[rows], inner[1 - rows], '_'};
+    blocks = {kSwizzledRows, blocks[1 - rows] * kSwizzledBlocks, 1};
+  }
+  for (auto [symbol, block] : llvm::zip(inner, blocks))
+    if (block == 0)
+      std::tie(symbol, block) = std::pair('_', 1);
+  const std::string all = std::string(type.getRank() - inner.size(), 'G') + inner;
+  Buffer buffer = (type.getEncoding() ? describeMatrix : describeVector)(name, op.getScale(), all);
+  llvm::copy(blocks, buffer.blocks.end() - blocks.size());
+  return buffer;
+}
+
+/// Where columns are paired or summed their number is static, so it needs no symbol.
+Buffer describePart(const Twine &name, Value value, Part part, const Fusion &fusion) {
+  std::string symbols = fusion.matmul.getNamedTensors().back().symbols.str();
+  if (fusion.mixesColumns())
+    symbols.back() = '_';
+  if (part != Part::Row && part != Part::Column)
+    return describeMatrix(name, value, symbols);
+  const std::string line = {'G', part == Part::Row ? 'M' : symbols.back()};
+  return describeVector(name, value, StringRef(line).take_back(rankOf(value)));
+}
+
+std::string nameResult(size_t index) {
+  return "result" + (index == 0 ? "" : std::to_string(index));
+}
+
+} // namespace
+
+Source::Source(Value operand)
+    : stored(operand), dequantize(operand.getDefiningOp<DequantizeOp>()),
+      gather(operand.getDefiningOp<GatherOp>()) {
+  if (dequantize || gather)
+    stored = operand.getDefiningOp()->getOperand(0);
+}
+
+Value Output::stored() const { return scatter ? ScatterOp(scatter).getResult() : value; }
+
+Fusion::Fusion(MatmulOp matmul)
+    : matmul(matmul), sources{Source(matmul.getLhs()), Source(matmul.getRhs())},
+      epilogue(findSoleUser<EpilogueOp>(matmul)) {
+  for (const OpResult value : (epilogue ? epilogue.getOperation() : matmul)->getResults())
+    outputs.push_back({value,
+                       epilogue ? epilogue.getResultPart(value.getResultNumber()) : Part::Element,
+                       findSoleUser<ScatterOp>(value)});
+}
+
+SmallVector<Buffer> Fusion::inputs() const {
+  SmallVector<Buffer> buffers;
+  const SmallVector<Operand> tensors = matmul.getNamedTensors();
+  for (const int operand : {0, 1}) {
+    Source source = sources[operand];
+    const StringRef name = tensors[operand].name, symbols = tensors[operand].symbols;
+    buffers.push_back(describeMatrix(name, source.stored, symbols));
+    if (source.gather) {
+      const size_t dim = source.gather.getDim();
+      buffers.back().symbols[dim] = '_';
+      buffers.push_back(
+          describeVector(name + "_rows", source.gather.getRows(), symbols.substr(dim, 1)));
+    }
+    if (!source.dequantize)
+      continue;
+    buffers.push_back(describeScale(name + "_scale", source.dequantize, symbols));
+    if (const TypedValue<RankedTensorType> factor = source.dequantize.getFactor())
+      buffers.push_back(describeVector(name + "_factor", factor,
+                                       factor.getType().getDimSize(0) == 1 ? "_" : "G"));
+  }
+  for (const Operand &tensor : ArrayRef(tensors).drop_front(2).drop_back())
+    buffers.push_back(describeVector(tensor.name, tensor.value, tensor.symbols));
+  for (unsigned index = 1; epilogue && index < epilogue->getNumOperands(); ++index)
+    buffers.push_back(describePart("input" + Twine(index), epilogue->getOperand(index),
+                                   epilogue.getInputPart(index), *this));
+  for (auto [index, output] : llvm::enumerate(outputs))
+    if (ScatterOp scatter = output.scatter)
+      buffers.push_back(describeVector(nameResult(index) + "_rows", scatter.getRows(), "M"));
+  return buffers;
+}
+
+SmallVector<Buffer> Fusion::results() const {
+  SmallVector<Buffer> buffers;
+  for (auto [index, output] : llvm::enumerate(outputs)) {
+    Buffer &buffer =
+        buffers.emplace_back(describePart(nameResult(index), output.stored(), output.part, *this));
+    buffer.into = matmul.getAccumulate();
+    if (ScatterOp scatter = output.scatter) {
+      buffer.symbols.front() = '_';
+      buffer.into = scatter.getInto();
+    }
+  }
+  return buffers;
+}
+
+SmallVector<Operation *> Fusion::ops() const {
+  llvm::SetVector<Operation *> all;
+  for (const Source &source : sources)
+    all.insert_range(std::array<Operation *, 2>{source.dequantize, source.gather});
+  all.insert_range(std::array<Operation *, 2>{matmul, epilogue});
+  for (const Output &output : outputs)
+    all.insert(output.scatter);
+  all.remove(nullptr);
+  return SmallVector<Operation *>(all.getArrayRef());
+}
+
+Part Fusion::productPart() const { return epilogue ? epilogue.getInputPart(0) : Part::Element; }
+
+bool Fusion::mixesColumns() const {
+  auto mixes = [](ArrayAttr parts) {
+    return llvm::any_of(parts.getAsRange<PartAttr>(), [](PartAttr part) {
+      return countValues(part.getValue()) == 2 || part.getValue() == Part::Sums;
+    });
+  };
+  return epilogue && (mixes(epilogue.getInputParts()) || mixes(epilogue.getResultParts()));
+}
+
+OperandFormat Fusion::format(int operand) const {
+  Source source = sources[operand];
+  OperandFormat format;
+  format.value = getElementTypeOrSelf(matmul->getOperand(operand));
+  format.stored = getElementTypeOrSelf(source.stored);
+  format.contiguousK = isColumnMajor(source.stored) == (operand == 1);
+  format.gathered = source.gather != nullptr;
+  format.aligned = getLayout(source.stored).getAlign() == kVectorBytes;
+  if (!source.dequantize || source.dequantize.getBlock()[1 - operand] == 0)
+    return format;
+
+  format.scale = getElementTypeOrSelf(source.dequantize.getScale());
+  format.blockK = int(source.dequantize.getBlock()[1 - operand]);
+  // Tiles start on a multiple of this, but for those of a group and those of a second half.
+  constexpr int kTileStep = 16;
+  const bool ragged = matmul.getForm() == (operand == 0 ? Form::RaggedM : Form::RaggedN);
+  const bool halved = operand == 1 && productPart() == Part::Concatenated;
+  if (format.scale.isF32() && format.blockK == kPromotionDepth && !ragged &&
+      source.dequantize.getBlock()[operand] != 1 &&
+      !(halved && matmul.getExtents().n / 2 % kTileStep != 0))
+    format.alike = kTileStep;
+  return format;
+}

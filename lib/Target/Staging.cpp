@@ -1,0 +1,87 @@
+//===- Staging.cpp - How an operand reaches the instruction ---------------===//
+
+#include "gg/Target/Staging.h"
+
+using namespace mlir;
+using namespace gg;
+using Kind = MatrixInstruction::Kind;
+
+namespace {
+
+/// An f32 scale would be rounded with the value that it multiplies, so it waits for the sums.
+bool scalesSums(const OperandFormat &format) {
+  return format.scale && format.scale.isF32() && format.blockK == kPromotionDepth;
+}
+
+bool takes(const MatrixInstruction &instruction, const OperandFormat &format) {
+  if (int(format.stored.getIntOrFloatBitWidth()) != instruction.bits)
+    return false;
+  // OCP's e4m3 fits FNUZ's at half its value. The reverse would lose the largest or the smallest.
+  if (isa<Float8E4M3FNUZType>(format.stored) && !instruction.unsignedZero)
+    return false;
+  // Narrow fragments cannot be read transposed, and only bytes can be turned by a copy.
+  const bool turnsInCopy = instruction.kind == Kind::Mfma || instruction.kind == Kind::Wmma;
+  if (format.narrow() && !format.contiguousK && !(turnsInCopy && instruction.bits == 8))
+    return false;
+  if (instruction.scaleBlock == 0)
+    return !format.scale || scalesSums(format);
+  return format.scale && format.blockK == instruction.scaleBlock &&
+         (instruction.powerOfTwoScales ? isa<Float8E8M0FNUType>(format.scale)
+                                       : isa<Float8E4M3FNType>(format.scale));
+}
+
+/// Warp groups take A from registers too, so it can stay packed until then.
+bool unpacksFragments(const Config &config, const OperandFormat &format, int axis) {
+  const bool exactScale = format.scale && !format.scale.isF32() && format.value.isBF16() &&
+                          format.blockK >= config.instruction->k;
+  return config.instruction->kind == Kind::Wgmma && axis == config.rowAxis() &&
+         format.contiguousK && format.aligned &&
+         (!format.scale || scalesSums(format) || exactScale);
+}
+
+} // namespace
+
+bool gg::takesAsStored(const MatrixInstruction &instruction, const OperandFormat &lhs,
+                       const OperandFormat &rhs) {
+  return takes(instruction, lhs) && takes(instruction, rhs);
+}
+
+Staging gg::planStaging(const Config &config, const OperandFormat &format, int axis) {
+  const MatrixInstruction &instruction = *config.instruction;
+  MLIRContext *context = format.value.getContext();
+  Staging staging;
+  staging.element = format.stored;
+  if (int(format.stored.getIntOrFloatBitWidth()) != instruction.bits) {
+    staging.unpacked = unpacksFragments(config, format, axis) ? Moment::Fragment : Moment::Copy;
+    if (staging.unpacked == Moment::Copy)
+      staging.element = format.value;
+  } else if (instruction.unsignedZero && isa<Float8E4M3FNType>(format.stored)) {
+    staging.element = Float8E4M3FNUZType::get(context);
+    staging.factor = 2;
+  }
+
+  if (format.scale)
+    staging.scaled = instruction.scaleBlock > 0 ? Moment::Instruction
+                     : scalesSums(format)       ? Moment::Sums
+                                                : staging.unpacked;
+  if (staging.scaled > Moment::Copy) {
+    staging.scales = int(llvm::divideCeil(config.tileK, format.blockK));
+    staging.scaleElement = staging.scaled == Moment::Fragment ? format.value : format.scale;
+  }
+  staging.byLanes =
+      config.copy == Copy::Bulk && (format.gathered || staging.unpacked == Moment::Copy);
+  return staging;
+}
+
+int gg::getStageBytes(const Config &config, const std::array<OperandFormat, 2> &formats) {
+  int bytes = 0;
+  for (const int axis : {0, 1}) {
+    const Staging staging = planStaging(config, formats[axis], axis);
+    bytes += config.tile[axis] * config.tileK * staging.bits() / 8;
+    if (staging.scales > 0)
+      bytes += int(llvm::alignTo(config.tile[axis] / formats[axis].alike * staging.scales *
+                                     staging.scaleElement.getIntOrFloatBitWidth() / 8,
+                                 kVectorBytes));
+  }
+  return bytes;
+}
