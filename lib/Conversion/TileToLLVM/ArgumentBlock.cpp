@@ -22,13 +22,38 @@ LogicalResult verifyFunction(KernelOp kernel) {
       return op.emitError(
           "a function that becomes a kernel holds one matmul and nothing but constants beside it");
   Operation *terminator = function.front().getTerminator();
-  if (terminator->getNumOperands() != 1 || terminator->getOperand(0) != kernel.getResult(0))
+  if (terminator->getNumOperands() != kernel.getNumResults() ||
+      !std::is_permutation(terminator->operand_begin(), terminator->operand_end(),
+                           kernel.getResults().begin()))
     return terminator->emitError(
-        "a function that becomes a kernel must return its matmul's result alone");
-  if (function.getNumArguments() >= kMaxBuffers)
+        kernel.getNumResults() == 1
+            ? "a function that becomes a kernel must return its matmul's result alone"
+            : "a function that becomes a kernel must return each final result once, and nothing "
+              "else");
+  const size_t fresh = kernel.getNumResults() - kernel.getInto().size();
+  if (function.getNumArguments() + std::max<size_t>(fresh, 1) > kMaxBuffers)
     return function.emitError() << "a function that becomes a kernel takes at most "
-                                << kMaxBuffers - 1 << " arguments";
+                                << kMaxBuffers - 1 << " arguments, and has at most " << kMaxBuffers
+                                << " arguments and results together";
   return success();
+}
+
+/// The results that are not written in place, in the order in which the function returns them.
+SmallVector<Value> findFreshResults(KernelOp kernel) {
+  return llvm::filter_to_vector(
+      kernel->getBlock()->getTerminator()->getOperands(), [&](Value result) {
+        return cast<OpResult>(result).getResultNumber() >= kernel.getInto().size();
+      });
+}
+
+/// A plan can state only one shape for a buffer, so two roles must ask the same of it.
+bool canShare(const BufferPlan &one, const BufferPlan &other) {
+  auto same = [](const Extent &a, const Extent &b) {
+    return a.symbol == b.symbol && a.block == b.block;
+  };
+  return other.access == BufferPlan::Access::Read && one.access == other.access &&
+         one.contiguousDim == other.contiguousDim && one.alignment == other.alignment &&
+         llvm::equal(one.shape, other.shape, same);
 }
 
 BufferPlan describeBuffer(KernelOp kernel, Value buffer) {
@@ -39,7 +64,10 @@ BufferPlan describeBuffer(KernelOp kernel, Value buffer) {
   llvm::raw_string_ostream(plan.type) << type.getElementType();
   for (auto [size, symbol] : llvm::zip(type.getShape(), description.getSymbols()))
     plan.shape.push_back({ShapedType::isDynamic(size) ? -1 : size, std::string(1, symbol)});
-  plan.contiguousDim = int(type.getRank()) - 2 + getContiguousDim(type);
+  for (auto [extent, block] : llvm::zip(plan.shape, description.getBlocks()))
+    extent.block = block;
+  plan.contiguousDim = type.getRank() < 2 ? 0 : int(type.getRank()) - 2 + getContiguousDim(type);
+  plan.separate = description.getSeparate();
   plan.alignment = int(description.getAlign());
   return plan;
 }
@@ -66,29 +94,33 @@ FailureOr<ArgumentBlock> ArgumentBlock::create(KernelOp kernel) {
   BufferPlan unused;
   unused.name = "unused";
   const unsigned arguments = kernel->getBlock()->getNumArguments();
-  buffers.assign(arguments + (kernel.getInto().empty() ? 1 : 0), unused);
+  const SmallVector<Value> fresh = findFreshResults(kernel);
+  buffers.assign(arguments + fresh.size(), unused);
 
   for (const BlockArgument buffer : kernel.getBody()->getArguments()) {
     BufferPlan plan = describeBuffer(kernel, buffer);
-    unsigned position = arguments;
-    if (buffer.getArgNumber() < kernel->getNumOperands()) {
-      auto argument = dyn_cast<BlockArgument>(kernel->getOperand(buffer.getArgNumber()));
+    const unsigned index = buffer.getArgNumber(), inputs = kernel.getInputs().size();
+    size_t position = 0;
+    if (index < kernel->getNumOperands()) {
+      auto argument = dyn_cast<BlockArgument>(kernel->getOperand(index));
       if (!argument)
         return kernel.emitError()
                << plan.name
                << " must be an argument of the function; only offsets and counts can be constants";
       position = argument.getArgNumber();
+      plan.access = index < inputs ? BufferPlan::Access::Read : BufferPlan::Access::ReadWrite;
+    } else {
+      position = arguments + (llvm::find(fresh, kernel.getResult(index - inputs)) - fresh.begin());
+      plan.access = BufferPlan::Access::Write;
     }
-    if (buffers[position].name != unused.name)
-      return kernel.emitError() << "one argument is both " << buffers[position].name << " and "
-                                << plan.name << "; declare two, and pass the same tensor for both";
-    if (buffer == kernel.getBody()->getArguments().back())
-      plan.access =
-          !kernel.getInto().empty() ? BufferPlan::Access::ReadWrite : BufferPlan::Access::Write;
     if (kernel.getRule() && (plan.name == "offsets" || plan.name == "counts"))
       block.plan.offsets = {int(position), OffsetsPlan::Rule(*kernel.getRule()),
-                            kernel.getRagged().value_or("").str()};
-    buffers[position] = std::move(plan);
+                            kernel.getRagged().value_or("").str(), kernel.getMultiple()};
+    if (buffers[position].unused())
+      buffers[position] = std::move(plan);
+    else if (!canShare(buffers[position], plan))
+      return kernel.emitError() << "one argument is both " << buffers[position].name << " and "
+                                << plan.name << "; declare two, and pass the same tensor for both";
     block.positions[buffer] = int(position);
   }
   return block;

@@ -62,6 +62,11 @@ private:
     Int kind = e(int(Fault::None));
     if (op.getRule() == Rule::Counts)
       return e.select(negative | large, int(Fault::BadCount), kind);
+    if (const int64_t multiple = op.getMultiple(); multiple > 1) {
+      const Int offset = e(e.convert(value, e.getIndexType()));
+      kind = e.select(~(offset % multiple).is(0) & less(value, extent),
+                      int(gg::splitsBlock(multiple)), kind);
+    }
     if (op.getRule() == Rule::Cover)
       kind = e.select(group.is(groups - 1) & less(value, extent), int(Fault::Uncovered), kind);
     kind = e.select(less(value, load((group - 1).max(0))), int(Fault::Falling), kind);
