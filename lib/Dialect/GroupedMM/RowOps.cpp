@@ -1,0 +1,254 @@
+//===- RowOps.cpp - The tensors of each row op, and what makes them valid -===//
+
+#include "gg/Dialect/GroupedMM/RowOps.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace gg::grouped_mm;
+
+namespace {
+
+constexpr int64_t kDynamic = ShapedType::kDynamic;
+
+/// The element types that a tensor may have.
+struct Holds {
+  StringLiteral names;
+  bool (*accepts)(Type);
+};
+
+constexpr Holds kFloats = {"bf16, f16 or f32",
+                           [](Type t) { return isa<BFloat16Type, Float16Type, Float32Type>(t); }};
+constexpr Holds kF32 = {"f32", [](Type t) { return t.isF32(); }};
+constexpr Holds kI32 = {"i32", [](Type t) { return t.isSignlessInteger(32); }};
+constexpr Holds kIds = {"i32 or i64",
+                        [](Type t) { return t.isSignlessInteger(32) || t.isSignlessInteger(64); }};
+constexpr Holds kCodes = {"f8E4M3FN, f8E4M3FNUZ or f4E2M1FN", [](Type t) {
+                            return isa<Float8E4M3FNType, Float8E4M3FNUZType, Float4E2M1FNType>(t);
+                          }};
+constexpr Holds kScales = {"f32, f8E8M0FNU or f8E4M3FN", [](Type t) {
+                             return isa<Float32Type, Float8E8M0FNUType, Float8E4M3FNType>(t);
+                           }};
+
+/// What an op requires of one of its tensors.
+struct Role {
+  Role(StringRef name, Value value, StringRef symbols, Holds holds)
+      : name(name), value(value), symbols(symbols), holds(holds), blocks(symbols.size(), 1) {}
+
+  Role asMatrix() && { return matrix = true, std::move(*this); }
+  Role endingIn(int64_t size) && { return last = size, std::move(*this); }
+  /// The last dimensions are their symbols divided by these.
+  Role in(ArrayRef<int64_t> divisors) && {
+    llvm::copy(divisors, blocks.end() - divisors.size());
+    return std::move(*this);
+  }
+
+  RankedTensorType type() const { return cast<RankedTensorType>(value.getType()); }
+
+  StringRef name;
+  Value value;
+  std::string symbols;
+  Holds holds;
+  SmallVector<int64_t, 4> blocks;
+  bool matrix = false;
+  int64_t last = kDynamic;
+};
+
+using Roles = SmallVector<Role, 7>;
+
+// A row is R, a token T, one of its choices J, a part P, a stacked matrix B and a column H.
+
+Roles rolesOf(HistogramOp op) {
+  return {{"ids", op.getIds(), "TJ", kIds}, {"histogram", op.getResult(), "PG", kI32}};
+}
+
+Roles rolesOf(RouteOp op) {
+  auto choices = [&](StringRef name, Value value, Holds holds) {
+    return Role(name, value, "RJ", holds).in({op.getIds().getType().getShape().back(), 1});
+  };
+  return {choices("ids", op.getIds(), kIds),
+          choices("weights", op.getWeights(), kFloats),
+          {"histogram", op.getHistogram(), "PG", kI32},
+          {"offsets", op.getOffsets(), "G", kI32},
+          {"tokens", op.getTokens(), "R", kI32},
+          choices("positions", op.getPositions(), kI32),
+          {"sorted", op.getSorted(), "R", kF32}};
+}
+
+Roles rolesOf(CombineOp op) {
+  return {Role("rows", op.getRows(), "RH", kFloats).asMatrix(),
+          {"positions", op.getPositions(), "TJ", kI32},
+          {"weights", op.getWeights(), "TJ", kFloats},
+          Role("result", op.getResult(), "TH", kFloats).asMatrix()};
+}
+
+Roles rolesOf(SumRowsOp op) {
+  return {Role("rows", op.getRows(), "RH", kFloats).asMatrix(),
+          {"positions", op.getPositions(), "TJ", kI32},
+          {"result", op.getResult(), "TJ", kFloats}};
+}
+
+std::string stackOf(RankedTensorType input) { return input.getRank() > 2 ? "B" : ""; }
+
+Roles rolesOf(AmaxOp op) {
+  const std::string stack = stackOf(op.getInput().getType());
+  return {Role("input", op.getInput(), stack + "RH", kFloats).asMatrix(),
+          {"result", op.getResult(), stack + "P", kF32}};
+}
+
+Roles rolesOf(QuantizeOp op) {
+  const std::string stack = stackOf(op.getInput().getType());
+  const int64_t rows = op.getBlock()[0], columns = op.getBlock()[1];
+  auto scale = [&](StringRef symbols) {
+    return Role("scale", op.getScale(), stack + symbols.str(), kScales);
+  };
+  return {Role("input", op.getInput(), stack + "RH", kFloats).asMatrix(),
+          stack.empty() ? Role("factor", op.getFactor(), "_", kF32).endingIn(1)
+                        : Role("factor", op.getFactor(), stack, kF32),
+          Role("data", op.getData(), stack + "RH", kCodes).asMatrix(),
+          op.getSwizzled() ? scale("RH_")
+                                 .in({kSwizzledRows, kSwizzledBlocks * columns, 1})
+                                 .endingIn(int64_t(kSwizzledRows) * kSwizzledBlocks)
+          : columns == 0   ? scale("R_").endingIn(1)
+                           : scale("RH").in({rows, columns})};
+}
+
+Roles getRoles(Operation *op) {
+  Roles roles = TypeSwitch<Operation *, Roles>(op)
+                    .Case<AmaxOp, CombineOp, HistogramOp, QuantizeOp, RouteOp, SumRowsOp>(
+                        [](auto known) { return rolesOf(known); });
+  llvm::erase_if(roles, [](const Role &role) { return !role.value; });
+  return roles;
+}
+
+LogicalResult verifyType(Operation *op, const Role &role) {
+  const RankedTensorType type = role.type();
+  auto refuse = [&] { return op->emitOpError() << role.name << " "; };
+  if (!role.holds.accepts(type.getElementType()))
+    return refuse() << "must hold " << role.holds.names << ", not " << type.getElementType();
+  if (type.getRank() != int64_t(role.symbols.size()))
+    return refuse() << "must have rank " << role.symbols.size() << ", but is " << type;
+  for (auto [symbol, size] : llvm::zip(role.symbols, type.getShape()))
+    if (const int64_t limit = symbol == 'G' ? gg::kMaxGroups : gg::kMaxExtent; size > limit)
+      return refuse() << "has a dimension of " << size << ", past the limit of " << limit;
+  if (const int64_t last = type.getShape().back();
+      type.getElementTypeBitWidth() < 8 && last != kDynamic && last % 2 != 0)
+    return refuse() << "packs two elements in a byte, so it cannot have " << last << " columns";
+
+  if (!type.getEncoding())
+    return success();
+  if (!role.matrix)
+    return refuse() << "takes no encoding, but has " << type.getEncoding();
+  auto layout = dyn_cast<LayoutAttr>(type.getEncoding());
+  if (!layout || layout.getOrder() != Order::RowMajor)
+    return refuse() << "must be row-major, but has the encoding " << type.getEncoding();
+  if (int64_t(layout.getAlign()) * 8 < type.getElementTypeBitWidth())
+    return refuse() << "is aligned to " << layout.getAlign() << " bytes, less than one "
+                    << type.getElementType();
+  return success();
+}
+
+/// The first tensor that says how long a symbol is sets it for those after it.
+LogicalResult verifyRoles(Operation *op, std::map<char, int64_t> lengths = {}) {
+  for (const Role &role : getRoles(op)) {
+    if (failed(verifyType(op, role)))
+      return failure();
+    SmallVector<int64_t> expected(role.type().getShape());
+    for (auto [symbol, block, size] : llvm::zip(role.symbols, role.blocks, expected)) {
+      if (symbol == '_')
+        size = role.last;
+      else if (auto known = lengths.find(symbol); known != lengths.end())
+        size = llvm::divideCeilSigned(known->second, block);
+      else if (size != kDynamic && block == 1)
+        lengths[symbol] = size;
+    }
+    if (failed(verifyCompatibleShape(expected, role.type().getShape())) ||
+        (role.last != kDynamic && role.type().getShape().back() != role.last))
+      return op->emitOpError() << role.name << " must be " << role.type().clone(expected)
+                               << ", but is " << role.type();
+  }
+  return success();
+}
+
+LogicalResult verifyTop(Operation *op, StringRef name, RankedTensorType choices) {
+  if (choices.getRank() != 2 || choices.getDimSize(1) < 1)
+    return op->emitOpError() << name
+                             << " must be T x top, where top is static and at least 1, but is "
+                             << choices;
+  return success();
+}
+
+LogicalResult verifyHistogram(Operation *op, RankedTensorType histogram) {
+  if (histogram.getRank() != 2 || !histogram.hasStaticShape() || histogram.getDimSize(0) < 1)
+    return op->emitOpError() << "histogram must be P x G, both static and P at least 1, but is "
+                             << histogram;
+  return success();
+}
+
+} // namespace
+
+LogicalResult HistogramOp::verify() {
+  return failure(failed(verifyTop(*this, "ids", getIds().getType())) ||
+                 failed(verifyHistogram(*this, getType())) || failed(verifyRoles(*this)));
+}
+
+LogicalResult RouteOp::verify() {
+  const RankedTensorType ids = getIds().getType();
+  if (failed(verifyTop(*this, "ids", ids)) ||
+      (getHistogram() && failed(verifyHistogram(*this, getHistogram().getType()))))
+    return failure();
+  if (!getOffsets().getType().hasStaticShape())
+    return emitOpError() << "offsets must have a static length, but is " << getOffsets().getType();
+  if (bool(getWeights()) != bool(getSorted()))
+    return emitOpError("has a fourth result exactly when it has weights");
+  if (ids.isDynamicDim(0))
+    return verifyRoles(*this);
+  if (ids.getDimSize(0) > gg::kMaxExtent / ids.getDimSize(1))
+    return emitOpError() << "has more ids than the limit of " << gg::kMaxExtent;
+  return verifyRoles(*this, {{'R', ids.getNumElements()}});
+}
+
+LogicalResult CombineOp::verify() {
+  return failure(failed(verifyTop(*this, "positions", getPositions().getType())) ||
+                 failed(verifyRoles(*this)));
+}
+
+LogicalResult SumRowsOp::verify() {
+  return failure(failed(verifyTop(*this, "positions", getPositions().getType())) ||
+                 failed(verifyRoles(*this)));
+}
+
+LogicalResult AmaxOp::verify() {
+  if (const APFloat divisor = getDivisor(); !divisor.isFinite() || divisor < APFloat(1.0F))
+    return emitOpError() << "needs a finite divisor of at least 1, not " << getDivisorAttr();
+  return verifyRoles(*this);
+}
+
+LogicalResult QuantizeOp::verify() {
+  const ArrayRef<int64_t> block = getBlock();
+  const bool inRow =
+      block.size() == 2 && block[0] == 1 && llvm::is_contained({0, 16, 32, 64, 128}, block[1]);
+  if (!inRow && block != ArrayRef<int64_t>{128, 128})
+    return emitOpError() << "block must be [128, 128], or [1, n] with n one of 0, 16, 32, 64 and "
+                         << "128, but is [" << block << "]";
+  if (getSwizzled() && (!inRow || block[1] == 0))
+    return emitOpError() << "cannot swizzle the scales of the block [" << block << "]";
+  return verifyRoles(*this);
+}
+
+SmallVector<Buffer> gg::grouped_mm::getRowBuffers(Operation *op) {
+  SmallVector<Buffer> buffers;
+  for (const Role &role : getRoles(op)) {
+    Buffer &buffer = buffers.emplace_back();
+    buffer.name = role.name;
+    buffer.value = role.value;
+    buffer.symbols = role.symbols;
+    buffer.blocks = role.blocks;
+    buffer.align = role.matrix ? getLayout(role.value).getAlign()
+                               : unsigned(role.type().getElementTypeBitWidth() / 8);
+  }
+  return buffers;
+}
