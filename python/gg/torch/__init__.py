@@ -1,8 +1,18 @@
 """Grouped matrix multiplication for PyTorch."""
 
 from gg.torch._device import synchronize
+from gg.torch._general import masked_grouped_mm
 from gg.torch._install import install, uninstall
 from gg.torch._launch import launch
 from gg.torch._operator import grouped_mm
+from gg.torch._quantized import Quantized
 
-__all__ = ["grouped_mm", "install", "launch", "synchronize", "uninstall"]
+__all__ = [
+    "Quantized",
+    "grouped_mm",
+    "install",
+    "launch",
+    "masked_grouped_mm",
+    "synchronize",
+    "uninstall",
+]

@@ -1,6 +1,7 @@
 """A call on real tensors: planned once for their sizes and strides, then only looked up."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,17 +13,12 @@ from gg._library import api
 from gg._memory_cache import cache, compile
 from gg.torch._device import Place
 from gg.torch._ir import Options, write_function
-from gg.torch._layout import (
-    VECTOR_BYTES,
-    Layout,
-    Matrices,
-    operand_layout,
-    repeats_elements,
-    result_layout,
-    span,
-    vector_layout,
-)
-from gg.torch._problem import MAX_EXTENT, Problem, Tensors, check_problem
+from gg.torch._layout import VECTOR_BYTES, span
+from gg.torch._operand import Buffer
+from gg.torch._overlap import refuse_repeats, refuse_shared_memory
+from gg.torch._problem import BUFFERS, MAX_EXTENT, Problem, Tensors, check_problem
+from gg.torch._quantized import Quantized, block_of
+from gg.torch._separate import Separate, address_table
 
 Key = tuple[Any, ...]
 
@@ -33,9 +29,12 @@ _calls: dict[Key, "Call"] = {}
 # What os.environ wraps. Asking os.environ for a name that is not set takes a microsecond.
 _environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
 
+# The index and the name of each tensor after the operands, for calls without and with scales.
+_OPTIONAL = {len(names): tuple(enumerate(names))[2:] for names in (Tensors._fields, BUFFERS)}
+
 
 def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
-    """The product of `Tensors` under `Options`, given as plain tuples because those are quicker.
+    """The product of what `Tensors.of` takes, under `Options`. Plain tuples are quicker than those.
 
     Every eager call runs this, so it does as little as it can.
     """
@@ -43,7 +42,8 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
     try:
         addresses = [mat_a.data_ptr(), mat_b.data_ptr()]
     except RuntimeError:
-        check_problem(Tensors(*tensors), options[0])  # For a message that names the argument.
+        full = Options(*options)  # For a message that names the argument.
+        check_problem(Tensors.of(tensors, full.kind_a, full.kind_b), full.out_dtype, full.masked)
         raise
     key: Key = (
         mat_a.shape, mat_b.shape, mat_a.stride(), mat_b.stride(),
@@ -51,10 +51,10 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
         addresses[0] % VECTOR_BYTES, addresses[1] % VECTOR_BYTES,
         options, _environment.get(b"GG_TARGET"), _environment.get(b"GG_EMULATE"),
     )  # fmt: skip
-    for index in (2, 3, 4, 5):
+    for index, name in _OPTIONAL[len(tensors)]:
         if (t := tensors[index]) is not None:
             addresses.append(address := t.data_ptr())
-            key += (index, t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES)
+            key += (name, t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES)
     call = _calls.get(key)
     if call is None:
         call = _plan(key, tensors, options)
@@ -62,7 +62,7 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
         cache.hits += 1
 
     if not call.direct:
-        return call.run(tensors, addresses)
+        return call.run(tensors, addresses)  # type: ignore[no-any-return]
     result: Tensor = mat_a.new_empty_strided(call.shape, call.strides, dtype=call.dtype)
     addresses.append(result.data_ptr())
     call.launch.queue(addresses, call.current_stream(call.device_index))
@@ -73,74 +73,77 @@ def _plan(key: Key, tensors: tuple[Any, ...], options: tuple[Any, ...]) -> "Call
     """Token counts change with each step, so a plan is borrowed from another count if it can be."""
     if len(_calls) >= MAX_CALLS:
         _calls.clear()
-    rows, family = _family(key, tensors[2])
+    rows, family = _family(key, tensors)
     if relative := _calls.get(family):
         cache.hits += 1
         call = relative.with_rows(rows)
     else:
-        call = Call(Tensors(*tensors), Options(*options))
-        if family and call.fits_other_rows():
+        full = Options(*options)
+        call = Call(Tensors.of(tensors, full.kind_a, full.kind_b), full)
+        if family and call.fits_other_rows:
             _calls[family] = call
     _calls[key] = call
     return call
 
 
-def _family(key: Key, offs: Tensor | None) -> tuple[int, Key]:
+def _family(key: Key, tensors: tuple[Any, ...]) -> tuple[int, Key]:
     """The length of a ragged M or K, and a key for the calls that differ only in that."""
+    offs, rest, scaled = tensors[2], key[2:], len(tensors) == len(BUFFERS)
     match key[:2]:
         case (rows, k), (_, _, _) as weights:
             fixed = (k, weights)
-        case (m, rows), (same, n) if rows == same:
+        case (m, rows), (same, n) if rows == same and not scaled:
             fixed = (m, n)
         case _:
             return 0, ()
     # Strides mean nothing where there is one row or none.
     if offs is None or not 1 < rows <= MAX_EXTENT:
         return 0, ()
-    return rows, (api.ggRepresentativeRows(rows, offs.numel()), fixed, key[2:])
+    if scaled and "mat_a_scale" in rest:
+        at = rest.index("mat_a_scale") + 1
+        if rest[at][:1] != (rows,):
+            return 0, ()
+        rest = (*rest[:at], rest[at][1:], *rest[at + 1 :])
+    return rows, (api.ggRepresentativeRows(rows, offs.numel()), fixed, rest)
 
 
 class Call:
     """The kernel for some sizes, strides and types, and the copies that it needs."""
 
     def __init__(self, tensors: Tensors, options: Options) -> None:
-        problem = check_problem(tensors, options.out_dtype)
+        problem = check_problem(tensors, options.out_dtype, options.masked)
         out = tensors.out
-        if out is not None and repeats_elements(View(out.shape, out.stride())):
-            raise ArgumentError(
-                f"elements of out share memory: its shape is {list(out.shape)} "
-                f"and its strides are {list(out.stride())}"
-            )
+        if isinstance(out, Tensor):
+            refuse_repeats("out", out)
         self.options = options
         self.shape, self.dtype = problem.shape("out"), problem.dtype
         self.strides = problem.result_strides()
 
         place = Place.of(tensors.mat_a.device)
         self.current_stream, self.device_index = place.current_stream, place.device.index
-        kernel, layouts = choose_kernel(problem, tensors, options, *place.target())
-        self.layouts = list(layouts.values())
-        self.launch = Launch(kernel, [layout.view.pack() for layout in self.layouts], place.device)
-        self.direct = out is None and not any(layout.copied for layout in self.layouts)
-        indices = [Tensors._fields.index(name) for name in layouts]
+        kernel, buffers = choose_kernel(problem, tensors, options, *place.target())
+        self.launch = Launch(kernel, [buffer.view.pack() for buffer in buffers], place.device)
+        self.direct = out is None and not any(buffer.layout.copied for buffer in buffers)
+        *inputs, self.result = buffers
         self.copied_inputs = [
-            (buffer, index)
-            for buffer, index in enumerate(indices[:-1])
-            if self.layouts[buffer].copied
+            (position, BUFFERS.index(buffer.name), buffer)
+            for position, buffer in enumerate(inputs)
+            if buffer.layout.copied
         ]
-        sizes = [*(t.itemsize for t in tensors[:-1] if t is not None), self.dtype.itemsize]
-        self.spans = [span(x.view) * size for x, size in zip(self.layouts, sizes, strict=True)]
-        dims, ragged = problem.form.dims, problem.form.ragged
+        self.spans = [buffer.span_bytes for buffer in buffers]
         self.ragged_dims = [
-            (buffer, dim)
-            for buffer, name in enumerate(layouts)
-            for dim, symbol in enumerate(dims[name])
-            if symbol == ragged
+            (position, dim)
+            for position, buffer in enumerate(buffers)
+            for dim, symbol in enumerate(buffer.dims)
+            if symbol == problem.form.ragged
         ]
-
-    def fits_other_rows(self) -> bool:
-        """A contiguous ragged dimension could outgrow the stride beside it."""
-        strides = (self.layouts[buffer].view.strides[dim] for buffer, dim in self.ragged_dims)
-        return self.direct and 1 not in strides
+        # A contiguous ragged dimension could outgrow the stride beside it.
+        self.fits_other_rows = self.direct and all(
+            buffers[position].view.strides[dim] != 1 or buffers[position].name == "mat_a_scale"
+            for position, dim in self.ragged_dims
+        )
+        if isinstance(q := tensors.mat_a, Quantized):
+            self.fits_other_rows &= not q.transposed and not q.swizzled and block_of(q)[0] == 1
 
     def with_rows(self, rows: int) -> "Call":
         call = Call.__new__(Call)
@@ -150,84 +153,87 @@ class Call:
             call.shape = (rows, self.shape[1])
         return call
 
-    def run(self, tensors: tuple[Any, ...], addresses: list[int]) -> Tensor:
+    def run(self, tensors: tuple[Any, ...], addresses: list[int]) -> Any:
         """For a call that has `out` or needs a copy. `addresses` are those of `tensors`."""
-        out: Tensor | None = tensors[-1]
+        copies = []  # They must live until the launch is queued.
+        for position, index, buffer in self.copied_inputs:
+            copies.append(buffer.copy(tensors[index]))
+            addresses[position] = copies[-1].data_ptr()
+
+        out = tensors[-1]
+        stream = self.current_stream(self.device_index)
+        if type(out) is Separate:
+            return self._run_separately(out, addresses[:-1], stream)
         if out is None:
             out = tensors[0].new_empty_strided(self.shape, self.strides, dtype=self.dtype)
             addresses.append(out.data_ptr())
-        elif out.is_inference() and not torch.is_inference_mode_enabled():
-            raise ArgumentError("out was made in inference mode, and cannot be written outside it")
         else:
-            torch.autograd.graph.increment_version(out)
+            _announce_write(out)
 
-        copies = []  # They must live until the launch is queued.
-        for buffer, index in self.copied_inputs:
-            source = tensors[index].detach()
-            copies.append(_empty(source, self.layouts[buffer]).copy_(source))
-            addresses[buffer] = copies[-1].data_ptr()
-
-        stream = self.current_stream(self.device_index)
-        if not self.layouts[-1].copied and not self._out_overlaps(addresses):
+        start = addresses[-1]
+        if not self.result.layout.copied and not self._overlaps(addresses, start, self.spans[-1]):
             self.launch.queue(addresses, stream)
             return out
-        staged = _empty(out, self.layouts[-1])
+        staged = self.result.empty(out)
         if self.options.accumulate:
             staged.copy_(out.detach())
         self.launch.queue([*addresses[:-1], staged.data_ptr()], stream)
         out.detach().copy_(staged)
         return out
 
-    def _out_overlaps(self, addresses: list[int]) -> bool:
-        start, end = addresses[-1], addresses[-1] + self.spans[-1]
-        for buffer in range(len(addresses) - 1):
-            if addresses[buffer] < end and start < addresses[buffer] + self.spans[buffer]:
+    def _run_separately(self, out: Separate, inputs: list[int], stream: int) -> Sequence[Tensor]:
+        for matrix in out.matrices:
+            _announce_write(matrix)
+        refuse_shared_memory(out.matrices)
+        shape, strides = self.result.layout.view
+        size = span(View(shape[1:], strides[1:])) * self.dtype.itemsize
+        starts, staged = out.addresses, None
+        if self.result.layout.copied or (
+            self._overlaps(inputs, min(starts), max(starts) + size - min(starts))
+            and any(self._overlaps(inputs, start, size) for start in starts)
+        ):
+            staged = self.result.empty(out.matrices[0]).unbind()
+            starts = [matrix.data_ptr() for matrix in staged]
+            if self.options.accumulate:
+                torch._foreach_copy_(staged, [matrix.detach() for matrix in out.matrices])
+        table = address_table(starts, out.device)
+        self.launch.queue([*inputs, table.data_ptr()], stream)
+        if staged:
+            torch._foreach_copy_([matrix.detach() for matrix in out.matrices], staged)
+        return out.matrices
+
+    def _overlaps(self, addresses: list[int], start: int, size: int) -> bool:
+        """Whether an input may lie within these bytes."""
+        for position in range(len(self.spans) - 1):
+            address = addresses[position]
+            if address < start + size and start < address + self.spans[position]:
                 return True
         return False
 
 
+def _announce_write(out: Tensor) -> None:
+    if out.is_inference() and not torch.is_inference_mode_enabled():
+        raise ArgumentError("out was made in inference mode, and cannot be written outside it")
+    torch.autograd.graph.increment_version(out)
+
+
 def choose_kernel(
     problem: Problem, tensors: Tensors, options: Options, target: str, emulate: bool
-) -> tuple[Kernel, dict[str, Layout]]:
-    """The kernel, and the layout in which it takes each of its buffers."""
-    dtypes: dict[str, torch.dtype] = {}
-    matrices: dict[str, Matrices] = {}
-    layouts: dict[str, Layout] = {}
-    for name, tensor in tensors._asdict().items():
-        if tensor is not None:
-            dtype, strides, address = tensor.dtype, tensor.stride(), tensor.data_ptr()
-        elif name == "out":
-            dtype, strides, address = problem.dtype, problem.result_strides(), 0
-        else:
-            continue
-        dtypes[name], shape, dims = dtype, problem.shape(name), problem.form.dims[name]
-        if name in ("mat_a", "mat_b", "out"):
-            ragged = {dims[-2]: -2, dims[-1]: -1}.get(problem.form.ragged)
-            matrices[name] = Matrices(shape, strides, address, dtype.itemsize, ragged)
-            layouts[name] = (result_layout if name == "out" else operand_layout)(matrices[name])
-        else:
-            layouts[name] = vector_layout(shape, strides, address % dtype.itemsize == 0)
-
+) -> tuple[Kernel, list[Buffer]]:
+    """The kernel, and how it takes each of its buffers."""
+    copied: set[str] = set()
     while True:
-        ir = write_function(problem, dtypes, layouts, options)
+        ir, buffers = write_function(problem, tensors, options, copied)
         kernel = compile(ir, target=target, emulate=emulate, elide_padding=options.elide_padding)
         # Only the kernel knows how long a stride it can address.
-        buffers = dict(zip(layouts, kernel._plan["buffers"], strict=True))
-        copies = {
-            name: matrix.copy()
-            for name, matrix in matrices.items()
-            if _too_far(layouts[name], matrix.itemsize, buffers[name])
-            and layouts[name] != matrix.copy()
-        }
-        if not copies:
-            return kernel, layouts
-        layouts |= copies
+        plans = zip(buffers, kernel._plan["buffers"], strict=True)
+        too_far = {buffer.name for buffer, plan in plans if _too_far(buffer, plan)}
+        if too_far <= copied:
+            return kernel, buffers
+        copied |= too_far
 
 
-def _too_far(layout: Layout, itemsize: int, buffer: dict[str, Any]) -> bool:
-    limit: int | None = buffer.get("max_stride_bytes")  # An unused buffer has none.
-    return limit is not None and max(layout.view.strides[-2:]) * itemsize > limit
-
-
-def _empty(like: Tensor, layout: Layout) -> Tensor:
-    return like.new_empty_strided(layout.view.shape, layout.view.strides)
+def _too_far(buffer: Buffer, plan: dict[str, Any]) -> bool:
+    limit: int | None = plan.get("max_stride_bytes")  # An unused buffer has none.
+    step = max(buffer.layout.view.strides[-2:]) * buffer.dtype.itemsize
+    return limit is not None and step > limit

@@ -4,21 +4,23 @@ They are built from differentiable calls, so they have derivatives of their own.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gg.torch._problem import Form
+from gg.torch._quantized import Quantized, block_of
 
 
 class Derivatives:
-    """At one point. `product` is `grouped_mm`."""
+    """At one point. `product` is `grouped_mm`. An operand that has no gradient may be quantized."""
 
     def __init__(
         self,
         product: Callable[..., Tensor],
-        mat_a: Tensor,
-        mat_b: Tensor,
+        mat_a: Any,
+        mat_b: Any,
         offs: Tensor | None,
         alpha: Tensor | None,
     ) -> None:
@@ -31,11 +33,11 @@ class Derivatives:
         """Those that are needed of `mat_a`, `mat_b`, `bias` and `alpha`."""
         mat_a, mat_b = self.mat_a, self.mat_b
         of_a = of_b = of_bias = of_alpha = None
-        operand = grad.to(mat_a.dtype) if needed[0] or needed[1] else grad
+        operand = grad.to((mat_a if needed[0] else mat_b).dtype) if needed[0] or needed[1] else grad
         if needed[0]:
-            of_a = self._laid_out_like(mat_a, operand, mat_b.mT)
+            of_a = self._of_a(operand)
         if needed[1]:
-            of_b = self._laid_out_like(mat_b, mat_a.mT, operand)
+            of_b = self._of_b(operand)
         if needed[2]:
             of_bias = self._sum_of_groups(grad).to(bias_dtype)
         if needed[3]:
@@ -44,21 +46,43 @@ class Derivatives:
         return of_a, of_b, of_bias, of_alpha
 
     def tangent(
-        self, of_a: Tensor, of_b: Tensor, of_bias: Tensor | None, of_alpha: Tensor | None
+        self,
+        of_a: Tensor | None,
+        of_b: Tensor | None,
+        of_bias: Tensor | None,
+        of_alpha: Tensor | None,
     ) -> Tensor:
         """The result's tangent, in f32."""
         shared = {"offs": self.offs, "out_dtype": torch.float32}
-        total = self.product(of_a, self.mat_b, alpha=self.alpha, bias=of_bias, **shared)
-        total = total + self.product(self.mat_a, of_b, alpha=self.alpha, **shared)
+        terms = []
+        if of_a is not None:
+            terms.append((of_a, self.mat_b, self.alpha))
+        if of_b is not None:
+            terms.append((self.mat_a, of_b, self.alpha))
         if of_alpha is not None:
-            total = total + self.product(self.mat_a, self.mat_b, alpha=of_alpha, **shared)
+            terms.append((self.mat_a, self.mat_b, of_alpha))
+        if not terms:  # Only the bias moves.
+            assert of_bias is not None
+            terms.append((self.mat_a, self.mat_b, of_bias.new_zeros(len(of_bias)).float()))
+        (left, right, alpha), *others = terms
+        total = self.product(left, right, alpha=alpha, bias=of_bias, **shared)
+        for left, right, alpha in others:
+            total = total + self.product(left, right, alpha=alpha, **shared)
         return total
 
-    def _laid_out_like(self, operand: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    def _of_a(self, grad: Tensor) -> Tensor:
+        right = _contractible(self.mat_b.mT, -2, grad)
+        return self._laid_out_like(self.mat_a, grad, right, offs=self.offs, alpha=self.alpha)
+
+    def _of_b(self, grad: Tensor) -> Tensor:
+        left = _contractible(self.mat_a.mT, -1, grad)
+        return self._laid_out_like(self.mat_b, left, grad, offs=self.offs, alpha=self.alpha)
+
+    def _laid_out_like(self, operand: Tensor, left: Any, right: Any, **others: Any) -> Tensor:
         """Autograd would copy a gradient whose layout is not its weight's."""
         if operand.stride(-2) == 1 and operand.stride(-1) != 1:
-            return self.product(right.mT, left.mT, offs=self.offs, alpha=self.alpha).mT
-        return self.product(left, right, offs=self.offs, alpha=self.alpha)
+            return self.product(right.mT, left.mT, **others).mT
+        return self.product(left, right, **others)
 
     def _sum_of_groups(self, values: Tensor) -> Tensor:
         """Sum a tensor of the result's shape to `bias`'s, in f32, over what groups cover."""
@@ -73,3 +97,35 @@ class Derivatives:
         # make an aligned operand.
         ones = rows.new_ones(rows.shape[0], 8)[:, :1]
         return self.product(ones.mT, rows, offs=offs, out_dtype=torch.float32).squeeze(1)
+
+
+class MaskedDerivatives(Derivatives):
+    """`offs` holds counts. What lies in a masked row, of `grad` too, reaches no gradient."""
+
+    def _of_a(self, grad: Tensor) -> Tensor:
+        return self.product(grad, self.mat_b.mT, offs=self.offs, alpha=self.alpha)
+
+    def _of_b(self, grad: Tensor) -> Tensor:
+        assert self.offs is not None
+        tokens = self.mat_a
+        if isinstance(tokens, Quantized):
+            tokens = tokens.dequantize().to(grad.dtype)
+        alpha = None if self.alpha is None else self.alpha.where(self.offs > 0, 0)
+        return self._laid_out_like(
+            self.mat_b, self._select(tokens).mT, self._select(grad), alpha=alpha
+        )
+
+    def _sum_of_groups(self, values: Tensor) -> Tensor:
+        return self._select(values).sum(1, dtype=torch.float32)
+
+    def _select(self, rows: Tensor) -> Tensor:
+        assert self.offs is not None
+        valid = torch.arange(rows.shape[1], device=rows.device) < self.offs[:, None]
+        return rows.where(valid[..., None], 0)
+
+
+def _contractible(tokens: Tensor | Quantized, dim: int, grad: Tensor) -> Tensor | Quantized:
+    """Offsets may cut through blocks of scales, unless they divide the contracted `dim`."""
+    if isinstance(tokens, Quantized) and tokens.dim() == grad.dim() == 2:
+        return tokens.dequantize().to(grad.dtype) if block_of(tokens)[dim] > 1 else tokens
+    return tokens

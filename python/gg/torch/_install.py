@@ -15,7 +15,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from gg.torch._call import multiply
-from gg.torch._operator import PLAIN_TYPES, grouped_mm
+from gg.torch._dispatcher import PLAIN_TYPES
+from gg.torch._operator import grouped_mm
 
 _TORCH_TYPES = (*PLAIN_TYPES, FakeTensor, FunctionalTensor)
 _original = torch._grouped_mm

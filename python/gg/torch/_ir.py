@@ -1,22 +1,16 @@
 """The function that gg compiles for a call."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Container
 from typing import NamedTuple
 
 import torch
 
 from gg._library import api
-from gg.torch._layout import Layout
-from gg.torch._problem import Form, Problem
-
-ELEMENT_TYPES = {
-    torch.bfloat16: "bf16",
-    torch.float16: "f16",
-    torch.float32: "f32",
-    torch.int32: "i32",
-    torch.int64: "i64",
-}
+from gg.torch._layout import Matrices, result_layout
+from gg.torch._operand import Buffer, Operand, operand, vector_buffer
+from gg.torch._problem import BUFFERS, Form, Problem, Tensors
+from gg.torch._separate import Separate
 
 
 class Options(NamedTuple):
@@ -25,57 +19,90 @@ class Options(NamedTuple):
     out_dtype: torch.dtype | None = None
     strict: bool = False
     accumulate: bool = False
+    masked: bool = False
+    """`offs` holds counts."""
+    kind_a: str = ""
+    """That of a `Quantized`, and empty for a tensor."""
+    kind_b: str = ""
+    separate: bool = False
+    """`out` is a `Separate`."""
     config: tuple[tuple[str, int | str], ...] = ()
     """Pinned entries of the op's `config`."""
     elide_padding: bool = True
 
 
 def write_function(
-    problem: Problem,
-    dtypes: Mapping[str, torch.dtype],
-    layouts: Mapping[str, Layout],
-    options: Options,
-) -> str:
-    """The text depends on no size that changes from step to step, so it keys the caches."""
-    form, sizes = problem.form, problem.sizes
-    dynamic = form.ragged
-    if form is Form.BATCHED:
-        # A transposed lhs is how a batched weight gradient looks: its K counts the tokens.
-        dynamic = "MK" if layouts["mat_a"].column_major else "M"
-    rows = sizes[form.ragged] if form.ragged else sizes["G"] * sizes["M"]
+    problem: Problem, tensors: Tensors, options: Options, copied: Container[str]
+) -> tuple[str, list[Buffer]]:
+    """The IR, and its buffers. Those named in `copied` go through a copy whatever their layout.
 
-    types = {}
-    for name, layout in layouts.items():
-        shape = "".join("?x" if dim in dynamic else f"{sizes[dim]}x" for dim in form.dims[name])
-        types[name] = f"tensor<{shape}{ELEMENT_TYPES[dtypes[name]]}{_encoding(layout)}>"
+    The text depends on no size that changes from step to step, so it keys the caches.
+    """
+    form, sizes = problem.form, problem.sizes
+
+    def take(name: str, dynamic: str) -> Operand:
+        source, dims, element = getattr(tensors, name), form.dims[name], problem.element
+        return operand(
+            name, source, dims, dynamic=dynamic, ragged=form.ragged, element=element, copied=copied
+        )
+
+    dynamic = form.ragged or "M"
+    lhs = take("mat_a", dynamic)
+    # A transposed lhs is how a batched weight gradient looks: its K counts the tokens.
+    if form is Form.BATCHED and not options.masked and lhs.buffers[0].layout.column_major:
+        dynamic = "MK"
+        lhs = take("mat_a", dynamic)
+    rhs = take("mat_b", dynamic)
+    vectors = [
+        vector_buffer(name, tensor, form.dims[name])
+        for name in ("offs", "bias", "alpha")
+        if (tensor := getattr(tensors, name)) is not None
+    ]
+    buffers = [*lhs.buffers, *rhs.buffers, *vectors, _result(problem, tensors, "out" in copied)]
+    buffers.sort(key=lambda buffer: BUFFERS.index(buffer.name))
+    types = {buffer.name: buffer.type(dynamic) for buffer in buffers}
 
     clauses = ""
-    if "offs" in types:
+    if options.masked:
+        clauses += f" counts %offs : {types['offs']}"
+    elif "offs" in types:
         clauses += f" offsets %offs : {types['offs']}" + ("" if options.strict else " tail zero")
     for name in ("alpha", "bias"):
         if name in types:
             clauses += f" {name} %{name} : {types[name]}"
     result = types.pop("out")
+    if isinstance(tensors.out, Separate):
+        layout = buffers[-1].layout.attribute
+        result = result.replace(layout, f"#grouped_mm.separate<{layout[layout.index('<') :]}>")
     if options.accumulate:
         types["out"] = result
         clauses += f" accumulate %out : {result}"
 
+    rows = sizes[form.ragged] if form.ragged else sizes["G"] * sizes["M"]
     attributes = f"expected_rows = {api.ggRepresentativeRows(rows, sizes['G'])}"
     if options.config:
         entries = ", ".join(f"{key} = {json.dumps(value)}" for key, value in options.config)
         attributes += f", config = {{{entries}}}"
     arguments = ", ".join(f"%{name}: {type}" for name, type in types.items())
     return (
-        f"func.func @gg_{form.name.lower()}({arguments}) -> {result} {{\n"
-        f"  %y = grouped_mm.matmul %mat_a, %mat_b{clauses} {{{attributes}}}\n"
-        f"      : {types['mat_a']}, {types['mat_b']} -> {result}\n"
+        f"func.func @gg_{'masked' if options.masked else form.name.lower()}({arguments})"
+        f" -> {result} {{\n"
+        f"{lhs.definition}{rhs.definition}"
+        f"  %y = grouped_mm.matmul {lhs.value}, {rhs.value}{clauses} {{{attributes}}}\n"
+        f"      : {lhs.type}, {rhs.type} -> {result}\n"
         f"  return %y : {result}\n"
         "}\n"
+    ), buffers
+
+
+def _result(problem: Problem, tensors: Tensors, copied: bool) -> Buffer:
+    dims, ragged = problem.form.dims["out"], problem.form.ragged
+    if tensors.out is None:
+        shape, strides = problem.shape("out"), problem.result_strides()
+        dim = {dims[-2]: -2, dims[-1]: -1}.get(ragged)
+        matrices = Matrices(shape, strides, 0, problem.dtype.itemsize, dim)
+    else:
+        matrices = Matrices.of(tensors.out, dims, ragged)
+    return Buffer(
+        "out", problem.dtype, dims, matrices.copy() if copied else result_layout(matrices)
     )
-
-
-def _encoding(layout: Layout) -> str:
-    if not layout.align:
-        return ""
-    order = "column_major" if layout.column_major else "row_major"
-    return f", #grouped_mm.layout<{order}, align = {layout.align}>"

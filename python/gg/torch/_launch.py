@@ -7,7 +7,7 @@ from gg._errors import ArgumentError
 from gg._kernel import Kernel, Launch, View
 from gg._library import MAX_RANK
 from gg.torch._device import Place
-from gg.torch._ir import ELEMENT_TYPES
+from gg.torch._operand import ELEMENT_TYPES
 
 
 def launch(kernel: Kernel, *tensors: Tensor) -> None:

@@ -1,10 +1,14 @@
 """How a kernel sees a tensor: where it lies, or through a copy with other strides."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from torch import Tensor
+
 from gg._kernel import View
 from gg.torch._problem import row_major
+from gg.torch._separate import Separate
 
 VECTOR_BYTES = 16
 
@@ -16,6 +20,11 @@ class Layout(NamedTuple):
     """What the address and the strides are multiples of, in bytes. Only matrices state it."""
     copied: bool = False
 
+    @property
+    def attribute(self) -> str:
+        order = "column_major" if self.column_major else "row_major"
+        return f"#grouped_mm.layout<{order}, align = {self.align}>"
+
 
 class Matrices(NamedTuple):
     """One matrix or a stack of them, before a layout is chosen."""
@@ -26,6 +35,15 @@ class Matrices(NamedTuple):
     itemsize: int
     ragged: int | None
     """The dimension that offsets divide: -2, -1 or neither."""
+    packed: int | None = None
+    """The dimension along which a byte holds two elements. It has to be the contiguous one."""
+
+    @staticmethod
+    def of(tensor: Tensor | Separate, dims: str, ragged: str) -> "Matrices":
+        """`dims` has a letter for each dimension, and `ragged` is one of them or none."""
+        dim = {dims[-2]: -2, dims[-1]: -1}.get(ragged)
+        address, itemsize = tensor.data_ptr(), tensor.dtype.itemsize
+        return Matrices(tuple(tensor.shape), tensor.stride(), address, itemsize, dim)
 
     def in_place(self) -> Layout | None:
         """The layout that describes them where they lie, if any does."""
@@ -33,7 +51,8 @@ class Matrices(NamedTuple):
             return None
         if 0 in self.shape:  # Nothing is read, so the layout only chooses among kernels.
             return self.copy()._replace(copied=False)
-        found = [layout for dim in (-1, -2) if (layout := self._contiguous_along(dim))]
+        dims = (self.packed,) if self.packed else (-1, -2)
+        found = [layout for dim in dims if (layout := self._contiguous_along(dim))]
         return max(found, key=lambda x: (x.align, not self.runs_across_groups(x)), default=None)
 
     def runs_across_groups(self, layout: Layout) -> bool:
@@ -42,6 +61,8 @@ class Matrices(NamedTuple):
 
     def copy(self) -> Layout:
         """The layout of a copy that the fastest kernels can take."""
+        if self.packed:
+            return self.aligned_copy(self.packed == -2)
         strides = self.strides
         return self.aligned_copy(self.ragged == -1 if self.ragged else strides[-2] < strides[-1])
 
@@ -90,6 +111,53 @@ def result_layout(result: Matrices) -> Layout:
     return result.in_place() or result.copy()
 
 
+def scale_layout(
+    scales: Matrices, dynamic: Sequence[bool], column_major: bool, copied: bool
+) -> Layout:
+    """Scales are taken in either order and at any alignment, unless they must be `copied`.
+
+    `dynamic` tells which of the last two sizes change from call to call. `column_major` is the
+    order of a copy, and the one preferred.
+    """
+    shape, itemsize = scales.shape, scales.itemsize
+    if copied or scales.address % itemsize:
+        orders = []
+    else:
+        orders = [order for order in (column_major, not column_major) if _runs(scales, order)]
+    # A dimension of one is contiguous too, but nothing can be loaded along it.
+    orders.sort(key=lambda order: shape[-1 - order] == 1 and not dynamic[not order])
+    order = orders[0] if orders else column_major
+    sizes = [max(size, 1) for size in _swapped(shape, order)]
+    strides = [math.prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
+    if orders and 0 not in shape:  # PyTorch leaves any number in the stride of a dimension of one.
+        given = _swapped(scales.strides, order)
+        for dim in reversed(range(len(sizes) - 1)):
+            strides[dim] = given[dim] if sizes[dim] > 1 else strides[dim + 1] * sizes[dim + 1]
+    align = math.gcd(
+        VECTOR_BYTES, scales.address if orders else 0, *(step * itemsize for step in strides[:-1])
+    )
+    # Where the contiguous size changes, so do the strides, and that must not change the kernel.
+    align = itemsize if dynamic[not order] else align
+    return Layout(View(shape, _swapped(strides, order)), order, align, copied=not orders)
+
+
+def _runs(matrices: Matrices, column_major: bool) -> bool:
+    """Whether they are contiguous along that dimension, with rows that do not overlap."""
+    rows, columns = _swapped(matrices.shape, column_major)[-2:]
+    row_stride, unit = _swapped(matrices.strides, column_major)[-2:]
+    return (columns <= 1 or unit == 1) and (rows <= 1 or row_stride >= columns)
+
+
+def in_elements(layout: Layout) -> View:
+    """From the bytes that PyTorch counts of FP4 to the elements that everything else counts."""
+    shape, strides = layout.view
+    packed = len(shape) - 1 - layout.column_major
+    return View(
+        [2 * size if dim == packed else size for dim, size in enumerate(shape)],
+        [step if dim == packed else 2 * step for dim, step in enumerate(strides)],
+    )
+
+
 def vector_layout(shape: Sequence[int], strides: Sequence[int], aligned: bool) -> Layout:
     """For offsets, alpha and bias, which must be contiguous along their last dimension."""
     if aligned and strides[-1] == 1:
@@ -102,13 +170,3 @@ def span(view: View) -> int:
     if 0 in view.shape:
         return 0
     return 1 + sum((size - 1) * step for size, step in zip(*view, strict=True))
-
-
-def repeats_elements(view: View) -> bool:
-    """Whether two indices may name one address."""
-    reach = 0
-    for step, size in sorted(zip(view.strides, view.shape, strict=True)):
-        if size > 1 and step <= reach:
-            return 0 not in view.shape
-        reach += (size - 1) * step
-    return False

@@ -2,12 +2,15 @@
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError, Error, OffsetsError
+from gg.torch._formats import either
+from gg.torch._quantized import Quantized, assemble, check_quantized
+from gg.torch._separate import Separate
 
 FLOAT_TYPES = (torch.bfloat16, torch.float16, torch.float32)
 INDEX_TYPES = (torch.int32, torch.int64)
@@ -17,14 +20,30 @@ MAX_GROUPS = 1 << 24
 
 
 class Tensors(NamedTuple):
-    """A call's tensors, in the order of the kernel's buffers."""
+    """A call's tensors."""
 
-    mat_a: Tensor
-    mat_b: Tensor
+    mat_a: Tensor | Quantized
+    mat_b: Tensor | Quantized
     offs: Tensor | None
+    """Or the counts of a masked call."""
     bias: Tensor | None
     alpha: Tensor | None
-    out: Tensor | None
+    out: Tensor | Separate | None
+
+    @staticmethod
+    def of(flat: Sequence[Any], kind_a: str, kind_b: str) -> "Tensors":
+        """From the order of `BUFFERS`. The scales may be left out where there are none."""
+        mat_a = assemble(kind_a, flat[0], flat[5], flat[6]) if kind_a else flat[0]
+        mat_b = assemble(kind_b, flat[1], flat[7], flat[8]) if kind_b else flat[1]
+        return Tensors(mat_a, mat_b, flat[2], flat[3], flat[4], flat[-1])
+
+
+# The kernel's buffers, of which a call has some.
+BUFFERS = (
+    *Tensors._fields[:-1],
+    *("mat_a_scale", "mat_a_factor", "mat_b_scale", "mat_b_factor"),
+    "out",
+)
 
 
 class Form(enum.Enum):
@@ -37,10 +56,11 @@ class Form(enum.Enum):
 
     def __init__(self, mat_a: str, mat_b: str, out: str, bias: str, ragged: str) -> None:
         self.dims = dict(zip(Tensors._fields, (mat_a, mat_b, "G", bias, "G", out), strict=True))
+        self.dims["counts"] = "G"
         self.ragged = ragged
 
     @staticmethod
-    def of(mat_a: Tensor, mat_b: Tensor) -> "Form":
+    def of(mat_a: Tensor | Quantized, mat_b: Tensor | Quantized) -> "Form":
         if mat_a.dim() == 2:
             return Form.RAGGED_K if mat_b.dim() == 2 else Form.RAGGED_M
         return Form.RAGGED_N if mat_b.dim() == 2 else Form.BATCHED
@@ -51,6 +71,8 @@ class Problem(NamedTuple):
     sizes: dict[str, int]
     dtype: torch.dtype
     """The result's."""
+    element: torch.dtype
+    """The operands', quantized ones included."""
 
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(self.sizes[dim] for dim in self.form.dims[name])
@@ -59,6 +81,9 @@ class Problem(NamedTuple):
         """Those of `torch._grouped_mm`, which starts each row at 16 bytes except under ROCm."""
         return row_major(self.shape("out"), 1 if torch.version.hip else 16 // self.dtype.itemsize)
 
+    def empty_result(self, like: Tensor) -> Tensor:
+        return like.new_empty_strided(self.shape("out"), self.result_strides(), dtype=self.dtype)
+
 
 def row_major(shape: Sequence[int], multiple: int) -> tuple[int, ...]:
     """The strides of matrices whose rows are padded to a multiple of so many elements."""
@@ -66,54 +91,77 @@ def row_major(shape: Sequence[int], multiple: int) -> tuple[int, ...]:
     return (shape[1] * row, row, 1) if len(shape) == 3 else (row, 1)
 
 
-def check_problem(tensors: Tensors, out_dtype: torch.dtype | None) -> Problem:
+def check_problem(tensors: Tensors, out_dtype: torch.dtype | None, masked: bool = False) -> Problem:
     """Raise an error that names the cause unless the tensors fit together."""
     mat_a, mat_b, offs, _, _, out = tensors
-    for name, tensor in zip(Tensors._fields[:2], (mat_a, mat_b), strict=True):
-        if tensor.dim() not in (2, 3):
-            raise ArgumentError(f"{name} must be 2-D or 3-D, but has shape {list(tensor.shape)}")
+    operands = {"mat_a": mat_a, "mat_b": mat_b}
+    for name, tensor in operands.items():
+        if tensor.dim() != 3 and (masked or tensor.dim() != 2):
+            ranks = "3-D" if masked else "2-D or 3-D"
+            raise ArgumentError(f"{name} must be {ranks}, but has shape {list(tensor.shape)}")
     form = Form.of(mat_a, mat_b)
     if offs is None and form.ragged:
         raise ArgumentError("offs is needed where an operand is 2-D: each group's end, as a tensor")
-    if offs is not None and not form.ragged:
+    if offs is not None and not form.ragged and not masked:
         raise ArgumentError("offs must be None where both operands are 3-D")
+    if isinstance(out, Separate) and len(form.dims["out"]) != 3:
+        raise ArgumentError(
+            "out can be a list only where the result is [G, M, N], such as a weight gradient"
+        )
 
-    dtype = out_dtype or (mat_a if out is None else out).dtype
-    given = {name: tensor for name, tensor in tensors._asdict().items() if tensor is not None}
+    plain = [tensor.dtype for tensor in operands.values() if not isinstance(tensor, Quantized)]
+    element = plain[0] if plain else torch.bfloat16
+    dtype = out_dtype or (element if out is None else out.dtype)
+    given = {
+        "counts" if masked and name == "offs" else name: tensor
+        for name, tensor in tensors._asdict().items()
+        if tensor is not None
+    }
     _check_types(given, dtype)
-    return Problem(form, _bind_sizes(given, form), dtype)
+    if plain and plain[-1] != element:
+        raise ArgumentError(
+            f"mat_a is {element} but mat_b is {plain[-1]}; "
+            "convert one, or call under torch.autocast"
+        )
+    sizes = _bind_sizes(given, form)
+    for name, tensor in operands.items():
+        if isinstance(tensor, Quantized):
+            check_quantized(tensor, f"{name}: ", sizes["G"])
+    return Problem(form, sizes, dtype, element)
 
 
-def _check_types(given: dict[str, Tensor], dtype: torch.dtype) -> None:
+def _check_types(given: dict[str, Any], dtype: torch.dtype) -> None:
     mat_a = given["mat_a"]
-    allowed = {"offs": INDEX_TYPES, "alpha": (torch.float32,)}
+    allowed = {"offs": INDEX_TYPES, "counts": INDEX_TYPES, "alpha": (torch.float32,)}
     for name, tensor in given.items():
-        if tensor.layout != torch.strided:
-            raise ArgumentError(f"{name} must be a dense tensor, not {tensor.layout}")
-        _check_type(name, tensor.dtype, allowed.get(name, FLOAT_TYPES))
+        if not isinstance(tensor, Quantized):
+            if tensor.layout != torch.strided:
+                raise ArgumentError(f"{name} must be a dense tensor, not {tensor.layout}")
+            _check_type(name, tensor.dtype, allowed.get(name, FLOAT_TYPES))
         if tensor.device != mat_a.device:
             raise ArgumentError(f"{name} is on {tensor.device}, but mat_a is on {mat_a.device}")
     _check_type("out_dtype", dtype, FLOAT_TYPES)
-    if given["mat_b"].dtype != mat_a.dtype:
-        raise ArgumentError(
-            f"mat_a is {mat_a.dtype} but mat_b is {given['mat_b'].dtype}; "
-            "convert one, or call under torch.autocast"
-        )
     if "out" in given and given["out"].dtype != dtype:
         raise ArgumentError(f"out is {given['out'].dtype} but out_dtype is {dtype}")
 
 
 def _check_type(name: str, dtype: torch.dtype, allowed: Sequence[torch.dtype]) -> None:
     if dtype not in allowed:
-        raise ArgumentError(f"{name} must be {' or '.join(map(str, allowed))}, not {dtype!r}")
+        stored = name.startswith("mat_") and dtype.itemsize == 1
+        hint = "; FP8 and FP4 go into a gg.torch.Quantized, with their scales" if stored else ""
+        raise ArgumentError(f"{name} must be {either(allowed)}, not {dtype!r}{hint}")
 
 
-def _bind_sizes(given: dict[str, Tensor], form: Form) -> dict[str, int]:
+def _bind_sizes(given: dict[str, Any], form: Form) -> dict[str, int]:
     sizes: dict[str, int] = {}
     owners: dict[str, str] = {}
 
     def describe(name: str) -> str:
-        return f"{name} is [{', '.join(form.dims[name])}] = {list(given[name].shape)}"
+        tensor = given[name]
+        text = f"{name} is [{', '.join(form.dims[name])}] = {list(tensor.shape)}"
+        if isinstance(tensor, Quantized):
+            text += f" (elements; its {tensor.format} data has shape {list(tensor.data.shape)})"
+        return text
 
     def bind(name: str, dim: str, size: int) -> None:
         known, owner = sizes.setdefault(dim, size), owners.setdefault(dim, name)
@@ -122,7 +170,7 @@ def _bind_sizes(given: dict[str, Tensor], form: Form) -> dict[str, int]:
             raise ArgumentError(f"{describe(name)}, and {dim} is past the limit of {limit}")
         _require(
             size == known,
-            OffsetsError if name == "offs" else ArgumentError,
+            OffsetsError if name in ("offs", "counts") else ArgumentError,
             lambda: f"{dim} is both {known} and {size}: {describe(owner)} but {describe(name)}",
         )
 

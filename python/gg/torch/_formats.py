@@ -1,0 +1,76 @@
+"""The formats of quantized operands: what each stores, and in which shapes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+E4M3 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
+E8M0 = (torch.uint8, torch.float8_e8m0fnu)
+E2M1_PAIRS = (torch.uint8, torch.float4_e2m1fn_x2)
+
+# A swizzled scale consists of tiles of so many rows and blocks.
+TILE_ROWS, TILE_BLOCKS = 128, 4
+TILE_SIZE = TILE_ROWS * TILE_BLOCKS
+
+
+class Format(NamedTuple):
+    data_types: tuple[torch.dtype, ...]
+    scale_types: tuple[torch.dtype, ...]
+    block: tuple[int, int]
+    """The rows and the k that share a scale; 0 for all, and then `scale` has no such dimension."""
+    per_group: bool = False
+    """Whether a matrix whose K is ragged has scales for each group."""
+
+    @property
+    def per_byte(self) -> int:
+        return 2 if self.data_types == E2M1_PAIRS else 1
+
+    @property
+    def can_swizzle(self) -> bool:
+        return self.scale_types in (E4M3, E8M0)
+
+    def scale_grid(self, rows: int, k: int) -> tuple[int, ...]:
+        """How many scales a matrix has along its rows and along K."""
+        sides = zip((rows, k), self.block, strict=True)
+        return tuple(ceil_div(size, side) if side else 1 for size, side in sides)
+
+    def scale_tiles(self, rows: int, k: int) -> tuple[int, ...]:
+        """The shape of a matrix's swizzled scales."""
+        return ceil_div(rows, TILE_ROWS), ceil_div(k, TILE_BLOCKS * self.block[1]), TILE_SIZE
+
+
+PUBLIC_FORMATS = {
+    "fp8_row": Format(E4M3, (torch.float32,), (1, 0)),
+    "fp8_1x128": Format(E4M3, (torch.float32,), (1, 128)),
+    "fp8_128x128": Format(E4M3, (torch.float32,), (128, 128)),
+    "mxfp8": Format(E4M3, E8M0, (1, 32)),
+    "mxfp4": Format(E2M1_PAIRS, E8M0, (1, 32)),
+    "nvfp4": Format(E2M1_PAIRS, E4M3, (1, 16)),
+}
+# The others are recipes of `scaled_grouped_mm`.
+FORMATS = PUBLIC_FORMATS | {
+    "fp8_tensor": Format(E4M3, (torch.float32,), (0, 0)),
+    "fp8_group_row": Format(E4M3, (torch.float32,), (1, 0), per_group=True),
+}
+
+
+def ceil_div(size: int, divisor: int) -> int:
+    return (size + divisor - 1) // divisor
+
+
+def as_bytes(tensor: Tensor) -> Tensor:
+    """PyTorch has few kernels for its 8-bit floats, so those are moved as integers."""
+    return tensor.view(torch.uint8) if tensor.itemsize == 1 else tensor
+
+
+def unswizzle(tiles: Tensor) -> Tensor:
+    """From `[..., row tiles, block tiles, 512]` to `[..., rows, blocks]`, padding included."""
+    *leading, down, across, _ = tiles.shape
+    parts = tiles.unflatten(-1, (32, TILE_ROWS // 32, TILE_BLOCKS)).transpose(-4, -2)
+    return parts.reshape(*leading, down * TILE_ROWS, across * TILE_BLOCKS)
+
+
+def either(types: Sequence[torch.dtype]) -> str:
+    return " or ".join(map(str, types))

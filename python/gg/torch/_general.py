@@ -1,0 +1,247 @@
+"""Products with counts, quantized operands or a list as `out`.
+
+Behind them are the operators `gg::general_mm` and `gg::general_mm_out`, which take a `Quantized` as
+its tensors and its kind.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _is_any_autocast_enabled
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+
+from gg._errors import ArgumentError
+from gg.torch._call import multiply
+from gg.torch._derivatives import Derivatives, MaskedDerivatives
+from gg.torch._dispatcher import (
+    autocast,
+    define,
+    differentiated,
+    eager_apply,
+    not_differentiable,
+    require_tensors,
+    unobserved,
+)
+from gg.torch._problem import BUFFERS, Problem, Tensors, check_problem
+from gg.torch._quantized import Quantized
+from gg.torch._separate import Separate
+
+# An operator's arguments start with so many tensors.
+INPUTS = len(BUFFERS) - 1
+
+
+def masked_grouped_mm(
+    mat_a: Tensor | Quantized,
+    mat_b: Tensor | Quantized,
+    counts: Tensor,
+    *,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    alpha: Tensor | None = None,
+    out: Tensor | Sequence[Tensor] | None = None,
+) -> Tensor:
+    """Compute `alpha[g] * (mat_a[g] @ mat_b[g]) + bias[g]` for the first `counts[g]` rows.
+
+    The other rows cost no multiplication, may hold anything, and come out zero. Counts outside
+    0 to M are treated as `grouped_mm` treats bad offsets.
+
+    Args:
+        mat_a: `[G, M, K]`: bf16, f16, f32 or a `Quantized`.
+        mat_b: `[G, K, N]`, of the same type or a `Quantized`.
+        counts: int32 or int64 `[G]`, on the operands' device.
+        bias: `[G, N]`.
+        out_dtype: As for `grouped_mm`, and so are `alpha` and `out`.
+    """
+    if not isinstance(counts, Tensor):
+        raise ArgumentError(f"counts must be a tensor, not {type(counts).__name__}")
+    return product((mat_a, mat_b, counts, bias, alpha, out), out_dtype, False, False, True)
+
+
+def take_apart(tensors: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[str, str]]:
+    """The inverse of `Tensors.of`, but for `out`."""
+    mat_a, mat_b, offs, bias, alpha, _ = tensors
+    scale_a = factor_a = scale_b = factor_b = None
+    kind_a = kind_b = ""
+    if isinstance(mat_a, Quantized):
+        kind_a, scale_a, factor_a, mat_a = mat_a._kind, mat_a.scale, mat_a.global_scale, mat_a.data
+    if isinstance(mat_b, Quantized):
+        kind_b, scale_b, factor_b, mat_b = mat_b._kind, mat_b.scale, mat_b.global_scale, mat_b.data
+    return (mat_a, mat_b, offs, bias, alpha, scale_a, factor_a, scale_b, factor_b), (kind_a, kind_b)
+
+
+def product(
+    tensors: tuple[Any, ...],
+    out_dtype: torch.dtype | None,
+    strict: bool,
+    accumulate: bool,
+    masked: bool,
+) -> Tensor:
+    """`tensors` are in the order of `Tensors`."""
+    inputs, (kind_a, kind_b) = take_apart(tensors)
+    settings = (out_dtype, strict, masked, kind_a, kind_b)
+    out = tensors[-1]
+    separate = out is not None and isinstance(out, (list, tuple))
+    outs = () if out is None else tuple(out) if separate else (out,)
+    if separate and not outs:
+        raise ArgumentError("out is an empty list; it needs a matrix for each group")
+
+    result: Tensor = out
+    if is_dynamo_compiling() or not unobserved(inputs + outs) or (separate and _has_none(outs)):
+        require_tensors(BUFFERS[:INPUTS], inputs)
+        names = [f"out[{index}]" if separate else "out" for index in range(len(outs))]
+        require_tensors(names, outs, len(outs))
+        if outs:
+            torch.ops.gg.general_mm_out.default(
+                *inputs, *settings, list(outs), separate, accumulate
+            )
+        elif not is_dynamo_compiling() and _are_functorch_transforms_active():
+            result = _apply(*autocast(*inputs), *settings)
+        else:
+            result = torch.ops.gg.general_mm.default(*inputs, *settings)
+        return result
+    if _is_any_autocast_enabled():
+        inputs = autocast(*inputs)
+    if differentiated(inputs + outs):
+        if outs:
+            raise not_differentiable()
+        return _apply_eagerly(*inputs, *settings)
+    options = (out_dtype, strict, accumulate, masked, kind_a, kind_b, separate)
+    return multiply((*inputs, Separate(out) if separate else out), options)
+
+
+def _has_none(outs: Sequence[Any]) -> bool:
+    return any(out is None for out in outs)
+
+
+def _keywords(
+    mat_a: Tensor | Quantized,
+    mat_b: Tensor | Quantized,
+    *,
+    masked: bool,
+    offs: Tensor | None = None,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    alpha: Tensor | None = None,
+) -> Tensor:
+    tensors = (mat_a, mat_b, offs, bias, alpha, None)
+    return product(tensors, out_dtype, False, False, masked and offs is not None)
+
+
+def _refuse_gradients(inputs: Sequence[Any], kinds: Sequence[str]) -> None:
+    for side, kind in enumerate(kinds):
+        parts = {"data": side, "scale": 5 + 2 * side, "global_scale": 6 + 2 * side}
+        for name, index in parts.items() if kind else ():
+            if inputs[index] is not None and inputs[index].requires_grad:
+                raise ArgumentError(
+                    f"a Quantized operand has no gradient, but {BUFFERS[side]}.{name} requires "
+                    "grad; detach it, or call under torch.no_grad()"
+                )
+
+
+def _below_autograd(*arguments: Any) -> Tensor:
+    if unobserved(arguments[:INPUTS]):
+        return _run(*arguments)
+    with torch._C._AutoDispatchBelowAutograd():
+        result: Tensor = torch.ops.gg.general_mm.default(*arguments)
+    return result
+
+
+class _Product(torch.autograd.Function):
+    """Takes the arguments of `gg::general_mm`."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*arguments: Any) -> Tensor:
+        return _below_autograd(*arguments)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        mat_a, mat_b, offs, bias, alpha, *scales, _, _, ctx.masked, kind_a, kind_b = inputs
+        ctx.kinds = kind_a, kind_b
+        _refuse_gradients(inputs, ctx.kinds)
+        if forward_ad._current_level >= 0:
+            ctx.save_for_forward(mat_a, mat_b, offs, None, alpha, *scales)
+        elif kind_b and not kind_a and (alpha is None or not alpha.requires_grad):
+            # With frozen weights, no gradient depends on the activations' values.
+            mat_a = mat_a.new_empty((0,) * mat_a.dim())
+        ctx.save_for_backward(mat_a, mat_b, offs, None, alpha, *scales)
+        ctx.dtype, ctx.bias_dtype = output.dtype, None if bias is None else bias.dtype
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        needs = ctx.needs_input_grad
+        of_a, of_b, of_bias, of_alpha = _derivatives(ctx).gradients(
+            grads[0], needs[:2] + needs[3:5], ctx.bias_dtype
+        )
+        return of_a, of_b, None, of_bias, of_alpha, *(None,) * (len(needs) - 5)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        of_a, of_b = (None if kind else tangents[side] for side, kind in enumerate(ctx.kinds))
+        return _derivatives(ctx).tangent(of_a, of_b, *tangents[3:5]).to(ctx.dtype)
+
+
+def _derivatives(ctx: Any) -> Derivatives:
+    mat_a, mat_b, offs, _, alpha, _ = Tensors.of((*ctx.saved_tensors, None), *ctx.kinds)
+    rules = MaskedDerivatives if ctx.masked else Derivatives
+    return rules(functools.partial(_keywords, masked=ctx.masked), mat_a, mat_b, offs, alpha)
+
+
+def _run(*arguments: Any) -> Tensor:
+    out_dtype, strict, *others = arguments[INPUTS:]
+    return multiply((*arguments[:INPUTS], None), (out_dtype, strict, False, *others, False))
+
+
+def _run_out(*arguments: Any) -> None:
+    out_dtype, strict, *others, outs, separate, accumulate = arguments[INPUTS:]
+    options = (out_dtype, strict, accumulate, *others, separate)
+    multiply((*arguments[:INPUTS], Separate(outs) if separate else outs[0]), options)
+
+
+def _autograd(*arguments: Any) -> Tensor:
+    return (_apply if differentiated(arguments[:INPUTS]) else _below_autograd)(*arguments)
+
+
+def _autograd_out(*arguments: Any) -> None:
+    if differentiated((*arguments[:INPUTS], *arguments[-3])):
+        raise not_differentiable()
+    with torch._C._AutoDispatchBelowAutograd():
+        torch.ops.gg.general_mm_out.default(*arguments)
+
+
+def _check(arguments: Sequence[Any], out: Tensor | Separate | None) -> Problem:
+    out_dtype, _, masked, kind_a, kind_b = arguments[INPUTS : INPUTS + 5]
+    return check_problem(Tensors.of((*arguments[:INPUTS], out), kind_a, kind_b), out_dtype, masked)
+
+
+def _fake(*arguments: Any) -> Tensor:
+    return _check(arguments, None).empty_result(arguments[0])
+
+
+def _fake_out(*arguments: Any) -> None:
+    outs, separate, _ = arguments[-3:]
+    _check(arguments, Separate(outs) if separate else outs[0])
+
+
+_apply: Callable[..., Tensor] = _Product.apply
+_apply_eagerly = eager_apply(_Product, _run)
+
+# Exported programs store these schemas, and the kinds.
+_ARGUMENTS = (
+    "Tensor mat_a, Tensor mat_b, Tensor? offs, Tensor? bias, Tensor? alpha, "
+    "Tensor? scale_a, Tensor? global_scale_a, Tensor? scale_b, Tensor? global_scale_b, "
+    "ScalarType? out_dtype, bool strict, bool masked, str kind_a, str kind_b"
+)
+define("general_mm", f"({_ARGUMENTS}) -> Tensor", _run, _fake, _autograd)
+define(
+    "general_mm_out",
+    f"({_ARGUMENTS}, Tensor(a!)[] out, bool separate, bool accumulate) -> ()",
+    _run_out,
+    _fake_out,
+    _autograd_out,
+)

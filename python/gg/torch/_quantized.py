@@ -1,0 +1,293 @@
+"""`Quantized`: an FP8 or FP4 tensor with its scales."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from gg._errors import ArgumentError
+from gg.torch._formats import (
+    E8M0,
+    FORMATS,
+    PUBLIC_FORMATS,
+    TILE_ROWS,
+    Format,
+    as_bytes,
+    either,
+    unswizzle,
+)
+
+
+class Quantized:
+    """A tensor `[..., rows, K]` that is stored as FP8 or FP4, in blocks along K with a scale each.
+
+        format       data                     scale
+        fp8_row      e4m3 [..., rows, K]      f32 [..., rows]
+        fp8_1x128    e4m3                     f32 [..., rows, ceil(K / 128)]
+        fp8_128x128  e4m3                     f32 [..., ceil(rows / 128), ceil(K / 128)]
+        mxfp8        e4m3                     uint8 or e8m0 [..., rows, ceil(K / 32)]
+        mxfp4        uint8 [..., rows, K / 2] the same
+        nvfp4        the same                 e4m3 [..., rows, ceil(K / 16)]
+
+    An element is `data * scale * global_scale`. In a byte, the low nibble is the even k. The
+    tensors are kept, not copied.
+
+    Args:
+        data: The elements. e4m3 is OCP or FNUZ; `float4_e2m1fn_x2` may stand for uint8.
+        scale: With any strides.
+        format: One of the names above.
+        swizzled: `scale` is a flat buffer of tiles of 128 rows by 4 blocks (mx formats and nvfp4).
+        global_scale: f32: one value, or one for each leading index.
+    """
+
+    __module__ = "gg.torch"
+
+    def __init__(
+        self,
+        data: Tensor,
+        scale: Tensor,
+        format: str,
+        swizzled: bool = False,
+        global_scale: Tensor | float | None = None,
+    ) -> None:
+        if not isinstance(format, str) or format not in PUBLIC_FORMATS:
+            raise ArgumentError(f"format must be {' or '.join(PUBLIC_FORMATS)}, not {format!r}")
+        if isinstance(global_scale, (int, float)) and isinstance(data, Tensor):
+            global_scale = torch.full((), global_scale, dtype=torch.float32, device=data.device)
+        if swizzled and isinstance(scale, Tensor) and scale.dim() != 1:
+            scale = as_bytes(scale).flatten().view(scale.dtype)
+        self.data, self.scale = data, scale
+        self.global_scale: Tensor | None = global_scale  # type: ignore[assignment]
+        self._kind = format + ".swizzled" if swizzled else format
+        check_quantized(self)
+
+    @property
+    def format(self) -> str:
+        return self._kind.split(".")[0]
+
+    @property
+    def swizzled(self) -> bool:
+        return ".swizzled" in self._kind
+
+    @property
+    def transposed(self) -> bool:
+        """Whether this is the `.mT` of what `data` and `scale` store."""
+        return self._kind.endswith(".mT")
+
+    @property
+    def mT(self) -> "Quantized":
+        """The same storage, with the last two dimensions swapped."""
+        kind = self._kind[:-3] if self._kind.endswith(".mT") else self._kind + ".mT"
+        return assemble(kind, self.data, self.scale, self.global_scale)
+
+    @property
+    def shape(self) -> torch.Size:
+        """In elements."""
+        *leading, rows, k = stored_shape(self)
+        return torch.Size((*leading, k, rows) if self.transposed else (*leading, rows, k))
+
+    @property
+    def device(self) -> torch.device:
+        return self.data.device
+
+    def dim(self) -> int:
+        return self.data.dim()
+
+    def dequantize(self) -> Tensor:
+        """The values, as a new f32 tensor."""
+        format = format_of(self)
+        *leading, rows, k = stored_shape(self)
+        values = _unpack_e2m1(self.data) if format.per_byte == 2 else self.data.float()
+        scale = scale_array(self, self.scale)
+        scale = (scale.view(torch.float8_e8m0fnu) if format.scale_types == E8M0 else scale).float()
+        if self.swizzled:
+            scale = unswizzle(scale)
+        for dim, size, side in zip((-2, -1), (rows, k), format.block, strict=True):
+            if side:
+                scale = (scale.repeat_interleave(side, dim) if side > 1 else scale).narrow(
+                    dim, 0, size
+                )
+        values = values * scale
+        if (factor := self.global_scale) is not None:
+            values = values * factor.reshape(() if factor.numel() == 1 else (*leading, 1, 1))
+        return values.mT if self.transposed else values
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Quantized":
+        """The same on another device."""
+        if not isinstance(device, (torch.device, str, int)):
+            raise ArgumentError(
+                f"Quantized.to takes a device, not {device!r}; dequantize() gives the values"
+            )
+        parts = [part.to(device=device, non_blocking=non_blocking) for part in parts_of(self)]
+        return assemble(self._kind, *parts)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: int | slice | list[int] | Tensor) -> "Quantized":
+        """Index the first dimension. Integers and slices give views."""
+        if not isinstance(index, (int, slice, list, Tensor)) or isinstance(index, bool):
+            raise ArgumentError(
+                "only the first dimension of a Quantized can be indexed: by an integer, a slice, "
+                f"a list or a tensor, not by {type(index).__name__}"
+            )
+        data, scale, factor = as_bytes(self.data)[index], as_bytes(self.scale), self.global_scale
+        if self.dim() == 2:
+            scale = _scales_of_rows(self, index, data)
+        else:
+            scale = scale_array(self, scale)[index].flatten() if self.swizzled else scale[index]
+            if factor is not None and factor.numel() != 1:
+                factor = factor[index]
+        return assemble(
+            self._kind, data.view(self.data.dtype), scale.view(self.scale.dtype), factor
+        )
+
+    def __repr__(self) -> str:
+        return f"<gg.torch.Quantized {self._kind} {list(self.shape)} on {self.device}>"
+
+
+def assemble(kind: str, data: Tensor, scale: Tensor, factor: Tensor | None = None) -> Quantized:
+    """Without a check. `kind` is a format, then ".swizzled" and ".mT" where they apply."""
+    made = object.__new__(Quantized)
+    made._kind, made.data, made.scale, made.global_scale = kind, data, scale, factor
+    return made
+
+
+def parts_of(q: Quantized) -> list[Tensor]:
+    return [q.data, q.scale] if q.global_scale is None else [q.data, q.scale, q.global_scale]
+
+
+def format_of(q: Quantized) -> Format:
+    return FORMATS[q.format]
+
+
+def stored_shape(q: Quantized) -> tuple[int, ...]:
+    """`[..., rows, K]`, in elements."""
+    return *q.data.shape[:-1], q.data.shape[-1] * format_of(q).per_byte
+
+
+def block_of(q: Quantized) -> tuple[int, int]:
+    """What shares a scale, along the last two dimensions of `q.shape`."""
+    rows, k = format_of(q).block
+    return (k, rows) if q.transposed else (rows, k)
+
+
+def scale_array(q: Quantized, scale: Tensor) -> Tensor:
+    """A view of `q`'s scales that ends in a matrix's grid of scales, or in its swizzled tiles."""
+    format = format_of(q)
+    *leading, rows, k = stored_shape(q)
+    if q.swizzled:
+        return scale.view(*leading, *format.scale_tiles(rows, k))
+    for side in format.block:
+        scale = scale if side else scale.unsqueeze(-1)
+    return scale
+
+
+def check_quantized(q: Quantized, owner: str = "", groups: int | None = None) -> None:
+    """Raise unless the parts fit together. Within a product of so many `groups`, more do."""
+    for name, part in zip(("data", "scale", "global_scale"), parts_of(q), strict=False):
+        if not isinstance(part, Tensor) or part.layout != torch.strided:
+            found = part.layout if isinstance(part, Tensor) else type(part).__name__
+            raise ArgumentError(f"{owner}{name} must be a dense tensor, not {found}")
+        if part.device != q.device:
+            raise ArgumentError(f"{owner}{name} is on {part.device}, but data is on {q.device}")
+    format = format_of(q)
+    if q.data.dim() < 2 or q.data.dtype not in format.data_types:
+        shape = "[..., rows, K / 2]" if format.per_byte == 2 else "[..., rows, K]"
+        raise ArgumentError(
+            f"{owner}{q.format} data must be {either(format.data_types)} of shape {shape}, "
+            f"not {_describe(q.data)}"
+        )
+    if q.swizzled and not format.can_swizzle:
+        raise ArgumentError(f"{owner}the scales of {q.format} cannot be swizzled")
+
+    *leading, rows, k = stored_shape(q)
+    each_group = leading or ([] if groups is None else [groups])
+    wanted = _scale_shape(q, each_group if format.per_group else leading, rows, k)
+    if q.scale.dtype not in format.scale_types or list(q.scale.shape) != wanted:
+        raise ArgumentError(
+            f"{owner}{q.format} data of shape {list(q.data.shape)} needs a "
+            f"{'swizzled ' if q.swizzled else ''}scale of shape {wanted} and type "
+            f"{either(format.scale_types)}, not {_describe(q.scale)}{_unit_hint(q)}"
+        )
+    factor = q.global_scale
+    if factor is not None and (
+        factor.dtype != torch.float32 or (factor.numel() != 1 and list(factor.shape) != each_group)
+    ):
+        shapes = f"[] or {each_group}" if each_group else "[]"
+        raise ArgumentError(
+            f"{owner}global_scale must be torch.float32 of shape {shapes}, not {_describe(factor)}"
+        )
+
+
+def _scale_shape(q: Quantized, leading: list[int], rows: int, k: int) -> list[int]:
+    format = format_of(q)
+    if q.swizzled:
+        return [math.prod([*leading, *format.scale_tiles(rows, k)])]
+    sides = zip(format.scale_grid(rows, k), format.block, strict=True)
+    return leading + [size for size, side in sides if side]
+
+
+def _unit_hint(q: Quantized) -> str:
+    """For packed data whose scale would fit if its last dimension counted elements."""
+    *leading, rows, columns = q.data.shape
+    if format_of(q).per_byte == 1 or list(q.scale.shape) != _scale_shape(q, leading, rows, columns):
+        return ""
+    return (
+        f". A byte of data holds two elements, so its K is {2 * columns}; "
+        f"for K = {columns} data must have shape {[*leading, rows, columns // 2]}"
+    )
+
+
+def _describe(tensor: Tensor) -> str:
+    return f"{tensor.dtype} of shape {list(tensor.shape)}"
+
+
+def _scales_of_rows(q: Quantized, index: Any, picked: Tensor) -> Tensor:
+    """For a matrix, of whose data `index` has `picked` some rows."""
+    if q.transposed or picked.dim() != 2:
+        raise ArgumentError(
+            f"only rows can be picked from {q!r}, before `.mT` and so that a matrix is left"
+        )
+    scale = as_bytes(q.scale)
+    together = TILE_ROWS if q.swizzled else format_of(q).block[0]
+    if together == 1:
+        return scale[index]
+    start, _, step = index.indices(len(q)) if isinstance(index, slice) else (0, 0, 0)
+    if step != 1 or start % together:
+        raise ArgumentError(
+            f"the scales of {q!r} are stored for {together} rows at a time, "
+            f"so it takes only slices that start at a multiple of {together}"
+        )
+    kept = scale_array(q, scale)[start // together : -(-(start + len(picked)) // together)]
+    return kept.flatten() if q.swizzled else kept
+
+
+def _unpack_e2m1(data: Tensor) -> Tensor:
+    pairs = as_bytes(data)
+    codes = torch.stack((pairs & 15, pairs >> 4), -1).flatten(-2)
+    # In f16's sign, two lowest exponent bits and first fraction bit, a code is its value / 2^14.
+    bits = (codes >> 3).short() << 15 | (codes & 7).short() << 9
+    return bits.view(torch.float16).float() * 2**14
+
+
+def _flatten_with_keys(q: Quantized) -> tuple[list[tuple[Any, Any]], str]:
+    keys = map(pytree.GetAttrKey, ("data", "scale", "global_scale"))
+    return list(zip(keys, parts_of(q), strict=False)), q._kind
+
+
+def _unflatten(parts: Iterable[Any], kind: str) -> Quantized:
+    return assemble(kind, *parts)
+
+
+pytree.register_pytree_node(
+    Quantized,
+    lambda q: (parts_of(q), q._kind),
+    _unflatten,
+    serialized_type_name="gg.torch.Quantized",
+    flatten_with_keys_fn=_flatten_with_keys,
+)
+torch.serialization.add_safe_globals([Quantized])
