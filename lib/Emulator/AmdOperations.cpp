@@ -157,10 +157,20 @@ void storeToBuffer(Lane &lane, int bytes) {
 template <int K, typename Type>
 void mfma(Wave wave, int bytes) {
   // A, B and C are followed by cbsz, abid and blgp.
-  constexpr int modifiers = K / 2 * sizeof(typename Type::Bits) + 16;
+  constexpr int modifiers = Matrices<kMfma16x16<K>, Type>::kRest;
   if (wave[0].operand<std::array<int, 3>>(modifiers) != std::array<int, 3>{})
     wave[0].fail("gives an MFMA a broadcast modifier, which is not emulated");
   multiply<kMfma16x16<K>, Type>(wave, bytes);
+}
+
+/// A, B and C are followed by the formats of A and B, and by a byte selector and a scale for each.
+template <const MatrixLayout &L, typename Type>
+void scaledMfma(Wave wave, int) {
+  constexpr int rest = Matrices<L, Type>::kRest, format = std::is_same_v<Type, E2M1> ? 4 : 0;
+  const auto modifiers = wave[0].operand<std::array<int, 5>>(rest);
+  if (modifiers[0] != format || modifiers[1] != format || modifiers[2] != 0 || modifiers[4] != 0)
+    wave[0].fail("gives a scaled MFMA a format or a byte selector that is not emulated");
+  Matrices<L, Type>(wave).template multiplyScaled<E8M0>(kMfmaScales, 4, rest + 12, rest + 20);
 }
 
 template <typename Type>
@@ -179,6 +189,12 @@ constexpr Operation kOperations[] = {
     {"amdgcn.readlane", Amd, collective<readLane>},
     {"amdgcn.readfirstlane", Amd, collective<readFirstLane>},
     {"amdgcn.perm", Amd, permuteBytes},
+
+    {"amdgcn.exp2.f32", Amd, approximate<binaryPower>},
+    {"amdgcn.log.f32", Amd, approximate<binaryLogarithm>},
+    {"amdgcn.rcp.f32", Amd, approximate<reciprocal>},
+    {"amdgcn.sqrt.f32", Amd, approximate<root>},
+    {"amdgcn.rsq.f32", Amd, approximate<reciprocalRoot>},
 
     {kReleaseFence, Amd, fence},
     {"amdgcn.s.waitcnt", Chips(Cdna | Rdna3), fence},
@@ -202,10 +218,16 @@ constexpr Operation kOperations[] = {
     {"amdgcn.mfma.f32.16x16x16bf16.1k", Cdna, collective<mfma<16, BF16>>},
     {"amdgcn.mfma.f32.16x16x32.f16", Cdna4, collective<mfma<32, F16>>},
     {"amdgcn.mfma.f32.16x16x32.bf16", Cdna4, collective<mfma<32, BF16>>},
+    {"amdgcn.mfma.f32.16x16x32.fp8.fp8", Cdna3, collective<mfma<32, E4M3Fnuz>>},
+    {"amdgcn.mfma.scale.f32.16x16x128.f8f6f4.v8i32.v8i32", Cdna4,
+     collective<scaledMfma<kMfma16x16x128Fp8, E4M3>>},
+    {"amdgcn.mfma.scale.f32.16x16x128.f8f6f4.v4i32.v4i32", Cdna4,
+     collective<scaledMfma<kMfma16x16<128>, E2M1>>},
     {"amdgcn.wmma.f32.16x16x16.f16", Rdna3, collective<wmmaRdna3<F16>>},
     {"amdgcn.wmma.f32.16x16x16.bf16", Rdna3, collective<wmmaRdna3<BF16>>},
     {"amdgcn.wmma.f32.16x16x16.f16", Rdna4, collective<multiply<kWmmaRdna4, F16>>},
     {"amdgcn.wmma.f32.16x16x16.bf16", Rdna4, collective<multiply<kWmmaRdna4, BF16>>},
+    {"amdgcn.wmma.f32.16x16x16.fp8.fp8", Rdna4, collective<multiply<kWmmaRdna4Fp8, E4M3>>},
 };
 
 } // namespace

@@ -21,10 +21,10 @@ namespace {
 constexpr size_t kHelperStackBytes = 64 << 10;
 
 std::optional<Chips> chipsOf(const gg::Target &target) {
-  if (target.backend == Backend::NVVM && !target.bulkCopies)
-    return Nvidia;
-  for (auto [prefix, chips] :
-       {std::pair{"gfx95", Cdna4}, {"gfx9", Cdna2And3}, {"gfx11", Rdna3}, {"gfx120", Rdna4}})
+  constexpr std::pair<StringRef, Chips> kFamilies[] = {
+      {"sm_89", Ada},   {"sm_8", Ampere}, {"sm_10", Ada},   {"sm_12", Sm120}, {"gfx95", Cdna4},
+      {"gfx94", Cdna3}, {"gfx9", Cdna2},  {"gfx11", Rdna3}, {"gfx120", Rdna4}};
+  for (auto [prefix, chips] : kFamilies)
     if (target.name.starts_with(prefix))
       return chips;
   return std::nullopt;
@@ -47,7 +47,7 @@ Expected<const gg::Target &> targetOf(const LaunchPlan &plan) {
 
 SmallVector<Operation, 0> operationsOf(const gg::Target &target) {
   Chips chips = *chipsOf(target);
-  return filter_to_vector<0>(chips == Nvidia ? nvidiaOperations() : amdOperations(),
+  return filter_to_vector<0>(chips & Nvidia ? nvidiaOperations() : amdOperations(),
                              [&](const Operation &operation) { return operation.chips & chips; });
 }
 

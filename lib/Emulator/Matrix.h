@@ -4,40 +4,13 @@
 #define GG_LIB_EMULATOR_MATRIX_H
 
 #include "Block.h"
+#include "Numbers.h"
 
 #include "gg/Emulator/LaneMaps.h"
-
-#include "llvm/ADT/bit.h"
 
 #include <array>
 
 namespace gg::emulator {
-
-// Element types. `Product` holds the product of two elements exactly.
-
-struct BF16 {
-  using Bits = uint16_t;
-  using Product = float;
-  static float widen(Bits bits) { return llvm::bit_cast<float>(uint32_t(bits) << 16); }
-};
-
-struct F16 {
-  using Bits = uint16_t;
-  using Product = float;
-  static float widen(Bits bits) {
-    uint32_t magnitude = uint32_t(bits & 0x7fff) << 13;
-    // Scaling moves the exponent's bias from 15 to 127, and normalises subnormal values.
-    uint32_t finite = llvm::bit_cast<uint32_t>(llvm::bit_cast<float>(magnitude) * 0x1p112f);
-    uint32_t special = (bits & 0x7c00) == 0x7c00 ? 0x7f800000 : 0;
-    return llvm::bit_cast<float>(finite | special | uint32_t(bits & 0x8000) << 16);
-  }
-};
-
-struct F32 {
-  using Bits = float;
-  using Product = double;
-  static float widen(Bits bits) { return bits; }
-};
 
 /// The row-major index of every element of every lane.
 template <int Lanes, int Elements>
@@ -51,33 +24,82 @@ constexpr auto indicesOf(Fragment fragment, int columns) {
   return indices;
 }
 
-/// The operands are A, B and C. Products are added to C in the order of k, each rounded to f32.
+/// The operands of an instruction that starts with A, B and C, gathered from a wave.
+template <const MatrixLayout &L, typename Type>
+class Matrices {
+public:
+  static constexpr int kB = L.a.elements * Type::kBits / 8;
+  static constexpr int kC = kB + L.b.elements * Type::kBits / 8;
+  /// Where the operands after C start.
+  static constexpr int kRest = kC + L.d.elements * sizeof(float);
+
+  explicit Matrices(llvm::MutableArrayRef<Lane> wave) : wave(wave) {
+    for (int l = 0; l < L.lanes; ++l) {
+      const char *operands = wave[l].mailbox;
+      for (int e = 0; e < L.a.elements; ++e)
+        a[kInA[l][e]] = element<Type>(operands, e);
+      for (int e = 0; e < L.b.elements; ++e)
+        b[kInB[l][e]] = element<Type>(operands + kB, e);
+      for (int e = 0; e < L.d.elements; ++e)
+        d[kInD[l][e]] = element<F32>(operands + kC, e);
+    }
+  }
+
+  /// Products are added to C in the order of k, each rounded to f32.
+  void multiply() {
+    addProducts(d, 0, L.k);
+    finish();
+  }
+
+  /// The products of each of `blocks` are summed apart and scaled. The scales of A and B are in the
+  /// operands at `aOffset` and `bOffset`.
+  template <typename Scale>
+  void multiplyScaled(const ScaleLayout &layout, int blocks, int aOffset, int bOffset) {
+    auto scale = [&](Holder holder, int offset) -> double {
+      return element<Scale>(wave[holder.lane].mailbox + offset, holder.byte);
+    };
+    for (int block = 0; block < blocks; ++block) {
+      float sums[L.m * L.n] = {};
+      addProducts(sums, block * L.k / blocks, (block + 1) * L.k / blocks);
+      double columns[L.n];
+      for (int n = 0; n < L.n; ++n)
+        columns[n] = scale(layout.b(n, block), bOffset);
+      for (int m = 0; m < L.m; ++m) {
+        const double row = scale(layout.a(m, block), aOffset);
+        for (int n = 0; n < L.n; ++n)
+          d[m * L.n + n] += sums[m * L.n + n] * row * columns[n];
+      }
+    }
+    finish();
+  }
+
+private:
+  static constexpr auto kInA = indicesOf<L.lanes, L.a.elements>(L.a, L.k);
+  static constexpr auto kInB = indicesOf<L.lanes, L.b.elements>(L.b, L.n);
+  static constexpr auto kInD = indicesOf<L.lanes, L.d.elements>(L.d, L.n);
+
+  void addProducts(float *__restrict sums, int first, int end) const {
+    // The product of two elements is exact in this type.
+    using Product = std::conditional_t<Type::kBits == 32, double, float>;
+    for (int k = first; k < end; ++k)
+      for (int m = 0; m < L.m; ++m)
+        for (int n = 0; n < L.n; ++n)
+          sums[m * L.n + n] += Product(a[m * L.k + k]) * b[k * L.n + n];
+  }
+
+  void finish() {
+    for (int l = 0; l < L.lanes; ++l)
+      for (int e = 0; e < L.d.elements; ++e)
+        wave[l].setResult(d[kInD[l][e]], e * sizeof(float));
+  }
+
+  llvm::MutableArrayRef<Lane> wave;
+  float a[L.m * L.k], b[L.k * L.n], d[L.m * L.n];
+};
+
 template <const MatrixLayout &L, typename Type>
 void multiply(llvm::MutableArrayRef<Lane> wave, int) {
-  using Bits = typename Type::Bits;
-  static constexpr auto inA = indicesOf<L.lanes, L.a.elements>(L.a, L.k);
-  static constexpr auto inB = indicesOf<L.lanes, L.b.elements>(L.b, L.n);
-  static constexpr auto inD = indicesOf<L.lanes, L.d.elements>(L.d, L.n);
-  constexpr int bOffset = L.a.elements * sizeof(Bits);
-  constexpr int cOffset = bOffset + L.b.elements * sizeof(Bits);
-
-  float a[L.m * L.k], b[L.k * L.n], d[L.m * L.n];
-  for (int l = 0; l < L.lanes; ++l) {
-    const Lane &lane = wave[l];
-    for (int e = 0; e < L.a.elements; ++e)
-      a[inA[l][e]] = Type::widen(lane.operand<Bits>(e * sizeof(Bits)));
-    for (int e = 0; e < L.b.elements; ++e)
-      b[inB[l][e]] = Type::widen(lane.operand<Bits>(bOffset + e * sizeof(Bits)));
-    for (int e = 0; e < L.d.elements; ++e)
-      d[inD[l][e]] = lane.operand<float>(cOffset + e * sizeof(float));
-  }
-  for (int k = 0; k < L.k; ++k)
-    for (int m = 0; m < L.m; ++m)
-      for (int n = 0; n < L.n; ++n)
-        d[m * L.n + n] += typename Type::Product(a[m * L.k + k]) * b[k * L.n + n];
-  for (int l = 0; l < L.lanes; ++l)
-    for (int e = 0; e < L.d.elements; ++e)
-      wave[l].setResult(d[inD[l][e]], e * sizeof(float));
+  Matrices<L, Type>(wave).multiply();
 }
 
 } // namespace gg::emulator

@@ -72,6 +72,21 @@ void waitForCopies(Lane &lane, int) {
   lane.copies.erase(lane.copies.begin(), copy);
 }
 
+/// A, B and C are followed by a scale, a byte selector and a thread selector, for A and then for B.
+template <int K, typename Type, typename Scale, int Blocks>
+void multiplyScaled(Wave wave, int) {
+  using Operands = Matrices<kMma16x8<K>, Type>;
+  constexpr int a = Operands::kRest, b = a + 12;
+  for (Lane &lane : wave)
+    for (int scale : {a, b}) {
+      if (lane.operand<uint16_t>(scale + 4) != 0 || lane.operand<uint16_t>(scale + 8) != 0)
+        lane.fail("gives an mma a scale selector, which is not emulated");
+      if (std::is_same_v<Scale, E4M3> && lane.operand<uint32_t>(scale) & 0x80808080)
+        lane.fail("gives an mma a ue4m3 scale whose top bit is set");
+    }
+  Operands(wave).template multiplyScaled<Scale>(kMmaScales, Blocks, a, b);
+}
+
 constexpr Operation kOperations[] = {
     {kReleaseFence, Nvidia, nullptr},
     {"nvvm.read.ptx.sreg.tid.x", Nvidia, threadIndex},
@@ -81,14 +96,28 @@ constexpr Operation kOperations[] = {
     {"nvvm.shfl.sync.idx.i32", Nvidia, withAllMembers<shuffleByIndex>},
     {"nvvm.vote.ballot.sync", Nvidia, withAllMembers<ballot<4>>},
 
+    {"nvvm.ex2.approx.ftz.f32", Nvidia, approximate<binaryPower>},
+    {"nvvm.lg2.approx.ftz.f", Nvidia, approximate<binaryLogarithm>},
+    {"nvvm.rcp.approx.ftz.f", Nvidia, approximate<reciprocal>},
+    {"nvvm.sqrt.approx.ftz.f", Nvidia, approximate<root>},
+    {"nvvm.rsqrt.approx.ftz.f", Nvidia, approximate<reciprocalRoot>},
+
     {"nvvm.ldmatrix.sync.aligned.m8n8.x1.b16", Nvidia, collective<loadMatrices<false>>},
     {"nvvm.ldmatrix.sync.aligned.m8n8.x2.b16", Nvidia, collective<loadMatrices<false>>},
     {"nvvm.ldmatrix.sync.aligned.m8n8.x4.b16", Nvidia, collective<loadMatrices<false>>},
     {"nvvm.ldmatrix.sync.aligned.m8n8.x1.trans.b16", Nvidia, collective<loadMatrices<true>>},
     {"nvvm.ldmatrix.sync.aligned.m8n8.x2.trans.b16", Nvidia, collective<loadMatrices<true>>},
     {"nvvm.ldmatrix.sync.aligned.m8n8.x4.trans.b16", Nvidia, collective<loadMatrices<true>>},
-    {"nvvm.mma.m16n8k16.row.col.bf16", Nvidia, collective<multiply<kMma16x8x16, BF16>>},
-    {"nvvm.mma.m16n8k16.row.col.f32.f32", Nvidia, collective<multiply<kMma16x8x16, F16>>},
+    {"nvvm.mma.m16n8k16.row.col.bf16", Nvidia, collective<multiply<kMma16x8<16>, BF16>>},
+    {"nvvm.mma.m16n8k32.row.col.f32.e4m3.e4m3.f32", Chips(Ada | Sm120),
+     collective<multiply<kMma16x8<32>, E4M3>>},
+    {"nvvm.mma.block.scale.m16n8k32.row.col.mxf8f6f4.scale.1x.f32.e4m3.e4m3.f32.ue8m0", Sm120,
+     collective<multiplyScaled<32, E4M3, E8M0, 1>>},
+    {"nvvm.mma.block.scale.m16n8k64.row.col.mxf4nvf4.scale.2x.f32.e2m1.e2m1.f32.ue8m0", Sm120,
+     collective<multiplyScaled<64, E2M1, E8M0, 2>>},
+    {"nvvm.mma.block.scale.m16n8k64.row.col.mxf4nvf4.scale.4x.f32.e2m1.e2m1.f32.ue4m3", Sm120,
+     collective<multiplyScaled<64, E2M1, E4M3, 4>>},
+    {"nvvm.mma.m16n8k16.row.col.f32.f32", Nvidia, collective<multiply<kMma16x8<16>, F16>>},
 
     {"nvvm.cp.async.ca.shared.global.4", Nvidia, copyAsync<4, false>},
     {"nvvm.cp.async.ca.shared.global.8", Nvidia, copyAsync<8, false>},

@@ -5,23 +5,30 @@
 
 #include "Block.h"
 
+#include <cmath>
+
 namespace gg::emulator {
 
 /// Families of chips, as bits.
 enum Chips : uint8_t {
-  Nvidia = 1,
-  Cdna2And3 = 2,
-  Cdna4 = 4,
-  Rdna3 = 8,
-  Rdna4 = 16,
-  Cdna = Cdna2And3 | Cdna4,
+  Ampere = 1,
+  /// Also sm_100a, as far as `mma.sync` goes.
+  Ada = 2,
+  Sm120 = 4,
+  Cdna2 = 8,
+  Cdna3 = 16,
+  Cdna4 = 32,
+  Rdna3 = 64,
+  Rdna4 = 128,
+  Nvidia = Ampere | Ada | Sm120,
+  Cdna = Cdna2 | Cdna3 | Cdna4,
   Rdna = Rdna3 | Rdna4,
   Amd = Cdna | Rdna,
 };
 
 /// An intrinsic, as some chips carry it out.
 struct Operation {
-  /// Without "llvm." and the suffixes of overloaded types.
+  /// Without "llvm.", and without the suffixes of overloaded types unless they matter.
   llvm::StringLiteral name;
   Chips chips;
   /// `bytes` is the size of the result, or else of the first operand. Null for a hint.
@@ -43,6 +50,19 @@ void collective(Lane &lane, int bytes) {
 inline void threadIndex(Lane &lane, int) { lane.setResult(lane.thread); }
 inline void blockIndex(Lane &lane, int) { lane.setResult(lane.block->index); }
 inline void nothing(llvm::MutableArrayRef<Lane>, int) {}
+
+/// An approximate instruction. It is rounded correctly here, but like the hardware's takes
+/// subnormal operands and results for zero.
+template <double (*Exact)(double)>
+void approximate(Lane &lane, int) {
+  auto flush = [](float x) { return std::fpclassify(x) == FP_SUBNORMAL ? x * 0 : x; };
+  lane.setResult(flush(float(Exact(flush(lane.operand<float>())))));
+}
+inline double binaryPower(double x) { return std::exp2(x); }
+inline double binaryLogarithm(double x) { return std::log2(x); }
+inline double reciprocal(double x) { return 1 / x; }
+inline double root(double x) { return std::sqrt(x); }
+inline double reciprocalRoot(double x) { return 1 / std::sqrt(x); }
 
 /// Gives every lane the mask of those whose operand at `Offset` is true.
 template <int Offset>

@@ -50,6 +50,10 @@ private:
   void rewriteCast(AddrSpaceCastInst &cast);
   void checkDivision(BinaryOperator &division);
 
+  const Operation *find(StringRef name) const {
+    const auto *found = find_if(operations, [&](auto &known) { return known.name == name; });
+    return found == operations.end() ? nullptr : found;
+  }
   Value *call(StringRef symbol, Type *result, ArrayRef<Value *> arguments);
   void require(Value *condition, StringRef otherwise);
   Value *genericAddress(Value *pointer);
@@ -144,9 +148,8 @@ void Rewriter::takeResult(Instruction &instruction) {
 
 Error Rewriter::callOperation(StringRef name, Instruction &instruction,
                               ArrayRef<Value *> operands) {
-  const Operation *operation =
-      find_if(operations, [&](const Operation &known) { return known.name == name; });
-  if (operation == operations.end())
+  const Operation *operation = find(name);
+  if (!operation)
     return unsupported("the intrinsic llvm." + name + " on " + plan.target);
 
   if (operation->run) {
@@ -193,8 +196,10 @@ Error Rewriter::rewriteIntrinsic(CallInst &call) {
   if (!call.getCalledFunction()->isTargetIntrinsic() &&
       (call.doesNotAccessMemory() || intrinsic->isAssumeLikeIntrinsic()))
     return Error::success();
-  StringRef name = Intrinsic::getBaseName(intrinsic->getIntrinsicID());
-  name.consume_front("llvm.");
+  const size_t prefix = StringRef("llvm.").size();
+  StringRef name = call.getCalledFunction()->getName().drop_front(prefix);
+  if (!find(name))
+    name = Intrinsic::getBaseName(intrinsic->getIntrinsicID()).drop_front(prefix);
   return callOperation(name, call, SmallVector<Value *>(call.args()));
 }
 

@@ -64,7 +64,7 @@ struct Instruction {
 };
 
 const Instruction kInstructions[] = {
-    {"mma_16x8x16", kMma16x8x16, nullptr},
+    {"mma_16x8x16", kMma16x8<16>, nullptr},
     {"mfma_16x16x4", kMfma16x16<4>, "cdna3_v_mfma_f32_16x16x4_f32"},
     {"mfma_16x16x16", kMfma16x16<16>, "cdna3_v_mfma_f32_16x16x16_bf16"},
     {"mfma_16x16x32", kMfma16x16<32>, "cdna3_v_mfma_f32_16x16x32_fp8_fp8"},
@@ -184,7 +184,7 @@ TEST(MatrixInstructions, NvidiasMultiply) {
                              word, wordType);
       operands.push_back(llvm::formatv("{0} %r{1}", wordType, word));
     }
-    expectProduct("sm_80", kMma16x8x16, type,
+    expectProduct("sm_80", kMma16x8<16>, type,
                   llvm::formatv("{0} %d = call {1} @llvm.nvvm.mma.m16n8k16.row.col.{2}({3})", loads,
                                 result, name, llvm::make_range(operands.begin(), operands.end())),
                   result);
