@@ -31,7 +31,8 @@ std::string hostFeatures() {
   return llvm::join(features, ",");
 }
 
-std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
+std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target,
+                                                   llvm::StringRef moreFeatures = "") {
   const bool host = target.backend == Backend::CPU;
   const llvm::Triple triple(host                              ? llvm::sys::getProcessTriple()
                             : target.backend == Backend::NVVM ? "nvptx64-nvidia-cuda"
@@ -42,7 +43,8 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
     llvm::report_fatal_error(error.c_str());
   return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
       triple, host ? llvm::sys::getHostCPUName() : target.name,
-      host ? hostFeatures() : target.features.str(), {}, llvm::Reloc::PIC_, std::nullopt,
+      host ? hostFeatures() : llvm::join_items(",", target.features, moreFeatures), {},
+      llvm::Reloc::PIC_, std::nullopt,
       host ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::Aggressive));
 }
 
@@ -100,6 +102,12 @@ Status CodeGenerator::reportedErrors() const {
 Status CodeGenerator::optimize(llvm::Module &module) {
   if (target.backend == Backend::ROCDL)
     module.setModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", kCodeObjectVersion);
+
+  // NVPTX has one set of features for a whole module, and ignores those of a function.
+  for (const llvm::Function &function : module)
+    if (target.backend == Backend::NVVM && function.hasFnAttribute("target-features"))
+      machine =
+          createMachine(target, function.getFnAttribute("target-features").getValueAsString());
 
   // The CPU's code is vectorised and unrolled already; it is for tests and small jobs, where the
   // time to compile is most of the time.

@@ -2,8 +2,10 @@ gg_mlir_library(GGTileToLLVM
   TileToLLVM/ArgumentBlock.cpp TileToLLVM/KernelLowering.cpp TileToLLVM/Values.cpp
   TileToLLVM/Decode.cpp TileToLLVM/Math.cpp
   TileToCPU/TileToCPU.cpp
-  TileToNVVM/BulkCopies.cpp TileToNVVM/Ring.cpp TileToNVVM/TileToNVVM.cpp TileToNVVM/Wgmma.cpp
+  TileToNVVM/BulkCopies.cpp TileToNVVM/Mma.cpp TileToNVVM/Ring.cpp
+  TileToNVVM/TileToNVVM.cpp TileToNVVM/Wgmma.cpp
   TileToROCDL/Overlap.cpp TileToROCDL/TileToROCDL.cpp
-  LINK GGLaunchPlan GGTileDialect MLIRAMDGPUToROCDL MLIRArithToLLVM
+  LINK GGLaunchPlan GGTileDialect MLIRAMDGPUToROCDL MLIRArithToLLVM MLIRArithTransforms
+    MLIRMathToLLVM MLIRMathTransforms
     MLIRControlFlowToLLVM MLIRFuncDialect MLIRNVVMDialect MLIRROCDLDialect MLIRSCFToControlFlow
     MLIRUBToLLVM MLIRVectorToLLVM)

@@ -8,7 +8,8 @@
 include "mlir/Pass/PassBase.td"
 
 class Conversion<string name, list<string> dialects> : Pass<name, "::mlir::ModuleOp"> {
-  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::cf::ControlFlowDialect"] # dialects;
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::cf::ControlFlowDialect",
+                           "::mlir::math::MathDialect"] # dialects;
 }
 
 def ConvertTileToCPUPass : Conversion<"gg-convert-tile-to-cpu", []> {

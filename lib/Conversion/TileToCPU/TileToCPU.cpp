@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 namespace gg {
 #define GEN_PASS_DEF_CONVERTTILETOCPUPASS
@@ -46,11 +47,12 @@ private:
 
   /// To nearest, ties to even: the upper half of an f32 is its bf16.
   Value roundToBF16(Value value) {
-    auto type = cast<VectorType>(value.getType());
-    const auto words = cast<VectorType>(type.clone(e.getI32Type()));
-    auto constant = [&](int32_t bits) -> Value {
-      return e.make<arith::ConstantOp>(DenseElementsAttr::get(words, bits));
+    auto typeOf = [&](Type element) -> Type {
+      auto vector = dyn_cast<VectorType>(value.getType());
+      return vector ? vector.clone(element) : element;
     };
+    const Type words = typeOf(e.getI32Type());
+    auto constant = [&](int32_t bits) { return e.number(words, bits); };
     auto upperHalf = [&](Value bits) -> Value {
       return e.make<arith::ShRUIOp>(bits, constant(16));
     };
@@ -61,8 +63,8 @@ private:
     // A constant NaN would let LLVM select between bf16 values, which takes that call again.
     const Value quiet = e.make<arith::OrIOp>(bits, constant(0x400000));
     const Value result = upperHalf(e.make<arith::SelectOp>(isNaN, quiet, rounded));
-    return bitcast(e.make<arith::TruncIOp>(type.clone(e.getI16Type()), result),
-                   type.clone(e.getBF16Type()));
+    return bitcast(e.make<arith::TruncIOp>(typeOf(e.getI16Type()), result),
+                   typeOf(e.getBF16Type()));
   }
 
   Value readThreadId() override { return e.integer(0); }

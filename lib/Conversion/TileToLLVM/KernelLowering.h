@@ -32,6 +32,8 @@ public:
   /// The 32-bit words of a vector, and back.
   tile::Values toWords(mlir::Value vector);
   mlir::Value fromWords(mlir::ValueRange words, mlir::Type vector);
+  /// A word that starts with a vector of up to four bytes, and ends with zeros.
+  mlir::Value toLowBytes(mlir::Value vector);
   /// An integer, or a vector of words, with as many bits as a vector has.
   mlir::Type carrierOf(mlir::Type vector);
   tile::Values unpack(mlir::Value structure);

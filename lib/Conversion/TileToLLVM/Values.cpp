@@ -32,6 +32,11 @@ Values KernelLowering::toWords(Value vector) {
   });
 }
 
+Value KernelLowering::toLowBytes(Value vector) {
+  const Value bits = bitcast(vector, carrierOf(vector.getType()));
+  return bits.getType().isInteger(32) ? bits : e.make<arith::ExtUIOp>(e.getI32Type(), bits);
+}
+
 Value KernelLowering::fromWords(ValueRange words, Type vector) {
   Value all =
       e.make<LLVM::PoisonOp>(VectorType::get(int64_t(words.size()), words.front().getType()));

@@ -1,10 +1,12 @@
 //===- TileToNVVM.cpp - NVIDIA's instructions -----------------------------===//
 
 #include "Hopper.h"
+#include "Mma.h"
 #include "gg/Conversion/Passes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -47,6 +49,10 @@ private:
                         e.getI64IntegerAttr(bulk() ? kTensorMapAlignment : 8));
     // Without this a tensor map would be copied to the stack, where a bulk copy cannot read it.
     function.setArgAttr(0, NVVM::NVVMDialect::getGridConstantAttrName(), e.getUnitAttr());
+    // Only the kernels that need this PTX ask for it, so that the others load on older drivers.
+    if (config.instruction && config.instruction->kind == MatrixInstruction::Kind::MmaSync &&
+        config.instruction->bits == 8)
+      function.setTargetFeaturesAttr(LLVM::TargetFeaturesAttr::get(e.getContext(), "+ptx84"));
     function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), e.getUnitAttr());
     function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                       e.getDenseI32ArrayAttr({config.threads()}));
@@ -86,7 +92,7 @@ private:
         .Case([&](LoadMatricesOp load) { return Values{lowerLoadMatrices(load)}; })
         .Case([&](MmaOp mma) {
           return config.instruction->kind == MatrixInstruction::Kind::MmaSync
-                     ? Values{lowerMma(mma)}
+                     ? Values{lowerMmaSync(*this, mma)}
                      : KernelLowering::lower(op);
         })
         .Default([&](Operation *) { return KernelLowering::lower(op); });
@@ -158,9 +164,6 @@ private:
     return transpose ? NVVM::MMALayout::col : NVVM::MMALayout::row;
   }
   NVVM::LdStMatrixShapeAttr eightByEight() { return e.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8); }
-  Type structOf(size_t count, Type field) {
-    return LLVM::LLVMStructType::getLiteral(e.getContext(), SmallVector<Type>(count, field));
-  }
 
   Value lowerLoadMatrices(LoadMatricesOp op) {
     const auto count = unsigned(op.getType().getNumElements() / 2);
@@ -168,24 +171,6 @@ private:
         structOf(count, e.getI32Type()), sharedPointer(op.getAddress()), count,
         orientation(op.getTranspose()), eightByEight(), NVVM::LdStMatrixEltType::B16);
     return fromWords(unpack(words), op.getType());
-  }
-
-  Value lowerMma(MmaOp op) {
-    const MatrixInstruction &instruction = *config.instruction;
-    const bool half = op.getA().getType().getElementType().isF16();
-    auto registersOf = [&](Value fragment, Type type) {
-      return llvm::map_to_vector(toWords(fragment),
-                                 [&](Value word) { return bitcast(word, type); });
-    };
-    const Type pair = half ? Type(VectorType::get(2, e.getF16Type())) : e.getI32Type();
-    const Values a = registersOf(op.getA(), pair), b = registersOf(op.getB(), pair);
-    const Values sums = e.make<vector::ToElementsOp>(op.getSums()).getResults();
-    const NVVM::MMATypes type = half ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
-    const Value results = e.make<NVVM::MmaOp>(
-        structOf(sums.size(), e.getF32Type()), a, b, sums,
-        ArrayRef<int64_t>{instruction.m, instruction.n, instruction.k}, std::nullopt, std::nullopt,
-        std::array{type, type}, std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-    return fromWords(unpack(results), op.getType());
   }
 
   std::map<Operation *, Ring> rings;

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace gg {
@@ -131,6 +132,8 @@ private:
 
   Value lowerMma(MmaOp op) {
     const MatrixInstruction &instruction = *config.instruction;
+    if (instruction.bits < 16)
+      return lowerNarrowMma(op);
     if (instruction.kind == Kind::Wmma)
       return e.make<amdgpu::WMMAOp>(op.getType(), instruction.m, instruction.n, instruction.k,
                                     op.getA(), op.getB(), op.getSums());
@@ -141,6 +144,36 @@ private:
     const Value a = operand(op.getA());
     return e.make<amdgpu::MFMAOp>(op.getType(), instruction.m, instruction.n, instruction.k, 1, a,
                                   operand(op.getB()), op.getSums());
+  }
+
+  /// The `amdgpu` ops want vectors of FP8 or FP4, where fragments are bytes.
+  Value lowerNarrowMma(MmaOp op) {
+    const MatrixInstruction &instruction = *config.instruction;
+    const Value zero = e.integer(0);
+    auto operands = [&](Type type, ValueRange modifiers) {
+      Values all = {bitcast(op.getA(), type), bitcast(op.getB(), type), op.getSums()};
+      llvm::append_range(all, modifiers);
+      return all;
+    };
+    const Type words = carrierOf(op.getA().getType());
+    if (instruction.kind == Kind::Wmma)
+      return call("wmma.f32.16x16x16.fp8.fp8", op.getType(), operands(words, {}));
+    if (instruction.unsignedZero)
+      return call("mfma.f32.16x16x32.fp8.fp8", op.getType(),
+                  operands(e.getI64Type(), {zero, zero, zero}));
+
+    // CDNA4's full rate is in the one instruction that takes formats and scales.
+    constexpr int kE4M3 = 0, kE2M1 = 4, kScaleOfOne = 127;
+    const Value format = e.integer(instruction.bits == 8 ? kE4M3 : kE2M1);
+    auto scale = [&](Value bytes) { return bytes ? toLowBytes(bytes) : e.integer(kScaleOfOne); };
+    return call("mfma.scale.f32.16x16x128.f8f6f4", op.getType(),
+                operands(words, {format, format, zero, scale(op.getAScale()), zero,
+                                 scale(op.getBScale())}));
+  }
+
+  Value call(StringRef intrinsic, Type result, ValueRange operands) {
+    const StringAttr name = e.getStringAttr("llvm.amdgcn." + intrinsic);
+    return e.make<LLVM::CallIntrinsicOp>(result, name, operands).getResult(0);
   }
 };
 
