@@ -69,7 +69,7 @@ Expected<orc::JITTargetMachineBuilder> describeHost() {
 // The host's back end calls these where it has no instruction. A 16-bit value travels in the low
 // half of a floating-point register.
 
-float narrow(float value, const fltSemantics &type) {
+float narrow(double value, const fltSemantics &type) {
   APFloat number(value);
   bool inexact = false;
   number.convert(type, APFloat::rmNearestTiesToEven, &inexact);
@@ -77,6 +77,7 @@ float narrow(float value, const fltSemantics &type) {
 }
 float narrowToBF16(float value) { return narrow(value, APFloat::BFloat()); }
 float narrowToF16(float value) { return narrow(value, APFloat::IEEEhalf()); }
+float narrowDoubleToF16(double value) { return narrow(value, APFloat::IEEEhalf()); }
 float widenF16(float value) {
   return APFloat(APFloat::IEEEhalf(), APInt(16, uint16_t(bit_cast<uint32_t>(value))))
       .convertToFloat();
@@ -96,6 +97,7 @@ Error defineSymbols(orc::LLJIT &jit, const gg::Target &target) {
   define(kRequireSymbol, emulator::require);
   define("__truncsfbf2", narrowToBF16);
   define("__truncsfhf2", narrowToF16);
+  define("__truncdfhf2", narrowDoubleToF16);
   define("__extendhfsf2", widenF16);
   return jit.getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols)));
 }

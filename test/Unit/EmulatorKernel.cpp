@@ -48,6 +48,7 @@ std::string EmulatorKernel::run(uint64_t seed) {
   plan.entry = "kernel";
   plan.buffers = {{"lhs", "i32", gg::BufferPlan::Access::Read, {}},
                   {"result", "i32", gg::BufferPlan::Access::Write, {}}};
+  plan.buffers[0].contiguousDim = 1;
   plan.argumentBytes = 16;
   plan.threads = threads;
   plan.sharedBytes = 4096;

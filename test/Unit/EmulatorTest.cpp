@@ -2,6 +2,7 @@
 
 #include "EmulatorKernel.h"
 
+#include <cmath>
 #include <gmock/gmock.h>
 #include <set>
 
@@ -254,6 +255,21 @@ TEST(Arithmetic, ConversionsRoundToEven) {
   EXPECT_EQ(round("bfloat", 0x00018000), 0x00020000U);
   EXPECT_EQ(round("half", 0x3f803000), 0x3f804000U);
   EXPECT_EQ(round("half", 0x47800000), 0x7f800000U);
+}
+
+TEST(Arithmetic, ApproximateInstructionsFlushSubnormalValues) {
+  for (auto [target, name] :
+       {std::pair{"sm_80", "nvvm.rcp.approx.ftz.f"}, {"gfx942", "amdgcn.rcp.f32"}}) {
+    EmulatorKernel kernel(
+        target, std::string("%x = load float, ptr addrspace(1) %in.own\n%y = call float @llvm.") +
+                    name + "(float %x)\nstore float %y, ptr addrspace(1) %out.own");
+    const std::pair<float, float> cases[] = {{4, 0.25}, {-0x1p-127, -INFINITY}, {0x1p127, 0}};
+    for (auto [lane, pair] : llvm::enumerate(cases))
+      kernel.in[lane] = llvm::bit_cast<uint32_t>(pair.first);
+    ASSERT_EQ(kernel.run(), "");
+    for (auto [lane, pair] : llvm::enumerate(cases))
+      EXPECT_EQ(llvm::bit_cast<float>(kernel.out[lane]), pair.second) << target;
+  }
 }
 
 TEST(Arithmetic, EmptyAssemblyCopiesItsOperand) {

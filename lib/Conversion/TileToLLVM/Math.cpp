@@ -288,11 +288,13 @@ bool isHalf(Type type) { return isa<BFloat16Type, Float16Type>(getElementTypeOrS
 
 /// Functions of f16 and bf16 are computed in f32, and so are their conversions to and from f64 and
 /// from integers.
-void widenHalves(Operation *op) {
+void widenHalves(Operation *op, Backend backend) {
   auto isDouble = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
   const SmallVector<Type> types = {op->getResult(0).getType(), op->getOperand(0).getType()};
   const bool converts = isa<arith::ExtFOp, arith::TruncFOp>(op) && llvm::any_of(types, isDouble);
-  if (isNative(op) && !converts && !isa<arith::SIToFPOp, arith::UIToFPOp>(op))
+  const bool hostCalls =
+      backend == Backend::CPU && isa<math::FmaOp, arith::MaxNumFOp, arith::MinNumFOp>(op);
+  if (isNative(op) && !converts && !hostCalls && !isa<arith::SIToFPOp, arith::UIToFPOp>(op))
     return;
   Emitter e(op);
   auto widened = [&](Value value) { return withElements(value.getType(), e.getF32Type()); };
@@ -373,14 +375,19 @@ LogicalResult gg::lowerMath(LLVM::LLVMFuncOp function, const Target &target) {
   for (Operation *op : arithmeticOf(function))
     if (failed(checkSupported(op)))
       return failure();
-  for (const auto step : {widenHalves, guardDivision, splitCompound})
+  auto forEach = [&](function_ref<void(Operation *)> rewrite) {
     for (Operation *op : arithmeticOf(function))
       if (op->getNumOperands() != 0)
-        step(op);
-  for (Operation *op : arithmeticOf(function))
-    if (op->getNumOperands() != 0 && getElementTypeOrSelf(op->getResult(0)).isF32())
+        rewrite(op);
+  };
+  forEach([&](Operation *op) { widenHalves(op, target.backend); });
+  forEach(guardDivision);
+  forEach(splitCompound);
+  forEach([&](Operation *op) {
+    if (getElementTypeOrSelf(op->getResult(0)).isF32())
       if (const Value value = Formulas(op, target.backend).build())
         replace(op, value);
+  });
   applyUpstreamExpansions(function);
   return success();
 }
