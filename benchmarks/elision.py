@@ -1,11 +1,14 @@
 #!/usr/bin/env python3
 """What padding elision is worth: the same products with the pass on and off."""
 
+import argparse
+
 import torch
 
-import workloads
-from race import race, with_choices
-from workloads import Workload
+from gg.bench import _workloads
+from gg.bench._contest import contest, with_choices
+from gg.bench._problem import compile_ahead, describe_machine, rotation
+from gg.bench._workloads import Workload
 
 # An expert-parallel rank's buffer: sized for the worst routing, and 2048 rows of it in use.
 SPARE_ROWS = Workload(
@@ -16,15 +19,19 @@ VARIANTS = {"elided": {"keep_padding": False}, "padded": {"keep_padding": True}}
 
 
 def main() -> None:
-    cases = workloads.cases(workloads.parser(__doc__, DEFAULT).parse_args(), [SPARE_ROWS])
-    workloads.compile_ahead(cases, VARIANTS)
-    print(workloads.describe_machine())
+    parser = argparse.ArgumentParser(description=__doc__)
+    _workloads.add_options(parser, DEFAULT)
+    args = parser.parse_args()
+    cases = _workloads.choose([SPARE_ROWS, *_workloads.read(args.workloads or "standard")], args)
+    compile_ahead(cases, VARIANTS)
+    print(describe_machine())
     print(f"{'':32}{'elided us':>11}{'padded us':>11}{'speed-up':>10}")
     for workload, form in cases:
-        elided, padded = race(workload.rotation(form), with_choices(VARIANTS)).values()
+        us, notes = contest(rotation(workload, form), with_choices(VARIANTS))
+        elided, padded = map(us.get, VARIANTS)
         torch.cuda.empty_cache()
         if elided is None or padded is None:
-            raise SystemExit(f"{workload.name} {form}: a result is wrong")
+            raise SystemExit(f"{workload.name} {form}: {'; '.join(notes) or 'a result is wrong'}")
         figures = f"{elided:11.1f}{padded:11.1f}{padded / elided:10.2f}"
         print(f"{workload.name:26}{form:6}{figures}", flush=True)
 

@@ -14,7 +14,9 @@ import torch
 from torch import Tensor
 
 import gg.torch
-from workloads import DEVICE, Workload, describe_machine
+from gg.bench._problem import Problem, describe_machine
+from gg.bench._race import DEVICE
+from gg.bench._workloads import Workload
 
 # So small that the device keeps up with the host.
 TINY = Workload("tiny", "decode", 64, 64, 4096, [2] * 8)
@@ -47,7 +49,7 @@ def host_us(product: Callable[..., Tensor], tokens: list[Tensor], w: Tensor, off
 
 
 def eager_calls(rounds: int) -> None:
-    problem = TINY.problem("fwd")
+    problem = Problem.of(TINY, "fwd")
     x, w = problem.operands()
     same = [[x[:16]] * CALLS] * rounds
     unseen = [[x[: 1000 + i * CALLS + j] for j in range(CALLS)] for i in range(min(rounds, 9))]
@@ -76,7 +78,7 @@ def first_results(folder: str) -> None:
 
 
 def row_counts() -> None:
-    problem = Workload("rows", "train", 128, 128, 100_000, [0] * 7 + [1]).problem("fwd")
+    problem = Problem.of(Workload("rows", "train", 128, 128, 100_000, [0] * 7 + [1]), "fwd")
     x, w = problem.operands()
     counts = [*range(1, 101), *(round(101 * 1.035**step) for step in range(200))]
     before = gg.cache_info().compiled

@@ -8,6 +8,9 @@ foreach(entry IN LISTS entries)
 endforeach()
 file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libgg.so ${package}/lib/libgg.so SYMBOLIC)
 
+# pip writes its own gg-bench. This one runs the Python on the PATH, with the package beside it.
+file(COPY gg-bench DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 # The wheel's binary part. The programs find the library through their run path, ../lib.
 set(wheel COMPONENT wheel EXCLUDE_FROM_ALL)
 foreach(target gg gg-compile gg-opt gg-run)

@@ -63,6 +63,15 @@ def test_the_programs_are_on_the_path(home):
     assert (home / "f.hsaco").read_bytes().startswith(b"\x7fELF")
 
 
+def test_gg_bench_times_and_plots(home):
+    sizes = ("--counts", "3,0,20", "-k", "16", "-n", "16", "--turns", "1")
+    assert "speed-up" in run(home, "gg-bench", *sizes, PYTHONPATH=sysconfig.get_path("purelib"))
+    # Without PyTorch.
+    run(home, "gg-bench", "--load", "gg-bench.json", "--plot", "again.svg")
+    assert (home / "again.svg").read_text() == (home / "gg-bench.svg").read_text()
+    assert list(home.glob("lib/*/site-packages/gg/bench/standard.json"))
+
+
 def test_the_compiler_needs_no_other_package(home, wheel):
     code = f"import gg; print(gg.__version__, gg.compile({IR!r}, target='sm_90a').plan['target'])"
     assert run(home, "python", "-c", code, GG_PTXAS="").split() == [

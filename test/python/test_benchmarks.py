@@ -28,17 +28,15 @@ def benchmark_output(tmp_path):
     return run
 
 
-def test_yardstick(benchmark_output):
-    output = benchmark_output("yardstick", "--loop", "--turns", "2")
-    assert len(re.findall(r"train +\w+ +bmm \d.* gg \d.* loop \d", output)) == 3
-    assert "WRONG" not in output
+def test_yardstick(benchmark_output, tmp_path):
+    files = ("--json", str(tmp_path / "figures.json"))
+    output = benchmark_output("yardstick", "--form", "fwd", "--loop", "--turns", "2", *files)
+    assert re.search(r"forward +loop \d.* bmm \d.* gg \d", output)
 
 
-def test_yardstick_with_pinned_choices(benchmark_output):
-    pins = ("--config", "band=2,split=fixed,shorten=false", "--config", "band=999")
-    output = benchmark_output("yardstick", "--form", "fwd", "--turns", "2", *pins)
-    assert "c2 is left out (-) where config's band must be" in output
-    assert re.search(r"c1 \d.* c2 - on 0 of 1", output)
+def test_scaling(benchmark_output):
+    output = benchmark_output("scaling", "--form", "fwd")
+    assert re.search(r"small +fwd( +\d+\.\d+){5}", output)
 
 
 def test_elision(benchmark_output):

@@ -1,0 +1,3 @@
+from gg.bench._program import main
+
+main()

@@ -1,0 +1,96 @@
+"""The command line of gg-bench."""
+
+import argparse
+from pathlib import Path
+
+import gg
+from gg.bench import _workloads
+
+DESCRIPTION = """\
+Time gg beside what PyTorch offers, on the GPU if there is one, and check each result.
+
+  torch  torch._grouped_mm
+  loop   one dense product for each group, with the counts on the host
+  bmm    no rival but a ceiling: the dense product of as many rows, spread evenly
+"""
+EXAMPLES = """\
+examples:
+  gg-bench                                                  real models' shapes
+  gg-bench --groups 64 --rows 256 32768 -k 2048 -n 1536     your own
+  gg-bench --suite decode --format mxfp4
+  gg-bench --form fwd --config band=4 --config cluster=1    gg again as c1 and c2, with these pinned
+  gg-bench --load bf16.json fp8.json --plot speed.svg
+
+The exit status is 1 if gg gives a wrong result, or none.
+"""
+
+
+def config(text: str) -> dict[str, int | str]:
+    pairs = (entry.split("=") for entry in text.split(","))
+    flags: dict[str, int | str] = {"true": True, "false": False}
+    return {key: int(value) if value.isdigit() else flags.get(value, value) for key, value in pairs}
+
+
+def counts(text: str) -> list[int]:
+    return [int(count) for count in text.split(",")]
+
+
+def parse(arguments: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "gg-bench",
+        usage="%(prog)s [options]",
+        description=DESCRIPTION,
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"gg-bench {gg.__version__}")
+    _workloads.add_options(parser.add_argument_group("workloads"))
+
+    add = parser.add_argument_group("your own sizes").add_argument
+    add("-k", "--k", type=int, help="the features of a token")
+    add("-n", "--n", type=int, help="the features of its result")
+    add("--groups", type=int, metavar="G")
+    add("--rows", type=int, nargs="+", help="in all groups together; one workload for each")
+    add("--routing", choices=_workloads.ROUTINGS, help="how rows fall; by default skewed")
+    add("--counts", type=counts, metavar="A,B,...", help="each group's rows, for --groups")
+
+    add = parser.add_argument_group("timing").add_argument
+    add("--format", choices=_workloads.FORMATS, help="quantize for gg; the others stay on bf16")
+    add("--loop", action=argparse.BooleanOptionalAction, default=True, help="race the loop too")
+    add(
+        "--config",
+        type=config,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE,...",
+        help="race gg once more, with these of the compiler's choices pinned",
+    )
+    add("--sustained", action="store_true", help="long turns, so each pays for its own power")
+    add("--turns", type=int, help="for each contestant; fewer are noisier")
+
+    add = parser.add_argument_group("files (by default a new gg-bench.json and .svg)").add_argument
+    add("--json", type=Path, metavar="FILE", help="write every figure here")
+    add("--plot", type=Path, metavar="FILE.svg", help="draw the speed-ups here")
+    add("--load", type=Path, nargs="+", metavar="FILE", help="show saved figures; time nothing")
+
+    args = parser.parse_args(arguments)
+    args.own = any(
+        size is not None
+        for size in (args.k, args.n, args.groups, args.rows, args.routing, args.counts)
+    )
+    if args.own and args.workloads:
+        parser.error("give --workloads or your own sizes, not both")
+    if args.own and None in (args.k, args.n, args.counts or args.groups, args.counts or args.rows):
+        parser.error("your own sizes need -k and -n, and either --groups and --rows, or --counts")
+    if args.counts and (args.routing or args.groups not in (None, len(args.counts))):
+        parser.error("--counts already says how many groups there are, and how the rows fall")
+    if args.format and args.form not in (None, "fwd"):
+        parser.error("--format times the forward form only")
+    if args.turns is not None and not 0 < args.turns <= 10_000:
+        parser.error("--turns must be from 1 to 10000")
+    if args.plot and args.plot.suffix.lower() not in ("", ".svg"):
+        parser.error(f"the plot is written as SVG, so its name cannot end in {args.plot.suffix}")
+    if args.plot and args.plot in (args.json, *(args.load or ())):
+        parser.error(f"the plot would replace the figures in {args.plot}")
+    args.form = "fwd" if args.format else args.form
+    return args

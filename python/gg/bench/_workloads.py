@@ -1,0 +1,178 @@
+"""The sizes and routings to time: those of real models' expert layers, or the user's own."""
+
+import argparse
+import json
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from gg._errors import ArgumentError
+
+FORMS = {"train": ("fwd", "dgrad", "wgrad"), "prefill": ("fwd",), "decode": ("fwd",)}
+ROUTINGS = ("skewed", "even", "hot")
+MAX_EXTENT, MAX_GROUPS = 2**30, 2**16
+
+
+class Format(NamedTuple):
+    """How a forward product's operands are quantized."""
+
+    tokens: str | None
+    weights: str
+    share: float
+    """The weights' bytes, beside those of bf16."""
+    tolerance: float
+    """A bound on the relative error that quantizing normal values brings."""
+
+
+FORMATS = {
+    "fp8": Format("fp8_1x128", "fp8_128x128", 0.5, 0.06),
+    "mxfp4": Format(None, "mxfp4", 0.27, 0.17),
+    "nvfp4": Format(None, "nvfp4", 0.28, 0.13),
+}
+
+
+@dataclass
+class Workload:
+    """`rows` tokens of `k` features, of which each group's count meets its `n` by `k` weights."""
+
+    name: str
+    suite: str
+    k: int
+    n: int
+    rows: int
+    counts: list[int]
+
+    def __post_init__(self) -> None:
+        def require(condition: bool, rule: str) -> None:
+            if not condition:
+                raise ArgumentError(f"workload {self.name!r}: {rule}")
+
+        require(isinstance(self.name, str), "the name must be text")
+        require(self.suite in list(FORMS), f"the suite must be one of {', '.join(FORMS)}")
+        for name, size in (("k", self.k), ("n", self.n), ("rows", self.rows)):
+            require(
+                type(size) is int and 0 < size <= MAX_EXTENT,
+                f"{name} is {size!r}, but must be a whole number from 1 to {MAX_EXTENT}",
+            )
+        require(
+            isinstance(self.counts, list)
+            and len(self.counts) <= MAX_GROUPS
+            and all(type(count) is int and count >= 0 for count in self.counts),
+            f"the counts must be at most {MAX_GROUPS} whole numbers, none negative",
+        )
+        total = sum(self.counts)
+        require(0 < total <= self.rows, f"the counts add up to {total}, not to 1 to {self.rows}")
+
+    def flops(self) -> int:
+        """Only rows that belong to a group count as work."""
+        return 2 * sum(self.counts) * self.n * self.k
+
+    def weight_bytes(self) -> int:
+        return 2 * self.n * self.k * sum(count > 0 for count in self.counts)
+
+    def moved_bytes(self) -> int:
+        return self.weight_bytes() + 2 * sum(self.counts) * (self.n + self.k)
+
+
+Case = tuple[Workload, str]
+
+
+def route(rows: int, groups: int, routing: str = "skewed") -> list[int]:
+    """Each group's count, the same on every run.
+
+    In a `skewed` routing the groups' shares are log-normal, so the largest of a hundred is some
+    five times the mean. In a `hot` one, one group takes 95% of the rows.
+    """
+    if not 0 < groups <= MAX_GROUPS or not 0 < rows <= MAX_EXTENT:
+        raise ArgumentError(
+            f"there may be 1 to {MAX_GROUPS} groups and 1 to {MAX_EXTENT} rows, "
+            f"not {groups} and {rows}"
+        )
+    chance = random.Random(0)
+    shares = [1.0 if routing == "even" else chance.lognormvariate(0, 0.7) for _ in range(groups)]
+    if routing == "hot":
+        shares[groups // 2] = 19 * sum(shares)
+    each = rows / sum(shares)
+    counts = [int(share * each) for share in shares]
+    by_remainder = sorted(range(groups), key=lambda group: counts[group] - shares[group] * each)
+    for group in by_remainder[: rows - sum(counts)]:
+        counts[group] += 1
+    return counts
+
+
+def sized(name: str, k: int, n: int, counts: list[int], rows: int | None = None) -> Workload:
+    """A workload of the suite that its rows for each group suggest."""
+    each = sum(counts) / max(len(counts), 1)
+    suite = "decode" if each < 16 else "prefill" if each < 128 else "train"
+    return Workload(name, suite, k, n, sum(counts) if rows is None else rows, counts)
+
+
+def _unusual() -> list[Workload]:
+    return [
+        sized("qwen3-235b.up", 4096, 3072, route(65536, 128)),
+        sized("qwen3-235b.down", 1536, 4096, route(65536, 128)),
+        sized("deepseek-v2-lite.up", 2048, 2816, route(49152, 64)),
+        sized("deepseek-v2-lite.down", 1408, 2048, route(49152, 64)),
+        sized("phi-3.5-moe.down", 6400, 4096, route(16384, 16)),
+        sized("granite-3b.down", 512, 1536, route(65536, 40)),
+        sized("one-hot-expert", 2048, 1536, route(65536, 128, "hot")),
+        sized("one-hot-expert.1k", 2048, 1536, route(8192, 128, "hot")),
+        sized("1000-groups", 1024, 512, route(131072, 1000)),
+        sized("4096-groups", 512, 512, route(524288, 4096)),
+        sized("4096-groups.b64", 1024, 512, route(512, 4096)),
+        sized("qwen3-235b.up.b32", 4096, 3072, route(256, 128)),
+    ]
+
+
+def _small() -> list[Workload]:
+    return [sized(f"small.{rows}", 256, 512, route(rows, 8)) for rows in (1024, 256, 16)]
+
+
+def read(source: str) -> list[Workload]:
+    """The workloads of a set that comes with gg, or of a JSON file."""
+    if made := {"unusual": _unusual, "small": _small}.get(source):
+        return made()
+    path = Path(__file__).with_name("standard.json") if source == "standard" else Path(source)
+    try:
+        return [Workload(**fields) for fields in json.loads(path.read_bytes())]
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ArgumentError(
+            f"{source} must hold a JSON list of objects with name, suite, k, n, rows and counts: "
+            f"{error}"
+        ) from None
+
+
+def add_options(options: argparse._ActionsContainer, only: Sequence[str] = ("",)) -> None:
+    """The options that choose among workloads."""
+    options.add_argument(
+        "--workloads",
+        metavar="SET",
+        help="standard (real models; the default on a GPU), unusual (other models, a hot expert, "
+        "thousands of groups), small (the default on the CPU), or a JSON file",
+    )
+    options.add_argument("--suite", choices=FORMS)
+    options.add_argument(
+        "--form", choices=FORMS["train"], help="forward, input gradient or weight gradient"
+    )
+    options.add_argument(
+        "--only",
+        nargs="+",
+        default=only,
+        metavar="NAME",
+        help="those whose name holds one of these",
+    )
+
+
+def choose(workloads: Iterable[Workload], args: argparse.Namespace) -> list[Case]:
+    cases = [
+        (workload, form)
+        for workload in workloads
+        if args.suite in (None, workload.suite) and any(part in workload.name for part in args.only)
+        for form in FORMS[workload.suite]
+        if args.form in (None, form)
+    ]
+    if not cases:
+        raise ArgumentError("no workload matches these options")
+    return cases
