@@ -17,4 +17,5 @@ target_link_libraries(gg PRIVATE GGRuntimeCalls MLIROptLib MLIRTensorDialect)
 gg_program(gg-opt ggToolOpt gg-opt/gg-opt.cpp)
 gg_program(gg-compile ggToolCompile gg-compile/gg-compile.cpp)
 gg_program(gg-run ggToolRun
-  gg-run/gg-run.cpp gg-run/Problem.cpp gg-run/Reference.cpp gg-run/Tensor.cpp)
+  gg-run/gg-run.cpp gg-run/Interpreter.cpp gg-run/Operands.cpp gg-run/Problem.cpp
+  gg-run/Product.cpp gg-run/Reference.cpp gg-run/Tensor.cpp)

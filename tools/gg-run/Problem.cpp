@@ -1,17 +1,14 @@
-//===- Problem.cpp - The sizes and groups of one run ----------------------===//
+//===- Problem.cpp - The function, sizes and groups of one run ------------===//
 
 #include "Problem.h"
 
 #include "gg/Compiler/Isolation.h"
 #include "gg/Compiler/Parse.h"
-#include "gg/Dialect/GroupedMM/GroupedMM.h"
 #include "gg/Runtime/Offsets.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "llvm/Support/FormatVariadic.h"
 
 #include <numeric>
-#include <unistd.h>
 
 using namespace gg;
 using namespace gg::run;
@@ -30,24 +27,79 @@ struct Function {
   std::optional<std::vector<int64_t>> constantEnds;
   std::optional<int64_t> expectedRows;
 
-  bool takesEnds() const {
-    return !constantEnds && (problem.operands.count("offsets") || problem.operands.count("counts"));
-  }
+  /// What offsets are multiples of.
+  int64_t multiple = 1;
 };
 
-/// The function has been compiled, so it is one op on its arguments and constant offsets.
-Function readFunction(mlir::func::FuncOp entry, grouped_mm::MatmulOp op) {
-  Function function;
-  Problem &problem = function.problem;
-  for (const grouped_mm::Operand &tensor : op.getNamedTensors()) {
-    const bool result = tensor.value == op.getResult();
-    auto argument =
-        llvm::dyn_cast_if_present<mlir::BlockArgument>(result ? op.getAccumulate() : tensor.value);
-    if (argument || result)
-      problem.operands[tensor.name.str()] = {
-          argument ? argument.getArgNumber() : entry.getNumArguments(), tensor.symbols.str()};
+std::optional<Place> placeOf(mlir::Value value) {
+  auto argument = llvm::dyn_cast_if_present<mlir::BlockArgument>(value);
+  return argument ? std::optional<Place>(argument.getArgNumber()) : std::nullopt;
+}
+
+const llvm::fltSemantics *semanticsOf(mlir::RankedTensorType type) {
+  return &llvm::cast<mlir::FloatType>(type.getElementType()).getFloatSemantics();
+}
+
+Operand readOperand(const grouped_mm::Operand &tensor) {
+  Operand operand;
+  operand.symbols = tensor.symbols;
+  mlir::Value stored = tensor.value;
+  if (auto gather = stored.getDefiningOp<grouped_mm::GatherOp>()) {
+    stored = gather.getSource();
+    operand.rows = placeOf(gather.getRows());
+  } else if (auto dequantize = stored.getDefiningOp<grouped_mm::DequantizeOp>()) {
+    stored = dequantize.getData();
+    operand.scale = placeOf(dequantize.getScale());
+    operand.factor = placeOf(dequantize.getFactor());
+    llvm::copy(dequantize.getBlock(), operand.block.begin());
+    operand.swizzled = dequantize.getSwizzled();
+    operand.precision = semanticsOf(tensor.type());
   }
+  operand.stored = *placeOf(stored);
+  return operand;
+}
+
+void addShape(Problem &problem, mlir::Type type) {
+  auto tensor = llvm::dyn_cast<mlir::RankedTensorType>(type);
+  problem.shapes.emplace_back(tensor ? tensor.getShape() : llvm::ArrayRef<int64_t>());
+}
+
+/// The results that are not written in place follow the arguments.
+void readOutputs(Problem &problem, mlir::ValueRange returned, grouped_mm::MatmulOp op) {
+  problem.outputs.resize(returned.size());
+  for (mlir::Value value : returned) {
+    Attachment output = {problem.shapes.size()};
+    if (auto scatter = value.getDefiningOp<grouped_mm::ScatterOp>()) {
+      output.place = *placeOf(scatter.getInto());
+      output.rows = placeOf(scatter.getRows());
+      value = scatter.getValue();
+    } else if (op.getAccumulate()) {
+      output.place = *placeOf(op.getAccumulate());
+    } else {
+      addShape(problem, value.getType());
+    }
+    const size_t number = llvm::cast<mlir::OpResult>(value).getResultNumber();
+    if (auto epilogue = value.getDefiningOp<grouped_mm::EpilogueOp>())
+      output.part = epilogue.getResultPart(number);
+    problem.outputs[number] = output;
+  }
+}
+
+/// The function has been compiled, so it is one matmul with the ops that join it, on arguments and
+/// constant offsets.
+mlir::LogicalResult readFunction(grouped_mm::MatmulOp op, Function &function) {
+  Problem &problem = function.problem;
+  mlir::Block &body = *op->getBlock();
+  for (const mlir::Type type : body.getArgumentTypes())
+    addShape(problem, type);
+  problem.operands = {readOperand(op.getNamedTensors()[0]), readOperand(op.getNamedTensors()[1])};
+  problem.divider = placeOf(op.getDivider());
+  problem.alpha = placeOf(op.getAlpha());
+  problem.bias = placeOf(op.getBias());
   problem.accumulates = bool(op.getAccumulate());
+  problem.separate = llvm::isa_and_present<grouped_mm::SeparateAttr>(op.getType().getEncoding());
+  readOutputs(problem, body.getTerminator()->getOperands(), op);
+
   const grouped_mm::Extents extents = op.getExtents();
   problem.sizes = {extents.groups, extents.m, extents.n, extents.k};
   problem.ragged = op.getForm() == Form::RaggedK ? K : op.getForm() == Form::RaggedN ? N : M;
@@ -56,14 +108,24 @@ Function readFunction(mlir::func::FuncOp entry, grouped_mm::MatmulOp op) {
   function.expectedRows = op.getExpectedRows();
   if (const auto values = grouped_mm::getConstantValues(op))
     function.constantEnds.emplace(values->begin(), values->end());
-  return function;
+  function.multiple = op.getOffsetsMultiple();
+
+  auto epilogue = llvm::dyn_cast<grouped_mm::EpilogueOp>(*op->user_begin());
+  if (!epilogue)
+    return mlir::success();
+  problem.product.part = epilogue.getInputPart(0);
+  problem.productType = semanticsOf(op.getType());
+  for (size_t input = 1; input < epilogue.getInputs().size(); ++input)
+    problem.inputs.push_back({*placeOf(epilogue.getInputs()[input]), epilogue.getInputPart(input)});
+  return problem.epilogue.read(*epilogue.getBody());
 }
 
 /// Uneven groups, of which one is empty if there are more than two.
-std::vector<int64_t> randomEnds(const Problem &problem, OffsetsPlan::Rule rule, uint64_t seed) {
+std::vector<int64_t> randomEnds(const Problem &problem, const Function &function, uint64_t seed) {
   std::mt19937_64 random(seed);
   const int64_t extent = problem.sizes[problem.ragged];
-  const int64_t covered = rule == OffsetsPlan::Rule::ZeroTail ? extent - extent / 8 : extent;
+  const int64_t covered =
+      function.rule == OffsetsPlan::Rule::ZeroTail ? extent - extent / 8 : extent;
   std::vector<int64_t> ends(problem.sizes[G]);
   for (int64_t &end : ends)
     end = int64_t(random() % (covered + 1));
@@ -73,11 +135,13 @@ std::vector<int64_t> randomEnds(const Problem &problem, OffsetsPlan::Rule rule, 
     ends[1] = problem.batched ? 0 : ends[0];
   if (!ends.empty())
     ends.back() = covered;
+  for (int64_t &end : ends)
+    end -= end == extent ? 0 : end % function.multiple;
   return ends;
 }
 
 Result<std::vector<int64_t>> endsFromCounts(const Function &function, std::vector<int64_t> counts) {
-  if (!function.takesEnds())
+  if (!function.problem.divider)
     return invalidArgument("--counts needs a function that takes offsets or counts as an argument");
   if (const int64_t groups = function.problem.sizes[G];
       groups != kOpen && groups != int64_t(counts.size()))
@@ -119,8 +183,8 @@ Result<Problem> settle(const Function &function, const Choices &choices) {
 
   if (ends)
     problem.ends = *ends;
-  else if (function.takesEnds())
-    problem.ends = randomEnds(problem, function.rule, choices.seed);
+  else if (problem.divider)
+    problem.ends = randomEnds(problem, function, choices.seed);
   else
     problem.ends.assign(problem.sizes[G], extent);
   if (const auto fault = findFault(problem.ends.data(), problem.ends.size(), extent, function.rule))
@@ -128,17 +192,23 @@ Result<Problem> settle(const Function &function, const Choices &choices) {
   return problem;
 }
 
-void poisonSpareRows(const Problem &problem, const Problem::Operand &operand, Tensor &tensor) {
-  const size_t dim = operand.symbols.find("GMNK"[problem.ragged]);
-  if (dim == std::string::npos)
-    return;
-  if (!problem.batched)
-    return tensor.poison(int(dim), problem.realRows());
-  for (auto [group, end] : llvm::enumerate(problem.ends))
-    tensor.poison(int(dim), end, int64_t(group));
+} // namespace
+
+int64_t Operand::scaleOffset(const Tensor &scales, const Index &index) const {
+  auto blockAt = [&](int side) { return block[side] == 0 ? 0 : index[axis(side)] / block[side]; };
+  if (!swizzled)
+    return scales.offset({index[G], blockAt(0), blockAt(1)});
+  const int rowSide = block[0] == 1 ? 0 : 1;
+  const int64_t r = blockAt(rowSide), c = blockAt(1 - rowSide);
+  return scales.offset({index[G], r / 128, c / 4, r % 32 * 16 + r % 128 / 32 * 4 + c % 4});
 }
 
-} // namespace
+std::pair<Index, Index> Problem::box(int64_t group) const {
+  Index first = {group, 0, 0, 0}, end = sizes;
+  first[ragged] = begin(group);
+  end[ragged] = group < sizes[G] ? ends[group] : sizes[ragged];
+  return {first, end};
+}
 
 int64_t Problem::realRows() const {
   if (batched)
@@ -157,43 +227,9 @@ Result<Problem> run::readProblem(const Source &source, const Choices &choices) {
   Function function;
   GG_TRY(isolate(LlvmAccess::Shared, [&] {
     return withEntry(source, [&](mlir::ModuleOp module) {
-      module.walk([&](grouped_mm::MatmulOp op) {
-        function = readFunction(op->getParentOfType<mlir::func::FuncOp>(), op);
-      });
-      return mlir::success();
+      auto entry = *module.getOps<mlir::func::FuncOp>().begin();
+      return readFunction(*entry.getOps<grouped_mm::MatmulOp>().begin(), function);
     });
   }));
   return settle(function, choices);
-}
-
-Result<std::vector<Tensor>> run::makeTensors(const Problem &problem, const LaunchPlan &plan,
-                                             uint64_t seed) {
-  std::vector<Tensor> tensors;
-  double bytes = 0;
-  for (const BufferPlan &buffer : plan.buffers) {
-    llvm::SmallVector<int64_t> sizes;
-    for (const Extent &extent : buffer.shape)
-      sizes.push_back(problem.sizes[axisOf(extent.symbol.front())]);
-    bytes += tensors.emplace_back(buffer, sizes).neededBytes();
-  }
-  // The check keeps a second copy of the result.
-  bytes += tensors[problem.operands.at("result").buffer].neededBytes();
-  if (const double memory = double(sysconf(_SC_PHYS_PAGES)) * double(sysconf(_SC_PAGESIZE));
-      bytes > memory)
-    return invalidArgument(llvm::formatv("the operands need {0:f1} GB, and the host has {1:f1} GB",
-                                         bytes / 1e9, memory / 1e9));
-  for (Tensor &tensor : tensors)
-    tensor.allocate();
-
-  std::mt19937_64 random(seed);
-  for (const auto &[name, operand] : problem.operands) {
-    Tensor &tensor = tensors[operand.buffer];
-    if (name == "offsets" || name == "counts")
-      tensor.fillIntegers(problem.ends);
-    else if (name != "result" || problem.accumulates)
-      tensor.fillRandomly(random);
-    if (name == "lhs" || name == "rhs")
-      poisonSpareRows(problem, operand, tensor);
-  }
-  return tensors;
 }

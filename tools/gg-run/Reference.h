@@ -1,4 +1,4 @@
-//===- Reference.h - The product, in plain loops ----------------*- C++ -*-===//
+//===- Reference.h - What each output must hold -----------------*- C++ -*-===//
 
 #ifndef GG_TOOLS_GG_RUN_REFERENCE_H
 #define GG_TOOLS_GG_RUN_REFERENCE_H
@@ -18,8 +18,9 @@ struct Comparison {
   std::string firstWrong;
 };
 
-/// `tensors` are as the kernel left them, and `before` is what its result had held.
-Comparison compare(const Problem &problem, llvm::ArrayRef<Tensor> tensors, const Tensor &before);
+/// `tensors` are as the kernel left them, and `before` is what each of its outputs had held.
+Comparison compare(const Problem &problem, llvm::ArrayRef<Tensor> tensors,
+                   llvm::ArrayRef<Tensor> before);
 
 } // namespace gg::run
 

@@ -23,6 +23,9 @@ using Index = std::array<int64_t, 4>;
 enum Axis { G, M, N, K };
 inline Axis axisOf(char symbol) { return Axis(std::string_view("GMNK").find(symbol)); }
 
+/// The largest error of rounding a value to a type.
+double roundingError(double value, const llvm::fltSemantics &type);
+
 class Tensor {
 public:
   /// Lays the tensor out as the plan asks. It has no memory yet.
@@ -30,22 +33,28 @@ public:
 
   /// As a double, because it may be more than any integer holds.
   double neededBytes() const { return needed; }
-  /// Every element, and the padding between rows, starts as NaN.
+  /// Every element, and the padding between rows, starts as NaN if the type has one.
   void allocate();
 
-  /// Values from -1 to 1.
+  /// Values from -1 to 1; of FP8 and FP4, every code but NaN.
   void fillRandomly(std::mt19937_64 &random);
   void fillIntegers(llvm::ArrayRef<int64_t> values);
-  /// Makes NaN of the elements from `first` on along `dim`, within one batch if it has rank 3.
-  void poison(int dim, int64_t first, int64_t batch = 0);
+  /// Makes NaN of the elements [first, end) along `dim`, within one batch if it has rank 3.
+  void poison(int dim, int64_t first, int64_t end, int64_t batch = 0);
 
-  /// Where an element is, and the step to the next along an axis, if dimensions have `symbols`.
+  /// The bits of the nearest value.
+  uint64_t encode(double value) const;
+  void store(int64_t offset, uint64_t bits);
+
+  /// Where an element is. Of a longer position, the last entries count.
+  int64_t offset(llvm::ArrayRef<int64_t> position) const;
+  /// The same, if dimensions have `symbols`.
   int64_t offset(llvm::StringRef symbols, const Index &index) const;
-  int64_t stride(llvm::StringRef symbols, Axis axis) const;
-  float operator[](int64_t offset) const;
+  double operator[](int64_t offset) const;
 
-  /// The largest error of rounding a value to the element type.
-  double roundingError(double value) const;
+  llvm::ArrayRef<int64_t> sizes() const { return {shape.sizes, size_t(shape.rank)}; }
+  const llvm::fltSemantics &type() const { return *semantics; }
+  int elementBits() const { return width; }
 
   GgBuffer view();
   size_t bytes() const { return memory.size() * sizeof(Chunk); }
@@ -55,18 +64,18 @@ private:
     unsigned char bytes[16];
   };
 
-  void store(int64_t offset, uint64_t bits);
+  uint64_t nan() const;
   /// Stores `bits()` in each element of `part`, a box that starts at the offset `start`.
   void fill(const GgBuffer &part, int64_t start, llvm::function_ref<uint64_t()> bits);
 
   GgBuffer shape{};
-  int elementSize;
-  int contiguousDim;
-  double needed = 0;
   /// Null for integers.
   const llvm::fltSemantics *semantics;
-  /// The value of each pattern of 16 bits.
-  std::vector<float> halves;
+  int width;
+  int contiguousDim;
+  double needed = 0;
+  /// The value of each pattern of up to 16 bits.
+  std::vector<float> decoded;
   std::vector<Chunk> memory;
 };
 

@@ -1,6 +1,7 @@
 //===- gg-run.cpp - Compile, run, check and time --------------------------===//
 
 #include "../Tool.h"
+#include "Operands.h"
 #include "Reference.h"
 #include "gg/Compiler/Files.h"
 #include "gg/Runtime/Faults.h"
@@ -42,19 +43,26 @@ public:
 
   Status add(Tensor &tensor) {
     GgBuffer &buffer = buffers.emplace_back(tensor.view());
-    if (!gpu || tensor.bytes() == 0)
-      return {};
-    Result<void *> memory = gpu->allocate(tensor.bytes());
-    if (memory.failed())
-      return memory.status();
-    allocations.push_back(*memory);
-    return gpu->upload(*memory, std::exchange(buffer.data, *memory), tensor.bytes());
+    GG_TRY(upload(buffer.data, tensor.bytes()));
+    addresses.push_back(buffer.data);
+    return {};
+  }
+
+  /// Gives the kernel a buffer's matrices by a table of their addresses.
+  Status separate(size_t index, const Tensor &tensor) {
+    GgBuffer &buffer = buffers[index];
+    for (int64_t group = 0; group < buffer.sizes[0]; ++group)
+      table.push_back(static_cast<char *>(buffer.data) +
+                      tensor.offset({group, 0, 0}) * tensor.elementBits() / 8);
+    buffer.data = static_cast<void *>(table.data());
+    buffer.strides[0] = 0;
+    return upload(buffer.data, table.size() * sizeof(char *));
   }
 
   Status fetch(size_t index, Tensor &tensor) {
     if (!gpu || tensor.bytes() == 0)
       return {};
-    return gpu->download(tensor.view().data, buffers[index].data, tensor.bytes());
+    return gpu->download(tensor.view().data, addresses[index], tensor.bytes());
   }
 
   /// Seconds for each of so many launches in a row.
@@ -85,11 +93,23 @@ public:
   }
 
 private:
+  /// Replaces an address on the host by that of a copy on the device.
+  Status upload(void *&data, size_t bytes) {
+    if (!gpu || bytes == 0)
+      return {};
+    Result<void *> memory = gpu->allocate(bytes);
+    if (memory.failed())
+      return memory.status();
+    allocations.push_back(*memory);
+    return gpu->upload(*memory, std::exchange(data, *memory), bytes);
+  }
+
   GgKernel &kernel;
   GgDevice device;
   Gpu *gpu;
   std::vector<GgBuffer> buffers;
-  std::vector<void *> allocations;
+  std::vector<void *> addresses, allocations;
+  std::vector<char *> table;
 };
 
 /// Completes the request, and returns the device that will run it.
@@ -133,15 +153,19 @@ Status checkAndTime(GgKernel &kernel, GgDevice device, Gpu *gpu, const Problem &
   Result<std::vector<Tensor>> tensors = makeTensors(problem, *plan, seed);
   if (tensors.failed())
     return tensors.status();
-  const size_t result = problem.operands.at("result").buffer;
-  const Tensor before = (*tensors)[result];
+  std::vector<Tensor> before;
+  for (const Attachment &output : problem.outputs)
+    before.push_back((*tensors)[output.place]);
 
   Runner runner(kernel, device, gpu);
   for (Tensor &tensor : *tensors)
     GG_TRY(runner.add(tensor));
+  if (problem.separate)
+    GG_TRY(runner.separate(problem.outputs[0].place, before[0]));
   Result<double> seconds = runner.launch(1);
   GG_TRY(seconds.status());
-  GG_TRY(runner.fetch(result, (*tensors)[result]));
+  for (const Attachment &output : problem.outputs)
+    GG_TRY(runner.fetch(output.place, (*tensors)[output.place]));
   GG_TRY(printComparison(compare(problem, *tensors, before)));
 
   if (emulated) {

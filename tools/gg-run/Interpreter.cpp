@@ -1,0 +1,253 @@
+//===- Interpreter.cpp - An epilogue's region, run on intervals -----------===//
+
+#include "Interpreter.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/StringMap.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace gg::run;
+using Step = Interpreter::Step;
+using Function = decltype(Step::apply);
+using Plain = Number (*)(const Number *);
+
+namespace {
+
+constexpr Number kInfinity = std::numeric_limits<Number>::infinity();
+
+/// A function of the operands x[0], x[1] and x[2].
+#define OF(expression) [](const Number *x) -> Number { return expression; }
+
+/// Those whose result is at most rounded.
+const llvm::StringMap<Plain> &exactFunctions() {
+  static const llvm::StringMap<Plain> table = {
+      {"addf", OF(x[0] + x[1])},
+      {"subf", OF(x[0] - x[1])},
+      {"mulf", OF(x[0] * x[1])},
+      {"negf", OF(-x[0])},
+      {"remf", OF(std::fmod(x[0], x[1]))},
+      {"maxnumf", OF(std::fmax(x[0], x[1]))},
+      {"minnumf", OF(std::fmin(x[0], x[1]))},
+      {"maximumf", OF(std::isnan(x[0]) || x[0] > x[1] ? x[0] : x[1])},
+      {"minimumf", OF(std::isnan(x[0]) || x[0] < x[1] ? x[0] : x[1])},
+      {"clampf", OF(std::min(std::max(x[0], x[1]), x[2]))},
+      {"select", OF(x[0] != 0 ? x[1] : x[2])},
+      {"extf", OF(x[0])},
+      {"truncf", OF(x[0])},
+      {"extsi", OF(x[0])},
+      {"sitofp", OF(x[0])},
+      {"absf", OF(std::abs(x[0]))},
+      {"copysign", OF(std::copysign(x[0], x[1]))},
+      {"fma", OF(x[0] * x[1] + x[2])},
+      {"floor", OF(std::floor(x[0]))},
+      {"ceil", OF(std::ceil(x[0]))},
+      {"trunc", OF(std::trunc(x[0]))},
+      {"round", OF(std::round(x[0]))},
+      {"roundeven", OF(std::nearbyint(x[0]))},
+      {"isnan", OF(-int(std::isnan(x[0])))},
+      {"isinf", OF(-int(std::isinf(x[0])))},
+      {"isfinite", OF(-int(std::isfinite(x[0])))}};
+  return table;
+}
+
+/// Those that a kernel approximates, to a share of the result.
+const llvm::StringMap<Plain> &powerFunctions() {
+  static const llvm::StringMap<Plain> table = {
+      {"divf", OF(x[0] / x[1])},          {"sqrt", OF(std::sqrt(x[0]))},
+      {"rsqrt", OF(1 / std::sqrt(x[0]))}, {"cbrt", OF(std::cbrt(x[0]))},
+      {"exp", OF(std::exp(x[0]))},        {"exp2", OF(std::exp2(x[0]))},
+      {"powf", OF(std::pow(x[0], x[1]))}, {"fpowi", OF(std::pow(x[0], x[1]))}};
+  return table;
+}
+
+/// Those whose approximations also lose digits near a zero.
+const llvm::StringMap<Plain> &otherFunctions() {
+  static const llvm::StringMap<Plain> table = {
+      {"expm1", OF(std::expm1(x[0]))}, {"log", OF(std::log(x[0]))},
+      {"log2", OF(std::log2(x[0]))},   {"log10", OF(std::log10(x[0]))},
+      {"log1p", OF(std::log1p(x[0]))}, {"erf", OF(std::erf(x[0]))},
+      {"erfc", OF(std::erfc(x[0]))},   {"sin", OF(std::sin(x[0]))},
+      {"cos", OF(std::cos(x[0]))},     {"tan", OF(std::tan(x[0]))},
+      {"sinh", OF(std::sinh(x[0]))},   {"cosh", OF(std::cosh(x[0]))},
+      {"tanh", OF(std::tanh(x[0]))},   {"asin", OF(std::asin(x[0]))},
+      {"acos", OF(std::acos(x[0]))},   {"atan", OF(std::atan(x[0]))},
+      {"asinh", OF(std::asinh(x[0]))}, {"acosh", OF(std::acosh(x[0]))},
+      {"atanh", OF(std::atanh(x[0]))}, {"atan2", OF(std::atan2(x[0], x[1]))}};
+  return table;
+}
+
+#undef OF
+#define OF(expression) [](const APInt &a, const APInt &b) -> APInt { return expression; }
+
+using IntegerFunction = APInt (*)(const APInt &, const APInt &);
+const llvm::StringMap<IntegerFunction> &integerFunctions() {
+  using llvm::APIntOps::RoundingSDiv, llvm::APIntOps::RoundingUDiv;
+  static const llvm::StringMap<IntegerFunction> table = {
+      {"addi", OF(a + b)},
+      {"subi", OF(a - b)},
+      {"muli", OF((a * b))},
+      {"divsi", OF(a.sdiv(b))},
+      {"divui", OF(a.udiv(b))},
+      {"remsi", OF(a.srem(b))},
+      {"remui", OF(a.urem(b))},
+      {"floordivsi", OF(RoundingSDiv(a, b, APInt::Rounding::DOWN))},
+      {"ceildivsi", OF(RoundingSDiv(a, b, APInt::Rounding::UP))},
+      {"ceildivui", OF(RoundingUDiv(a, b, APInt::Rounding::UP))},
+      {"andi", OF((a & b))},
+      {"ori", OF(a | b)},
+      {"xori", OF(a ^ b)},
+      {"shli", OF(a.shl(b))},
+      {"shrsi", OF(a.ashr(b))},
+      {"shrui", OF(a.lshr(b))},
+      {"maxsi", OF(a.sgt(b) ? a : b)},
+      {"minsi", OF(a.slt(b) ? a : b)},
+      {"maxui", OF(a.ugt(b) ? a : b)},
+      {"minui", OF(a.ult(b) ? a : b)},
+      {"absi", OF(a.abs())}};
+  return table;
+}
+
+#undef OF
+
+APInt toInteger(Number value, unsigned width) {
+  return APInt(64, std::abs(value) <= 0x1p63L ? uint64_t(__int128_t(value)) : 0).trunc(width);
+}
+
+APFloat toFloat(Number value, const llvm::fltSemantics &semantics) {
+  APFloat number{double(value)};
+  bool inexact = false;
+  number.convert(semantics, APFloat::rmNearestTiesToEven, &inexact);
+  return number;
+}
+
+const llvm::fltSemantics *semanticsOf(Type type) {
+  auto number = dyn_cast<FloatType>(type);
+  return number ? &number.getFloatSemantics() : nullptr;
+}
+
+Number toNumber(const APInt &bits, const llvm::fltSemantics *semantics) {
+  return semantics ? Number(APFloat(*semantics, bits).convertToDouble())
+                   : Number(bits.getSExtValue());
+}
+
+/// For the ops whose meaning depends on an attribute or on a width. Null if there is none.
+Function typedFunction(Operation &op) {
+  const llvm::fltSemantics *to = semanticsOf(op.getResult(0).getType());
+  if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+    const Attribute value = constant.getValue();
+    const Number number = to ? Number(cast<FloatAttr>(value).getValueAsDouble())
+                             : toNumber(cast<IntegerAttr>(value).getValue(), nullptr);
+    return [=](const Number *) { return number; };
+  }
+  const Type operand = op.getOperand(0).getType();
+  const llvm::fltSemantics *from = semanticsOf(operand);
+  const unsigned width = operand.getIntOrFloatBitWidth(),
+                 resultWidth = op.getResult(0).getType().getIntOrFloatBitWidth();
+  if (auto compare = dyn_cast<arith::CmpFOp>(op))
+    return [how = compare.getPredicate()](const Number *x) {
+      return -Number(arith::applyCmpPredicate(how, APFloat(double(x[0])), APFloat(double(x[1]))));
+    };
+  if (auto compare = dyn_cast<arith::CmpIOp>(op))
+    return [=, how = compare.getPredicate()](const Number *x) {
+      return -Number(arith::applyCmpPredicate(how, toInteger(x[0], width), toInteger(x[1], width)));
+    };
+  if (isa<arith::ExtUIOp, arith::UIToFPOp>(op))
+    return [=](const Number *x) { return Number(toInteger(x[0], width).getZExtValue()); };
+  if (isa<arith::TruncIOp, arith::FPToSIOp, arith::FPToUIOp>(op))
+    return [=](const Number *x) { return toNumber(toInteger(x[0], resultWidth), nullptr); };
+  if (isa<arith::BitcastOp>(op))
+    return [=](const Number *x) {
+      return toNumber(from ? toFloat(x[0], *from).bitcastToAPInt() : toInteger(x[0], width), to);
+    };
+  if (const IntegerFunction function = integerFunctions().lookup(op.getName().stripDialect()))
+    return [=](const Number *x) {
+      return toNumber(function(toInteger(x[0], width), toInteger(x[1], width)), nullptr);
+    };
+  return nullptr;
+}
+
+Step stepFor(Operation &op) {
+  const StringRef name = op.getName().stripDialect();
+  if (const Plain function = exactFunctions().lookup(name))
+    return {function};
+  if (const Plain function = powerFunctions().lookup(name))
+    return {function, 0x1p-18};
+  if (const Plain function = otherFunctions().lookup(name))
+    return {function, 0x1p-18, 0x1p-20};
+  return {typedFunction(op)};
+}
+
+/// The intervals are narrow, so a function's extremes lie at their ends, or at a zero between them.
+Interval hull(const Step &step, ArrayRef<Interval> values) {
+  Interval interval = {kInfinity, -kInfinity};
+  int probes = 0, nans = 0;
+  std::array<Number, 3> x{};
+  auto probe = [&](auto &next, size_t operand) -> void {
+    if (operand == step.operands.size()) {
+      const Number value = step.apply(x.data());
+      interval = {std::fmin(interval.low, value), std::fmax(interval.high, value)};
+      ++probes;
+      nans += std::isnan(value);
+      return;
+    }
+    const auto [low, high] = values[step.operands[operand]];
+    const std::array<Number, 3> points = {low, high, 0};
+    for (int point = 0; point < 1 + (low < high) + (low < 0 && 0 < high); ++point) {
+      x[operand] = points[point];
+      next(next, operand + 1);
+    }
+  };
+  probe(probe, 0);
+  if (nans == probes)
+    return {NAN, NAN};
+  return nans > 0 || interval.unbounded() ? Interval{-kInfinity, kInfinity} : interval;
+}
+
+Interval widen(const Step &step, Interval interval) {
+  if (!step.semantics)
+    return interval;
+  auto move = [&](Number end, int direction) -> Number {
+    if (std::isfinite(end))
+      end += direction * (std::abs(end) * step.relativeError + step.absoluteError);
+    if (step.semantics == &APFloat::IEEEsingle())
+      return float(end);
+    return toFloat(end, *step.semantics).convertToDouble();
+  };
+  return {move(interval.low, -1), move(interval.high, 1)};
+}
+
+} // namespace
+
+bool Interval::unbounded() const { return low < high && (std::isinf(low) || std::isinf(high)); }
+
+LogicalResult Interpreter::read(Block &block) {
+  DenseMap<Value, size_t> places;
+  for (const Value argument : block.getArguments())
+    places.try_emplace(argument, places.size());
+  for (Operation &op : block.without_terminator()) {
+    Step &step = steps.emplace_back(stepFor(op));
+    if (!step.apply)
+      return op.emitOpError("has no reference in gg-run");
+    step.semantics = semanticsOf(op.getResult(0).getType());
+    // A product may go into a sum unrounded.
+    if (isa<arith::MulFOp>(op))
+      step.relativeError = 0x1p-23;
+    for (const Value operand : op.getOperands())
+      step.operands.push_back(places[operand]);
+    places.try_emplace(op.getResult(0), places.size());
+  }
+  for (const Value value : block.getTerminator()->getOperands())
+    yielded.push_back(places[value]);
+  return success();
+}
+
+SmallVector<Interval> Interpreter::run(ArrayRef<Interval> arguments) const {
+  if (yielded.empty())
+    return SmallVector<Interval>(arguments);
+  SmallVector<Interval, 64> values(arguments);
+  for (const Step &step : steps)
+    values.push_back(widen(step, hull(step, values)));
+  return llvm::map_to_vector(yielded, [&](size_t place) { return values[place]; });
+}
