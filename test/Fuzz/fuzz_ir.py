@@ -12,6 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from functions import FEATURES, Function
+
 TARGETS = [
     "cpu",
     "cpu",
@@ -24,14 +26,7 @@ TARGETS = [
     "gfx1100",
     "gfx1201",
 ]
-FORMS = [
-    ("MK", "GKN", "MN", "M"),
-    ("MK", "KN", "GMN", "K"),
-    ("GMK", "KN", "MN", "N"),
-    ("GMK", "GKN", "GMN", ""),
-]
-BYTES = {"bf16": 2, "f16": 2, "f32": 4}
-SMALL = [0, 1, 3, 8, 16, 24, 33, 64, 72, 130]
+SMALL = [0, 1, 3, 8, 16, 24, 33, 64, 72, 130, 160, 272]
 LARGE = [0, 1, 24, 72, 130, 192, 256, 384, 520, 576, 700]
 TOKEN = re.compile(r"\s+|\d+|[%#@!]?[a-wyzA-Z_]\w*|->|.")
 NUMBERS = [
@@ -60,6 +55,10 @@ WORDS = [
     "index",
     "f64",
     "f8E4M3FN",
+    "f4E2M1FN",
+    "sums",
+    "row",
+    "interleaved",
     "complex<f32>",
     "memref",
     "vector",
@@ -86,69 +85,6 @@ STATEMENTS = [
     "%c = llvm.mlir.undef : i32",
     "return\n^next:",
 ]
-
-
-def sound_function(rng, extents=SMALL):
-    lhs, rhs, out, ragged = rng.choice(FORMS)
-    sizes = {dim: rng.choice(extents) for dim in "MNK"}
-    sizes["G"] = rng.choice([1, 2, 3, 5, 33])
-    dynamic = {dim for dim in "GMNK" if rng.random() < (0.6 if dim == ragged else 0.1)}
-    element = rng.choice(list(BYTES))
-
-    def tensor(dims, element, matrix=False):
-        shape = "".join("?x" if dim in dynamic else f"{sizes[dim]}x" for dim in dims)
-        if not matrix or rng.random() < 0.3:
-            return f"tensor<{shape}{element}>"
-        order = rng.choice(["row_major", "column_major"])
-        align = max(rng.choice([2, 4, 8, 16, 16, 16]), BYTES[element])
-        return f"tensor<{shape}{element}, #grouped_mm.layout<{order}, align = {align}>>"
-
-    arguments = {"a": tensor(lhs, element, True), "b": tensor(rhs, element, True)}
-    result = tensor(out, rng.choice([element, element, *BYTES]), True)
-    integer = rng.choice(["i32", "i64"])
-    clauses = prelude = ""
-
-    def add(clause, type):
-        arguments[clause] = type
-        return f" {clause} %{clause} : {type}"
-
-    if ragged:
-        ends = [
-            *sorted(rng.randint(0, sizes[ragged]) for _ in range(sizes["G"] - 1)),
-            sizes[ragged],
-        ]
-        constant = f"tensor<{sizes['G']}x{integer}>"
-        match rng.randrange(4):
-            case 0:
-                clauses = f" offsets {ends}"
-            case 1:
-                prelude = f"  %ends = arith.constant dense<{ends}> : {constant}\n"
-                clauses = f" offsets %ends : {constant}"
-            case _:
-                clauses = add("offsets", tensor("G", integer))
-        clauses += rng.choice(["", " tail zero"])
-    elif rng.random() < 0.7:
-        clauses = add("counts", tensor("G", integer))
-    for clause, type in [
-        ("alpha", tensor("G", "f32")),
-        ("bias", tensor("GM" if ragged == "N" else "GN", rng.choice(list(BYTES)))),
-        ("accumulate", result),
-    ]:
-        if rng.random() < 0.25:
-            clauses += add(clause, type)
-    if rng.random() < 0.1:
-        arguments["unused"] = "tensor<4xf32>"
-    if rng.random() < 0.5:
-        clauses += f" {{expected_rows = {rng.choice([0, 1, 40, 700])}}}"
-
-    listed = [f"%{name}: {type}" for name, type in arguments.items()]
-    rng.shuffle(listed)
-    return (
-        f"func.func @f({', '.join(listed)}) -> {result} {{\n{prelude}"
-        f"  %y = grouped_mm.matmul %a, %b{clauses}\n"
-        f"      : {arguments['a']}, {arguments['b']} -> {result}\n"
-        f"  return %y : {result}\n}}\n"
-    )
 
 
 def damage(text, rng):
@@ -219,12 +155,16 @@ def main():
     parser.add_argument("--targets", nargs="+", default=TARGETS)
     parser.add_argument("--keep", type=Path, default=Path(), help="the folder for findings")
     parser.add_argument("--gpu", action="store_true", help="run sound, larger ones on the GPU")
+    parser.add_argument("--sound", action="store_true", help="damage none")
+    parser.add_argument(
+        "--features", nargs="*", choices=FEATURES, default=FEATURES, help="what may be fused"
+    )
     options = parser.parse_args()
     findings = 0
     for seed in range(options.first, options.first + options.cases):
         rng = random.Random(seed)
-        text = sound_function(rng, LARGE if options.gpu else SMALL)
-        target, sound = rng.choice(options.targets), options.gpu or seed % 2 == 0
+        text = Function(rng, LARGE if options.gpu else SMALL, options.features).write()
+        target, sound = rng.choice(options.targets), options.gpu or options.sound or seed % 2 == 0
         if not sound:
             text = damage(text, rng)
         if wrong := finding(text, target, sound, options.gpu):

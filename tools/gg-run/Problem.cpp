@@ -97,7 +97,7 @@ mlir::LogicalResult readFunction(grouped_mm::MatmulOp op, Function &function) {
   problem.alpha = placeOf(op.getAlpha());
   problem.bias = placeOf(op.getBias());
   problem.accumulates = bool(op.getAccumulate());
-  problem.separate = llvm::isa_and_present<grouped_mm::SeparateAttr>(op.getType().getEncoding());
+  problem.separate = grouped_mm::isSeparate(op.getResult());
   readOutputs(problem, body.getTerminator()->getOperands(), op);
 
   const grouped_mm::Extents extents = op.getExtents();
@@ -187,7 +187,8 @@ Result<Problem> settle(const Function &function, const Choices &choices) {
     problem.ends = randomEnds(problem, function, choices.seed);
   else
     problem.ends.assign(problem.sizes[G], extent);
-  if (const auto fault = findFault(problem.ends.data(), problem.ends.size(), extent, function.rule))
+  if (const auto fault = findFault(problem.ends.data(), problem.ends.size(), extent, function.rule,
+                                   function.multiple))
     return Status{GG_INVALID_OFFSETS, describe(*fault)};
   return problem;
 }

@@ -32,9 +32,7 @@ double run::roundingError(double value, const llvm::fltSemantics &type) {
 }
 
 Tensor::Tensor(const BufferPlan &plan, llvm::ArrayRef<int64_t> sizes)
-    : semantics(semanticsOf(plan.type)), width(semantics ? int(APFloat::getSizeInBits(*semantics))
-                                               : plan.type == "i64" ? 64
-                                                                    : 32),
+    : semantics(semanticsOf(plan.type)), width(gg::elementBits(plan.type)),
       contiguousDim(plan.contiguousDim) {
   if (sizes.empty())
     return;
@@ -58,7 +56,7 @@ void Tensor::allocate() {
   Chunk blank;
   std::memset(blank.bytes, uint8_t(nan()), sizeof(blank));
   memory.assign(llvm::divideCeil(size_t(needed), sizeof(Chunk)), blank);
-  for (uint32_t bits = 0; width <= 16 && bits < 1U << width; ++bits)
+  for (uint32_t bits = 0; semantics && width <= 16 && bits < 1U << width; ++bits)
     decoded.push_back(float(APFloat(*semantics, llvm::APInt(width, bits)).convertToDouble()));
 }
 

@@ -1,4 +1,4 @@
-gg_mlir_library(GGGroupedMMDialect FusedVerifier.cpp Fusion.cpp GroupedMM.cpp RowOps.cpp Verifier.cpp
+gg_mlir_library(GGGroupedMMDialect Expect.cpp ResultVerifier.cpp SourceVerifier.cpp Fusion.cpp GroupedMM.cpp RowOps.cpp Verifier.cpp
   LINK GGOffsets MLIRIR MLIRSideEffectInterfaces)
 
 gg_mlir_library(GGGroupedMMTransforms ConfigModel.cpp Prepare.cpp Tiling.cpp VerifyConfig.cpp

@@ -1,6 +1,6 @@
 //===- Verifier.cpp - What makes a grouped_mm.matmul valid ----------------===//
 
-#include "gg/Dialect/GroupedMM/GroupedMM.h"
+#include "Expect.h"
 #include "gg/Runtime/Offsets.h"
 
 using namespace mlir;
@@ -45,28 +45,24 @@ LogicalResult verifyType(MatmulOp op, const Operand &tensor) {
   } else if (tensor.name == "alpha") {
     if (!element.isF32())
       return mustHold("f32");
-  } else if (!element.isBF16() && !element.isF16() && !element.isF32()) {
-    return mustHold("bf16, f16 or f32");
+  } else if (failed(expectFloats(op, tensor.name, type))) {
+    return failure();
   }
 
   if (type.getRank() != int64_t(tensor.symbols.size()))
     return op.emitOpError() << tensor.name << " must have rank " << tensor.symbols.size() << " ("
                             << tensor.symbols << ") in this form, but is " << type;
 
-  if (!type.getEncoding())
-    return success();
   if (!llvm::is_contained({"lhs", "rhs", "result"}, tensor.name))
-    return op.emitOpError() << tensor.name << " takes no encoding, but has " << type.getEncoding();
-  if (isSeparate(tensor.value) && tensor.name == "result" && type.getRank() == 3)
-    return success();
-  auto layout = dyn_cast<LayoutAttr>(type.getEncoding());
-  if (!layout)
-    return op.emitOpError() << tensor.name << " has the encoding " << type.getEncoding()
-                            << ", which is no #grouped_mm.layout";
-  if (layout.getAlign() * 8 < element.getIntOrFloatBitWidth())
-    return op.emitOpError() << tensor.name << " is aligned to " << layout.getAlign()
-                            << " bytes, less than one " << element;
-  return success();
+    return expectNoEncoding(op, tensor.name, type);
+  if (isa_and_present<DequantizeOp, GatherOp>(tensor.value.getDefiningOp()))
+    return verifyProducer(tensor.value.getDefiningOp());
+  if (!isSeparate(tensor.value))
+    return expectLayout(op, tensor.name, type);
+  if (tensor.name != "result" || type.getRank() != 3)
+    return op.emitOpError() << tensor.name
+                            << " is #grouped_mm.separate, which only a result of rank 3 can be";
+  return expectLayout(op, tensor.name, tensor.type().cloneWithEncoding(getLayout(tensor.value)));
 }
 
 LogicalResult verifyShapes(MatmulOp op) {
@@ -99,10 +95,15 @@ LogicalResult verifyShapes(MatmulOp op) {
       if (size != extents[symbol] && symbol == 'G')
         return op.emitOpError() << tensor.name << " has " << size << " groups, but there are "
                                 << extents.groups;
-      if (size != extents[symbol])
-        return op.emitOpError() << "shapes do not match: " << letter << " is " << extents[symbol]
-                                << " in " << firstWith(symbol)->name << " but " << size << " in "
-                                << tensor.name;
+      if (size != extents[symbol]) {
+        const Operand &first = *firstWith(symbol);
+        InFlightDiagnostic error = op.emitOpError();
+        error << "shapes do not match: " << letter << " is " << extents[symbol] << " in "
+              << first.name << " but " << size << " in " << tensor.name;
+        hintAtPacking(error, first.value, first.symbols.find(symbol), size);
+        hintAtPacking(error, tensor.value, tensor.symbols.find(symbol), extents[symbol]);
+        return error;
+      }
       const int64_t limit = symbol == 'G' ? gg::kMaxGroups : gg::kMaxExtent;
       if (size > limit)
         return op.emitOpError() << letter << " is " << size << " in " << tensor.name
@@ -116,8 +117,9 @@ LogicalResult verifyShapes(MatmulOp op) {
 
 LogicalResult MatmulOp::verifyValues(ArrayRef<int64_t> values) {
   const int64_t extent = getRaggedExtent();
-  if (std::optional<FaultRecord> fault = findFault(
-          values.data(), values.size(), ShapedType::isDynamic(extent) ? -1 : extent, getRule()))
+  if (std::optional<FaultRecord> fault =
+          findFault(values.data(), values.size(), ShapedType::isDynamic(extent) ? -1 : extent,
+                    getRule(), getOffsetsMultiple()))
     return emitOpError(describe(*fault));
   return success();
 }
@@ -131,7 +133,8 @@ LogicalResult MatmulOp::verify() {
   const Type lhs = getLhs().getType().getElementType(), rhs = getRhs().getType().getElementType();
   if (lhs != rhs)
     return emitOpError() << "element types do not match: lhs holds " << lhs << " but rhs " << rhs;
-  if (failed(verifyShapes(*this)))
+  if (failed(verifyShapes(*this)) || failed(verifySource(*this, 0)) ||
+      failed(verifySource(*this, 1)))
     return failure();
   return getStaticOffsets() ? verifyValues(*getStaticOffsets()) : success();
 }

@@ -1,0 +1,41 @@
+//===- Expect.h - Checks that the verifiers share ---------------*- C++ -*-===//
+
+#ifndef GG_LIB_DIALECT_GROUPEDMM_EXPECT_H
+#define GG_LIB_DIALECT_GROUPEDMM_EXPECT_H
+
+#include "gg/Dialect/GroupedMM/GroupedMM.h"
+
+namespace gg::grouped_mm {
+
+/// Such as "8x?x512".
+std::string spell(llvm::ArrayRef<int64_t> shape);
+
+/// A size may be dynamic where the expected one is known, as the launch checks it; never the other
+/// way round, so that a matmul's extents hold all that is known.
+bool fits(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> expected);
+
+mlir::LogicalResult expectFloats(mlir::Operation *op, const llvm::Twine &name,
+                                 mlir::RankedTensorType type);
+/// No encoding, or a layout that suits the elements.
+mlir::LogicalResult expectLayout(mlir::Operation *op, const llvm::Twine &name,
+                                 mlir::RankedTensorType type);
+mlir::LogicalResult expectNoEncoding(mlir::Operation *op, const llvm::Twine &name,
+                                     mlir::RankedTensorType type);
+/// The `rows` of a gather or a scatter.
+mlir::LogicalResult expectRows(mlir::Operation *op, mlir::RankedTensorType type);
+
+/// The op that defines a value may not have been verified yet, if it stands later.
+inline mlir::LogicalResult verifyProducer(mlir::Operation *op) {
+  return op->getName().verifyInvariants(op);
+}
+
+/// Of a matmul whose own clauses and shapes are valid: how a dequantize or a gather fits it.
+mlir::LogicalResult verifySource(MatmulOp op, int operand);
+
+/// Where `value` is FP4, and its packed size is half or twice `expected`, says so.
+void hintAtPacking(mlir::InFlightDiagnostic &error, mlir::Value value, size_t dim,
+                   int64_t expected);
+
+} // namespace gg::grouped_mm
+
+#endif // GG_LIB_DIALECT_GROUPEDMM_EXPECT_H

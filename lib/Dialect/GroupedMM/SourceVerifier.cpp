@@ -1,0 +1,227 @@
+//===- SourceVerifier.cpp - What makes a dequantize or a gather valid -----===//
+
+#include "Expect.h"
+#include "gg/Target/Staging.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::grouped_mm;
+using Shape = SmallVector<int64_t, 4>;
+
+namespace {
+
+constexpr int64_t kSwizzledTile = int64_t(kSwizzledRows) * kSwizzledBlocks;
+
+LogicalResult expectMatmulUsers(Operation *op) {
+  for (OpOperand &use : op->getUses())
+    if (!isa<MatmulOp>(use.getOwner()) || use.getOperandNumber() > 1)
+      return op->emitOpError() << "can only be the lhs or rhs of a grouped_mm.matmul, but "
+                               << use.getOwner()->getName() << " takes it as operand "
+                               << use.getOperandNumber();
+  return success();
+}
+
+/// The dimension along which two elements share a byte.
+std::optional<size_t> packedDim(DequantizeOp op) {
+  const RankedTensorType type = op.getData().getType();
+  if (!isa<Float4E2M1FNType>(type.getElementType()))
+    return std::nullopt;
+  return type.getRank() - (isColumnMajor(op.getResult()) ? 2 : 1);
+}
+
+int64_t countBlocks(int64_t size, int64_t block) {
+  if (block == 0)
+    return 1;
+  return ShapedType::isDynamic(size) ? size : llvm::divideCeilSigned(size, block);
+}
+
+Shape scaleShape(DequantizeOp op, ArrayRef<int64_t> data) {
+  const ArrayRef<int64_t> block = op.getBlock(), matrix = data.take_back(2);
+  Shape shape(data.drop_back(2));
+  const std::array blocks = {countBlocks(matrix[0], block[0]), countBlocks(matrix[1], block[1])};
+  const int rows = block[0] == 1 ? 0 : 1;
+  if (op.getSwizzled())
+    shape.append({countBlocks(blocks[rows], kSwizzledRows),
+                  countBlocks(blocks[1 - rows], kSwizzledBlocks), kSwizzledTile});
+  else
+    llvm::append_range(shape, blocks);
+  return shape;
+}
+
+bool hasScalesForEachGroup(DequantizeOp op) {
+  return !op.getSwizzled() && op.getData().getType().getRank() == 2 &&
+         op.getScale().getType().getRank() == 3 && llvm::is_contained(op.getBlock(), 0);
+}
+
+/// `data` is its shape. Unless that is `settled`, a matmul may yet tell its dynamic sizes.
+LogicalResult verifyScale(DequantizeOp op, ArrayRef<int64_t> data, bool settled) {
+  const RankedTensorType type = op.getScale().getType();
+  const ArrayRef<int64_t> shape = type.getShape().drop_front(hasScalesForEachGroup(op));
+  auto matches = [&](const Shape &expected) {
+    if (shape.size() != expected.size())
+      return false;
+    for (auto [dim, size, wanted] : llvm::enumerate(shape, expected)) {
+      // Nothing at launch is related to these sizes.
+      const size_t fromEnd = shape.size() - 1 - dim;
+      const bool fixed =
+          op.getSwizzled() ? fromEnd == 0 : fromEnd < 2 && op.getBlock()[1 - fromEnd] == 0;
+      if (size != wanted &&
+          !(ShapedType::isDynamic(size) ? !fixed : !settled && ShapedType::isDynamic(wanted)))
+        return false;
+    }
+    return true;
+  };
+  const Shape expected = scaleShape(op, data);
+  if (matches(expected) &&
+      isa<Float32Type, Float8E8M0FNUType, Float8E4M3FNType, Float8E4M3FNUZType>(
+          type.getElementType()))
+    return success();
+
+  InFlightDiagnostic error = op.emitOpError();
+  error << (op.getSwizzled() ? "swizzled " : "") << "scale must be " << spell(expected)
+        << " and hold f32, f8E8M0FNU, f8E4M3FN or f8E4M3FNUZ, for " << spell(data)
+        << " elements in blocks of " << spell(op.getBlock()) << ", but is " << type;
+  if (const std::optional<size_t> dim = packedDim(op);
+      dim && !matches(expected) && data[*dim] > 0 && data[*dim] <= kMaxExtent) {
+    for (const int64_t size : {data[*dim] * 2, data[*dim] / 2}) {
+      Shape other(data);
+      other[*dim] = size;
+      if (matches(scaleShape(op, other)))
+        hintAtPacking(error, op.getResult(), *dim, size);
+    }
+  }
+  return error;
+}
+
+LogicalResult verifyPacking(DequantizeOp op, ArrayRef<int64_t> data) {
+  const std::optional<size_t> dim = packedDim(op);
+  if (dim && ShapedType::isStatic(data[*dim]) && data[*dim] % 2 != 0)
+    return op.emitOpError() << "packs two FP4 elements into each byte along dimension " << *dim
+                            << ", so its size must be even, not " << data[*dim];
+  return success();
+}
+
+LogicalResult verifyBlock(DequantizeOp op) {
+  const ArrayRef<int64_t> block = op.getBlock();
+  auto isSide = [](int64_t side) { return llvm::is_contained({0, 1, 16, 32, 64, 128}, side); };
+  if (block.size() != 2 || !llvm::all_of(block, isSide))
+    return op.emitOpError() << "block must have two sides of 1, 16, 32, 64 or 128, or 0 for a "
+                               "whole dimension, but is ["
+                            << block << "]";
+  if (!op.getSwizzled())
+    return success();
+  if (std::min(block[0], block[1]) != 1 || block[0] == block[1])
+    return op.emitOpError() << "swizzled scales need a block with one side of 1 and one of 16 or "
+                               "more, not ["
+                            << block << "]";
+  if (isColumnMajor(op.getScale()))
+    return op.emitOpError("swizzled scales must be row-major");
+  return success();
+}
+
+LogicalResult verifyInMatmul(DequantizeOp op, MatmulOp matmul, int operand) {
+  Extents extents = matmul.getExtents();
+  const Shape data = llvm::map_to_vector<4>(matmul.getNamedTensors()[operand].symbols,
+                                            [&](char symbol) { return extents[symbol]; });
+  if (failed(verifyPacking(op, data)) || failed(verifyScale(op, data, /*settled=*/true)))
+    return failure();
+  if (hasScalesForEachGroup(op)) {
+    if (matmul.getForm() != Form::RaggedK || op.getBlock()[1 - operand] != 0)
+      return op.emitOpError() << "scale must be " << spell(scaleShape(op, data))
+                              << ": it can have a dimension for the groups only where offsets "
+                                 "split K and a block spans K whole";
+    if (const int64_t size = op.getScale().getType().getDimSize(0); !fits(size, extents.groups))
+      return op.emitOpError() << "has scales for " << size << " groups, but there are "
+                              << spell(extents.groups);
+  }
+  if (!op.getFactor())
+    return success();
+  if (const int64_t size = op.getFactor().getType().getDimSize(0);
+      size != 1 && !fits(size, extents.groups))
+    return op.emitOpError() << "factor must have 1 value, or one for each of "
+                            << spell(extents.groups) << " groups, but has " << size;
+  return success();
+}
+
+LogicalResult verifyInMatmul(GatherOp op, MatmulOp matmul, int operand) {
+  const Form form = matmul.getForm();
+  const char ragged = form == Form::RaggedK ? 'K' : form == Form::RaggedN ? 'N' : 'M';
+  const StringRef symbol = matmul.getNamedTensors()[operand].symbols.substr(op.getDim(), 1);
+  if (symbol.front() != ragged)
+    return op.emitOpError() << "picks along " << symbol << ", but the matmul's offsets split "
+                            << StringRef(&ragged, 1);
+  return success();
+}
+
+} // namespace
+
+void grouped_mm::hintAtPacking(InFlightDiagnostic &error, Value value, size_t dim,
+                               int64_t expected) {
+  auto op = value.getDefiningOp<DequantizeOp>();
+  if (!op || packedDim(op) != dim)
+    return;
+  Shape shape(op.getType().getShape());
+  const int64_t size = std::exchange(shape[dim], expected);
+  if (size > 0 && expected > 0 && (size == expected - size || expected == size - expected))
+    error << "; FP4 data counts elements, not bytes, and " << spell(shape) << " would fit";
+}
+
+LogicalResult grouped_mm::verifySource(MatmulOp op, int operand) {
+  const Value value = op->getOperand(operand);
+  if (auto dequantize = value.getDefiningOp<DequantizeOp>())
+    return verifyInMatmul(dequantize, op, operand);
+  if (auto gather = value.getDefiningOp<GatherOp>())
+    return verifyInMatmul(gather, op, operand);
+  return success();
+}
+
+LogicalResult DequantizeOp::verify() {
+  const RankedTensorType data = getData().getType();
+  if (data.getRank() != 2 && data.getRank() != 3)
+    return emitOpError() << "data must have rank 2 or 3, but is " << data;
+  if (!isa<Float8E4M3FNType, Float8E4M3FNUZType, Float4E2M1FNType>(data.getElementType()))
+    return emitOpError() << "data must be " << spell(getType().getShape())
+                         << " and hold f8E4M3FN, f8E4M3FNUZ or f4E2M1FN, counted in elements and "
+                            "not in bytes, but is "
+                         << data;
+  if (failed(expectLayout(*this, "data", data)) || failed(expectFloats(*this, "result", getType())))
+    return failure();
+  if (data.getShape() != getType().getShape())
+    return emitOpError() << "data must be " << spell(getType().getShape())
+                         << " as the result is, counted in elements and not in bytes, but is "
+                         << data;
+  if (failed(verifyBlock(*this)) ||
+      failed(verifyScale(*this, data.getShape(), /*settled=*/false)) ||
+      failed(verifyPacking(*this, data.getShape())) ||
+      failed(expectLayout(*this, "scale", getScale().getType())))
+    return failure();
+  if (getFactor()) {
+    const RankedTensorType factor = getFactor().getType();
+    if (factor.getRank() != 1 || !factor.getElementType().isF32() || factor.getEncoding())
+      return emitOpError() << "factor must be a plain vector of f32, but is " << factor;
+  }
+  return expectMatmulUsers(*this);
+}
+
+LogicalResult GatherOp::verify() {
+  const RankedTensorType source = getSource().getType();
+  if (source.getRank() != 2)
+    return emitOpError() << "source must have rank 2, but is " << source;
+  if (failed(expectFloats(*this, "source", source)) ||
+      failed(expectLayout(*this, "source", source)) ||
+      failed(expectRows(*this, getRows().getType())))
+    return failure();
+  const uint64_t strided = isColumnMajor(getResult()) ? 1 : 0;
+  if (getDim() != strided)
+    return emitOpError() << "dim must be " << strided
+                         << ", the dimension of the source that is not contiguous";
+  if (source.getDimSize(strided) > kMaxExtent)
+    return emitOpError() << "source has more rows than the limit of " << kMaxExtent;
+  Shape shape(source.getShape());
+  shape[strided] = getRows().getType().getDimSize(0);
+  if (getType().getShape() != ArrayRef(shape) ||
+      getType().getElementType() != source.getElementType())
+    return emitOpError() << "result must be " << spell(shape) << " and hold "
+                         << source.getElementType() << ", but is " << getType();
+  return expectMatmulUsers(*this);
+}
