@@ -39,6 +39,10 @@ def test_scaling(benchmark_output):
     assert re.search(r"small +fwd( +\d+\.\d+){5}", output)
 
 
+def test_masked(benchmark_output):
+    assert re.search(r"small +64( +-?\d+\.\d+){4}", benchmark_output("masked"))
+
+
 def test_elision(benchmark_output):
     assert re.search(r"small +fwd( +\d+\.\d+){3}", benchmark_output("elision", "--form", "fwd"))
 

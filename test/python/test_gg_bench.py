@@ -54,6 +54,13 @@ def test_pinned_choices(bench):
     assert re.search(r"decode .* c1 \d", output)
 
 
+@pytest.mark.parametrize("format", _workloads.FORMATS)
+def test_formats(bench, tmp_path, format):
+    status, output = bench(*SIZES, "--format", format, "--config", "band=2", "--json", "a.json")
+    assert status == 0 and re.search(format + r" decode .* gg \d.* c1 \d", output)
+    assert json.loads((tmp_path / "a.json").read_text())[0]["format"] == format
+
+
 def test_a_wrong_result_is_not_timed(bench, monkeypatch):
     right = _contest.product
     monkeypatch.setattr(_contest, "product", lambda p: lambda: right(p)().roll(1, 0))

@@ -49,6 +49,43 @@ def test_tensors_that_do_not_fit_are_refused(call):
             launch(kernel, *tensors)
 
 
+PACKED = "tensor<2x64x8xf4E2M1FN, #grouped_mm.layout<column_major>>"
+APART = "tensor<2x4x8xf32, #grouped_mm.separate<<row_major>>>"
+SCALED_IR = f"""
+func.func @scaled(%x: tensor<2x4x64xbf16>, %codes: {PACKED}, %scales: tensor<2x2x8xf8E8M0FNU>)
+    -> {APART} {{
+  %w = grouped_mm.dequantize %codes, %scales block [32, 1]
+      : {PACKED}, tensor<2x2x8xf8E8M0FNU> -> tensor<2x64x8xbf16>
+  %y = grouped_mm.matmul %x, %w : tensor<2x4x64xbf16>, tensor<2x64x8xbf16> -> {APART}
+  return %y : {APART}
+}}
+"""
+
+
+@pytest.mark.emulated
+def test_fp4_is_given_as_bytes_and_a_separate_result_as_a_list():
+    x = integers(2, 4, 64)
+    target, emulate = Place.of(x.device).target()
+    kernel = gg.compile(SCALED_IR, target=target, emulate=emulate)
+    # Codes 2 and 13 are 1 and -3, and the scale 128 is 2.
+    codes = torch.full((2, 8, 32), 13 << 4 | 2, dtype=torch.uint8, device=DEVICE).mT
+    scales = torch.full((2, 2, 8), 128, dtype=torch.uint8, device=DEVICE)
+    y = [torch.empty(4, 8, device=DEVICE) for _ in range(2)]
+    launch(kernel, x, codes, scales, y)
+    w = torch.tensor([2, -6]).repeat(32)[:, None].expand(2, 64, 8)
+    assert_exact(torch.stack(y), reference(x, w), torch.float32)
+
+    for tensors, message in [
+        ((codes.repeat(1, 2, 1), scales, y), r"is 128.*expected shape is \[2, 64, 8\]"),
+        ((codes, scales[:, :1], y), r"rhs_scale.*expected shape is \[2, 2, 8\]"),
+        ((codes, scales, torch.stack(y)), "must be a list"),
+        ((codes, scales, [y[0], y[0]]), "memory"),
+        ((codes, scales, [y[0], y[1].mT.contiguous().mT]), "the same strides"),
+    ]:
+        with pytest.raises(gg.ArgumentError, match=message):
+            launch(kernel, x, *tensors)
+
+
 def test_the_same_request_gives_the_same_kernel():
     kernel = gg.compile(IR, target="cpu")
     assert gg.compile(IR, target="cpu") is kernel

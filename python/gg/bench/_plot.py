@@ -94,7 +94,9 @@ class Chart:
         _add(self.svg, "text", title, x=MARGIN, y=y, font_size=17, font_weight=600)
         lines = list(dict.fromkeys(result.machine for result in self.results if result.machine))
         if any(len(members) > 1 for members in self.rows.values()):
-            lines.append("Bars are geometric means, and dots are workloads. The dashed line is torch.")
+            lines.append(
+                "Bars are geometric means, and dots are workloads. The dashed line is torch."
+            )
         if any(result.format != "bf16" for result in self.results):
             lines.append("Where a format is named, gg runs on it and torch on bf16.")
         for line in lines:
