@@ -29,6 +29,7 @@ namespace {
 void addPasses(OpPassManager &manager, StringRef target, bool elidePadding) {
   manager.addPass(gg::grouped_mm::createVerifyOffsetsPass());
   manager.addPass(gg::grouped_mm::createSelectConfigPass({target.str()}));
+  manager.addPass(gg::grouped_mm::createLowerRowsPass());
   manager.addPass(gg::grouped_mm::createTilePass());
   manager.addPass(gg::tile::createMaskPass());
   // Elision precedes the schedule: it needs to see where tiles start, and it decides their widths.

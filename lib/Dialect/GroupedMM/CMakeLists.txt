@@ -2,4 +2,6 @@ gg_mlir_library(GGGroupedMMDialect Expect.cpp ResultVerifier.cpp SourceVerifier.
   LINK GGOffsets MLIRIR MLIRSideEffectInterfaces)
 
 gg_mlir_library(GGGroupedMMTransforms ConfigModel.cpp Prepare.cpp Tiling.cpp VerifyConfig.cpp
+  Rows/Combine.cpp Rows/Encode.cpp Rows/LowerRows.cpp Rows/Quantize.cpp Rows/Route.cpp
+  Rows/RowKernel.cpp
   LINK GGGroupedMMDialect GGTileDialect MLIRPass)

@@ -2,6 +2,7 @@
 
 #include "gg/Dialect/GroupedMM/ConfigModel.h"
 #include "gg/Dialect/GroupedMM/Passes.h"
+#include "gg/Dialect/GroupedMM/RowOps.h"
 
 namespace gg::grouped_mm {
 #define GEN_PASS_DEF_SELECTCONFIGPASS
@@ -30,6 +31,16 @@ struct VerifyOffsets : gg::grouped_mm::impl::VerifyOffsetsPassBase<VerifyOffsets
   }
 };
 
+/// A row op has nothing to choose but its target.
+LogicalResult recordTarget(Operation *op, const gg::Target &target) {
+  auto recorded = op->getAttrOfType<StringAttr>("target");
+  if (recorded && recorded != target.name)
+    return op->emitError() << "the op was made for " << recorded.getValue() << ", not "
+                           << target.name;
+  op->setAttr("target", StringAttr::get(op->getContext(), target.name));
+  return success();
+}
+
 struct SelectConfig : gg::grouped_mm::impl::SelectConfigPassBase<SelectConfig> {
   using Base::Base;
 
@@ -41,6 +52,10 @@ struct SelectConfig : gg::grouped_mm::impl::SelectConfigPassBase<SelectConfig> {
     }
     getOperation()->walk([&](MatmulOp op) {
       if (failed(selectConfig(op, chosen)))
+        signalPassFailure();
+    });
+    getOperation()->walk([&](Operation *op) {
+      if (chosen && isRowOp(op) && failed(recordTarget(op, *chosen)))
         signalPassFailure();
     });
   }

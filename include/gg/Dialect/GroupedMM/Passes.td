@@ -56,3 +56,26 @@ def TilePass : Pass<"gg-tile"> {
   let dependentDialects = ["::gg::tile::TileDialect", "::mlir::arith::ArithDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
+
+def LowerRowsPass : Pass<"gg-lower-rows"> {
+  let summary = "Turn each op on rows into a kernel of lane-level ops";
+  let description = [{
+    These kernels hold no tiles, so the passes on tiles leave them alone.
+
+    ```mlir
+    %y = grouped_mm.combine %rows[%positions] {target = "sm_90a"} : ...
+    // becomes
+    %y = tile.kernel(%rows, %positions) {config = {blocks = 4, target = "sm_90a", warps = 8}} {
+      tile.start
+      scf.while (%token, %span) {
+        %position = tile.global_load %positions[...]
+        %row = tile.global_load %rows[...] + [%position, %column] if %inside
+        tile.global_store %sum, %result[...]
+      }
+    }
+    ```
+  }];
+  let dependentDialects = ["::gg::tile::TileDialect", "::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
+}

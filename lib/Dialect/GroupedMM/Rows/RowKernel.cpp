@@ -1,0 +1,279 @@
+//===- RowKernel.cpp - What the kernels of the row ops share --------------===//
+
+#include "RowKernel.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace gg::grouped_mm;
+using namespace gg::tile;
+
+namespace {
+
+constexpr int kBlockThreads = 256, kWordBytes = 4;
+
+int bitsOf(Value value) { return int(getElementTypeOrSelf(value).getIntOrFloatBitWidth()); }
+int lengthOf(Value vector) { return int(cast<VectorType>(vector.getType()).getNumElements()); }
+
+} // namespace
+
+RowKernel::RowKernel(Operation *op, const Target &target)
+    : Emitter(op), lanes(target.warpLanes),
+      warps(target.backend == Backend::CPU ? 1 : kBlockThreads / lanes), op(op), target(target) {
+  SmallVector<Attribute> descriptions;
+  SmallVector<Type> types;
+  const SmallVector<Buffer> tensors = getRowBuffers(op);
+  for (const Buffer &tensor : tensors) {
+    const auto type = cast<RankedTensorType>(tensor.value.getType());
+    const bool whole = llvm::all_of(tensor.blocks, [](int64_t block) { return block == 1; });
+    descriptions.push_back(BufferAttr::get(getContext(), tensor.name, tensor.symbols, tensor.align,
+                                           whole ? ArrayRef<int64_t>() : tensor.blocks, false));
+    types.push_back(getBufferType(type.getShape(), type.getElementType(), false));
+  }
+  kernel = make<KernelOp>(op->getResultTypes(), op->getOperands(), ValueRange(),
+                          getArrayAttr(descriptions), getDictionaryAttr({}), RuleAttr(),
+                          StringAttr(), IntegerAttr());
+  fill(kernel.getRegion(), types, [&](ValueRange arguments) {
+    for (auto [tensor, argument] : llvm::zip(tensors, arguments))
+      buffers[tensor.value] = argument;
+  });
+  setInsertionPointToStart(kernel.getBody());
+  make<StartOp>();
+}
+
+void RowKernel::finish(int blocks) {
+  kernel.setConfigAttr(getDictionaryAttr({{"target", getStringAttr(target.name)},
+                                          {"warps", getI64IntegerAttr(warps)},
+                                          {"blocks", getI64IntegerAttr(blocks)}}));
+  kernel.setSharedBytes(sharedBytes);
+  removeDeadCode(kernel);
+  replace(op, kernel.getResults());
+}
+
+Worker RowKernel::byBlocks() { return {id(IdKind::Block), id(IdKind::Blocks)}; }
+
+Worker RowKernel::byWarps() {
+  const Worker block = byBlocks();
+  return {warp() * block.count + block.index, block.count * warps};
+}
+
+Int RowKernel::size(Value tensor, int dim) {
+  const int64_t rank = cast<ShapedType>(tensor.getType()).getRank();
+  return {*this, createOrFold<memref::DimOp>(buffers.at(tensor), dim < 0 ? rank + dim : dim)};
+}
+
+Values RowKernel::share(ArrayRef<Term> extents, const Worker &worker, const Values &initial,
+                        function_ref<Values(ArrayRef<Int>, ValueRange)> body) {
+  Emitter &e = *this;
+  const size_t rank = extents.size();
+  // The indices are the digits of a counter, which steps by the number of workers.
+  auto digitsOf = [&](Int number) {
+    Values digits(rank);
+    for (size_t dim = rank - 1; dim > 0; --dim) {
+      const Int base = e(extents[dim]).max(1);
+      digits[dim] = number % base;
+      number = number / base;
+    }
+    digits[0] = number;
+    return digits;
+  };
+  const Values step = digitsOf(worker.count);
+  Values first = digitsOf(worker.index);
+  first.append(initial);
+  Int end = e(extents[0]);
+  for (const Term &extent : extents.drop_front())
+    end = select(e(extent) > 0, end, 0);
+
+  const SmallVector<Type> types(ValueRange(first).getTypes());
+  auto loop = make<scf::WhileOp>(types, first);
+  fill(loop.getBefore(), types, [&](ValueRange at) { make<scf::ConditionOp>(e(at[0]) < end, at); });
+  fill(loop.getAfter(), types, [&](ValueRange at) {
+    const auto indices = llvm::map_to_vector(at.take_front(rank), [&](Value v) { return e(v); });
+    const Values carried = body(indices, at.drop_front(rank));
+    Values next(rank);
+    Int carry = e(0);
+    for (size_t dim = rank - 1; dim > 0; --dim) {
+      const Int sum = indices[dim] + step[dim] + carry;
+      const Bool wraps = sum >= extents[dim];
+      next[dim] = select(wraps, sum - extents[dim], sum);
+      carry = select(wraps, 1, 0);
+    }
+    next[0] = indices[0] + step[0] + carry;
+    next.append(carried);
+    make<scf::YieldOp>(next);
+  });
+  return loop.getResults().drop_front(rank);
+}
+
+void RowKernel::share(ArrayRef<Term> extents, const Worker &worker,
+                      function_ref<void(ArrayRef<Int>)> body) {
+  share(extents, worker, {}, [&](ArrayRef<Int> indices, ValueRange) {
+    body(indices);
+    return Values();
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Global memory
+//===----------------------------------------------------------------------===//
+
+Values RowKernel::indicesOf(Value tensor, const Spot &spot) {
+  Values indices = spot.outer;
+  indices.resize(cast<ShapedType>(tensor.getType()).getRank(), (*this)(0));
+  return indices;
+}
+
+Value RowKernel::loadVector(Value tensor, const Spot &spot, VectorType type) {
+  const Values indices = indicesOf(tensor, spot);
+  const Value row = (*this)(spot.row), column = (*this)(spot.column);
+  return make<GlobalLoadOp>(type, buffers.at(tensor), indices, row, column, spot.active, true);
+}
+
+void RowKernel::storeVector(Value tensor, const Spot &spot, Value vector) {
+  const Values indices = indicesOf(tensor, spot);
+  const Value row = (*this)(spot.row), column = (*this)(spot.column);
+  make<GlobalStoreOp>(buffers.at(tensor), indices, row, column, spot.active, vector, true);
+}
+
+Value RowKernel::load(Value tensor, const Spot &spot) {
+  const Value one = loadVector(tensor, spot, VectorType::get(1, getElementTypeOrSelf(tensor)));
+  return make<vector::ExtractOp>(one, 0);
+}
+
+Int RowKernel::loadInt(Value tensor, const Spot &spot) {
+  return {*this, convert(load(tensor, spot), getIndexType())};
+}
+
+void RowKernel::store(Value tensor, const Spot &spot, Value value) {
+  const Type element = getElementTypeOrSelf(tensor);
+  if (value.getType().isF32())
+    return storeVector(tensor, spot, round(splat(value, 1), element));
+  storeVector(tensor, spot, splat(convert(value, getIntegerType(bitsOf(tensor))), 1));
+}
+
+int RowKernel::accessLength(Value matrix, int length, int bits) {
+  return std::min(length, int(kernel.describe(buffers.at(matrix)).getAlign()) * 8 / bits);
+}
+
+std::pair<Bool, Bool> RowKernel::fits(Value matrix, const Spot &spot, int columns) {
+  const Int extent = size(matrix, -1), room = extent - spot.column;
+  const Bool whole = (room >= columns) & spot.active;
+  const std::optional<int64_t> known = getConstantIntValue(Value(extent));
+  if (known && *known % columns == 0)
+    return {whole, truth(false)};
+  return {whole, (room > 0) & (room < columns) & spot.active};
+}
+
+Values RowKernel::loadRuns(Value matrix, ArrayRef<Spot> spots, int length) {
+  Emitter &e = *this;
+  const Type element = getIntegerType(bitsOf(matrix));
+  const int piece = accessLength(matrix, length, bitsOf(matrix));
+  Values runs;
+  for (const Spot &spot : spots) {
+    const Bool whole = fits(matrix, spot, length).first;
+    Values pieces;
+    for (int first = 0; first < length; first += piece)
+      pieces.push_back(loadVector(matrix, {spot.outer, spot.row, e(spot.column) + first, whole},
+                                  VectorType::get(piece, element)));
+    runs.push_back(join(pieces));
+  }
+  // A row's last few elements are shifted in one by one, which takes little code.
+  for (auto pair : llvm::zip(spots, runs)) {
+    const Spot &spot = std::get<0>(pair);
+    Value &run = std::get<1>(pair);
+    auto shiftIn = [&](Int index, ValueRange sofar) -> Values {
+      const Int column = index + spot.column;
+      const Value one =
+          loadVector(matrix, {spot.outer, spot.row, column, column < size(matrix, -1)},
+                     VectorType::get(1, element));
+      return {slice(join({sofar[0], one}), 1, length)};
+    };
+    run = choose(
+        fits(matrix, spot, length).second, [&] { return loop(0, length, 1, {run}, shiftIn); },
+        [&] { return Values{run}; })[0];
+  }
+  return runs;
+}
+
+void RowKernel::storeRun(Value matrix, const Spot &spot, Value run) {
+  Emitter &e = *this;
+  const int length = lengthOf(run), bits = bitsOf(run), packed = bits / bitsOf(matrix);
+  run = bitsAs(run, getIntegerType(bits));
+  const int piece = accessLength(matrix, length, bits);
+  const auto [whole, partial] = fits(matrix, spot, length * packed);
+  for (int first = 0; first < length; first += piece)
+    storeVector(matrix, {spot.outer, spot.row, e(spot.column) + first * packed, whole},
+                slice(run, first, piece));
+  when(partial, [&] {
+    loop(spot.column, size(matrix, -1), packed, {run}, [&](Int column, ValueRange rest) -> Values {
+      storeVector(matrix, {spot.outer, spot.row, column, truth(true)}, slice(rest[0], 0, 1));
+      return {slice(join({rest[0], rest[0]}), 1, length)};
+    });
+  });
+}
+
+Value RowKernel::valuesOf(Value tensor, Value bits) {
+  return round(bitsAs(bits, getElementTypeOrSelf(tensor)), getF32Type());
+}
+
+Value RowKernel::bitsAs(Value value, Type element) {
+  auto vector = dyn_cast<VectorType>(value.getType());
+  return createOrFold<arith::BitcastOp>(vector ? vector.clone(element) : element, value);
+}
+
+Value RowKernel::splat(Value scalar, int length) {
+  return createOrFold<vector::BroadcastOp>(VectorType::get(length, scalar.getType()), scalar);
+}
+
+//===----------------------------------------------------------------------===//
+// Between threads
+//===----------------------------------------------------------------------===//
+
+int RowKernel::allocateWords(int count) {
+  return std::exchange(sharedBytes, sharedBytes + count * kWordBytes);
+}
+
+Int RowKernel::loadWord(int array, Term index) {
+  const Value one =
+      make<SharedLoadOp>(VectorType::get(1, getI32Type()), (*this)(index)*kWordBytes + array);
+  return {*this, convert(make<vector::ExtractOp>(one, 0), getIndexType())};
+}
+
+void RowKernel::storeWord(int array, Term index, Term value) {
+  const Value one = splat(convert((*this)(value), getI32Type()), 1);
+  make<SharedStoreOp>(one, (*this)(index)*kWordBytes + array);
+}
+
+void RowKernel::barrier() {
+  if (threads() > 1)
+    make<BarrierOp>(Value());
+}
+
+SmallVector<Int> RowKernel::fromEachWarp(Int word) {
+  const int words = allocateWords(warps);
+  when(lane().is(lanes - 1), [&] { storeWord(words, warp(), word); });
+  barrier();
+  auto all = llvm::map_to_vector(llvm::seq(warps), [&](int w) { return loadWord(words, w); });
+  barrier();
+  return all;
+}
+
+Int RowKernel::reduce(Int word, int width, function_ref<Int(Int, Int)> merge) {
+  for (int distance = 1; distance < std::min(width, lanes); distance *= 2)
+    word = merge(word, shuffle(word, lane() ^ distance, false));
+  if (width <= lanes)
+    return word;
+  const SmallVector<Int> all = fromEachWarp(word);
+  return std::accumulate(all.begin() + 1, all.end(), all.front(), merge);
+}
+
+Int RowKernel::toWord(Value number) {
+  return {*this, convert(bitsAs(number, getI32Type()), getIndexType())};
+}
+
+Value RowKernel::toNumber(Int word) { return bitsAs(convert(word, getI32Type()), getF32Type()); }

@@ -1,0 +1,116 @@
+"""The tensors behind `gg.torch.quantize`."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from gg._errors import ArgumentError
+from gg.torch._formats import E4M3, E8M0, PUBLIC_FORMATS, Format
+from gg.torch._layout import VECTOR_BYTES
+from gg.torch._problem import FLOAT_TYPES, MAX_EXTENT
+from gg.torch._row_call import Function, packed, reading, require_type, run, writing
+
+# What nvfp4 can hold before its global scale: the largest e2m1 times the largest e4m3.
+NVFP4_RANGE = 6.0 * 448.0
+# A warp takes each part of an amax. So many fill a GPU, and a smaller part is not worth a launch.
+MOST_PARTS, SMALLEST_PART = 1 << 12, 1 << 13
+
+
+def quantize_tensors(
+    x: Tensor, format: str, swizzled: bool = False, fnuz: bool = False
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The data, the scale and the global scale of a real tensor `[..., rows, K]`."""
+    if not isinstance(format, str) or format not in PUBLIC_FORMATS:
+        raise ArgumentError(f"format must be {' or '.join(PUBLIC_FORMATS)}, not {format!r}")
+    if x.dim() < 2:
+        raise ArgumentError(f"x must have shape [..., rows, K], not {list(x.shape)}")
+    leading, factor = x.shape[:-2], None
+    if x.dim() > 3:
+        x = x.detach().flatten(0, -3)
+    if format == "nvfp4":
+        _check(x, format, swizzled, fnuz)
+        factor = _global_scale(x, leading)
+    data, scale = run(_quantize, (x, factor), format, bool(swizzled), bool(fnuz), leading)
+    return data, scale, factor
+
+
+def _global_scale(x: Tensor, leading: torch.Size) -> Tensor:
+    """It ignores NaN and infinity, so that those spoil only their own blocks."""
+    parts = min(MOST_PARTS // max(leading.numel(), 1), x.shape[-2] * x.shape[-1] // SMALLEST_PART)
+    if parts > 1:
+        [x] = run(_amax, (x,), parts, 1.0, None)
+    return run(_amax, (x,), 1, NVFP4_RANGE, leading)[0]
+
+
+def _amax(x: Tensor, parts: int, divisor: float, shape: torch.Size | None) -> Function:
+    """Without a `shape`, each matrix's parts are the one row of another matrix."""
+    source = reading("x", x, "BRH", matrix=True, arrange=_fewest_rows)
+    matrices, pad = source.view.shape[0], VECTOR_BYTES // torch.float32.itemsize
+    result = writing("amax", (matrices, parts), torch.float32, "BP", pad=pad if parts > 1 else 1)
+    if shape is None:
+        result = result._replace(
+            shape=(matrices, 1, parts), strides=packed((matrices, 1, parts), pad)
+        )
+    else:
+        result = result._replace(shape=shape, strides=packed(shape))
+    return Function(f"amax %x over {divisor} : {{x}}", [source], [result], "BRHP")
+
+
+def _quantize(
+    x: Tensor, factor: Tensor | None, name: str, swizzled: bool, fnuz: bool, leading: torch.Size
+) -> Function:
+    format = _check(x, name, swizzled, fnuz)
+    inputs = [reading("x", x, "BRH", matrix=True, arrange=_stack)]
+    matrices, rows, k = inputs[0].view.shape
+    clauses = f"block {list(format.block)}" + (" swizzled" if swizzled else "")
+    if factor is not None:
+        inputs.append(reading("factor", factor, "B", arrange=Tensor.flatten))
+        clauses += " factor %factor : {factor}"
+
+    element = E4M3[fnuz] if format.per_byte == 1 else torch.float4_e2m1fn_x2
+    shape = (*leading, rows, k // format.per_byte)
+    data = writing("data", (matrices, *shape[-2:]), element, "BRH", matrix=True, pad=VECTOR_BYTES)
+    data = data._replace(
+        shape=shape,
+        strides=packed(shape, VECTOR_BYTES),
+        dtype=element if format.per_byte == 1 else torch.uint8,
+    )
+
+    grid = format.scale_tiles(rows, k) if swizzled else format.scale_grid(rows, k)
+    dims = "BRH_" if swizzled else "BRH" if format.block[1] else "BR_"
+    element = torch.float8_e8m0fnu if format.scale_types == E8M0 else format.scale_types[0]
+    scale = writing("scale", (matrices, *grid), element, dims)
+    shape = (matrices * math.prod(grid),) if swizzled else (*leading, *grid[: 2 - dims.count("_")])
+    scale = scale._replace(shape=shape, strides=packed(shape), dtype=format.scale_types[0])
+
+    # A kernel for whole rows gains by knowing K, unless x is transposed: then K may count tokens.
+    dynamic = "BR" if format.block[1] == 0 and not inputs[0].layout.copied else "BRH"
+    return Function(f"quantize %x {clauses} : {{x}}", inputs, [data, scale], dynamic)
+
+
+def _check(x: Tensor, name: str, swizzled: bool, fnuz: bool) -> Format:
+    format = PUBLIC_FORMATS[name]
+    require_type("x", x.dtype, FLOAT_TYPES)
+    if swizzled and not format.can_swizzle:
+        raise ArgumentError(f"the scales of {name} cannot be swizzled")
+    if fnuz and format.per_byte == 2:
+        raise ArgumentError(f"fnuz chooses a type of FP8, but {name} holds FP4")
+    if x.shape[-1] % format.per_byte:
+        raise ArgumentError(f"{name} packs two elements in a byte, so K cannot be {x.shape[-1]}")
+    if max(x.shape) > MAX_EXTENT:
+        raise ArgumentError(f"x has a dimension of {max(x.shape)}; the limit is {MAX_EXTENT}")
+    return format
+
+
+def _stack(x: Tensor) -> Tensor:
+    return x.detach() if x.dim() == 3 else x.detach()[None]
+
+
+def _fewest_rows(x: Tensor) -> Tensor:
+    """An amax takes the elements in any order, and long rows fastest."""
+    x = _stack(x)
+    x = x.mT if x.stride(-2) < x.stride(-1) else x
+    _, rows, k = x.shape
+    joined = x.stride()[1:] == (k, 1) and rows * k <= MAX_EXTENT
+    return x.flatten(1)[:, None] if joined else x

@@ -1,0 +1,162 @@
+"""A call of one op on rows: planned once for its tensors' sizes and strides, then looked up."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gg._errors import ArgumentError
+from gg._kernel import Launch, View
+from gg._memory_cache import cache, compile
+from gg.torch._call import MAX_CALLS, _environment
+from gg.torch._device import Place
+from gg.torch._formats import either
+from gg.torch._layout import VECTOR_BYTES, Layout
+from gg.torch._operand import Buffer
+
+
+class Result(NamedTuple):
+    """A buffer that the kernel writes, and the new tensor that the caller gets for it."""
+
+    buffer: Buffer
+    shape: Sequence[int]
+    strides: Sequence[int]
+    dtype: torch.dtype
+
+
+class Function(NamedTuple):
+    op: str
+    """From its name to its last type. `{x}` stands for the type of the buffer `x`."""
+    inputs: list[Buffer]
+    results: list[Result]
+    dynamic: str
+    """The letters of the sizes that the kernel is not compiled for."""
+
+    def write(self) -> str:
+        outputs = [result.buffer for result in self.results]
+        types = {buffer.name: buffer.type(self.dynamic) for buffer in self.inputs + outputs}
+        arguments = ", ".join(f"%{buffer.name}: {types[buffer.name]}" for buffer in self.inputs)
+        values = ", ".join(f"%{buffer.name}" for buffer in outputs)
+        returned = ", ".join(types[buffer.name] for buffer in outputs)
+        return (
+            f"func.func @gg_{self.op.split()[0]}({arguments}) -> ({returned}) {{\n"
+            f"  {values} = grouped_mm.{self.op.format_map(types)} -> {returned}\n"
+            f"  return {values} : {returned}\n"
+            "}\n"
+        )
+
+
+class _Call:
+    def __init__(self, function: Function, device: torch.device) -> None:
+        place = Place.of(device)
+        target, emulate = place.target()
+        kernel = compile(function.write(), target=target, emulate=emulate)
+        buffers = function.inputs + [result.buffer for result in function.results]
+        self.launch = Launch(kernel, [buffer.view.pack() for buffer in buffers], place.device)
+        self.current_stream, self.device_index = place.current_stream, place.device.index
+        self.results = [result[1:] for result in function.results]
+        self.copied = [(i, buffer) for i, buffer in enumerate(buffers) if buffer.layout.copied]
+
+
+_calls: dict[tuple[Any, ...], _Call] = {}
+
+
+def run(
+    plan: Callable[..., Function], tensors: Sequence[Tensor | None], *options: Hashable
+) -> list[Tensor]:
+    """Launch `plan(*tensors, *options)`, whose inputs are the tensors that are not None."""
+    key: tuple[Any, ...] = (
+        plan, options, _environment.get(b"GG_TARGET"), _environment.get(b"GG_EMULATE"),
+    )  # fmt: skip
+    given, addresses = [], []
+    for t in tensors:
+        if t is None:
+            key += (None,)
+            continue
+        given.append(t)
+        addresses.append(address := t.data_ptr())
+        key += (t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES)
+    call = _calls.get(key)
+    if call is None:
+        call = _plan(plan(*tensors, *options), given)
+        if len(_calls) >= MAX_CALLS:
+            _calls.clear()
+        _calls[key] = call
+    else:
+        cache.hits += 1
+
+    for index, buffer in call.copied:
+        given[index] = buffer.copy(given[index])
+        addresses[index] = given[index].data_ptr()
+    new = given[0].new_empty_strided
+    results = [new(shape, strides, dtype=dtype) for shape, strides, dtype in call.results]
+    addresses += [result.data_ptr() for result in results]
+    call.launch.queue(addresses, call.current_stream(call.device_index))
+    return results
+
+
+def _plan(function: Function, tensors: list[Tensor]) -> _Call:
+    first, device = function.inputs[0].name, tensors[0].device
+    for buffer, tensor in zip(function.inputs, tensors, strict=True):
+        if tensor.device != device:
+            raise ArgumentError(f"{buffer.name} is on {tensor.device}, but {first} is on {device}")
+    return _Call(function, device)
+
+
+def require_type(name: str, dtype: torch.dtype, allowed: Sequence[torch.dtype]) -> None:
+    if dtype not in allowed:
+        raise ArgumentError(f"{name} must be {either(allowed)}, not {dtype!r}")
+
+
+def reading(
+    name: str,
+    tensor: Tensor,
+    dims: str,
+    *,
+    matrix: bool = False,
+    arrange: Callable[[Tensor], Tensor] = Tensor.detach,
+) -> Buffer:
+    """An input, or a copy if its rows are not contiguous. A `matrix` states its alignment."""
+    source = arrange(tensor)
+    shape, address, itemsize = tuple(source.shape), source.data_ptr(), source.itemsize
+    # PyTorch leaves any number in the stride of a dimension of one.
+    sizes = zip(shape, source.stride(), packed(shape), strict=True)
+    strides = tuple(own if size > 1 and 0 not in shape else usual for size, own, usual in sizes)
+    copied = strides[-1] != 1 or address % itemsize != 0
+    if copied:
+        strides, address = packed(shape, VECTOR_BYTES // itemsize), 0
+    align = _align(address, strides, itemsize) if matrix else 0
+    return Buffer(
+        name, tensor.dtype, dims, Layout(View(shape, strides), False, align, copied), arrange
+    )
+
+
+def writing(
+    name: str,
+    shape: Sequence[int],
+    dtype: torch.dtype,
+    dims: str,
+    *,
+    matrix: bool = False,
+    pad: int = 1,
+) -> Result:
+    """A new tensor, whose rows are padded to a multiple of `pad` elements."""
+    strides = packed(shape, pad)
+    align = _align(0, strides, dtype.itemsize) if matrix else 0
+    buffer = Buffer(name, dtype, dims, Layout(View(shape, strides), False, align))
+    return Result(buffer, shape, strides, dtype)
+
+
+def packed(shape: Sequence[int], pad: int = 1) -> tuple[int, ...]:
+    """The strides of a row-major tensor whose rows are padded to a multiple of `pad` elements."""
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step = -(-step * max(size, 1) // pad) * pad
+    return tuple(reversed(strides))
+
+
+def _align(address: int, strides: Sequence[int], itemsize: int) -> int:
+    steps = [address, *(stride * itemsize for stride in strides[:-1])]
+    return itemsize if any(step % VECTOR_BYTES for step in steps) else VECTOR_BYTES

@@ -1,0 +1,194 @@
+"""The kernels behind `quantize`, bit for bit against plain PyTorch."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import gg
+from gg.torch._quantize import quantize_tensors
+from support import BF16, DEVICE, F16, F32, needs_gpu
+
+E4M3, FNUZ = torch.float8_e4m3fn, torch.float8_e4m3fnuz
+E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+BLOCKS = {
+    "fp8_row": (1, None),
+    "fp8_1x128": (1, 128),
+    "fp8_128x128": (128, 128),
+    "mxfp8": (1, 32),
+    "mxfp4": (1, 32),
+    "nvfp4": (1, 16),
+}
+LEAST = 2.0**-126
+
+
+def e2m1_codes(values):
+    """The nearest code; of two, the even one."""
+    evens_first = torch.tensor([0, 2, 4, 6, 1, 3, 5, 7])
+    distances = (values.abs().clamp(max=6).double()[..., None] - E2M1[evens_first]).abs()
+    return (evens_first[distances.argmin(-1)] + 8 * values.signbit()).to(torch.uint8)
+
+
+def swizzle(scale):
+    *leading, rows, blocks = scale.shape
+    down, across = -(-rows // 128), -(-blocks // 4)
+    r, c = torch.arange(rows)[:, None], torch.arange(blocks)
+    flat = scale.new_zeros(*leading, down * across * 512)
+    flat[..., (r // 128 * across + c // 4) * 512 + r % 32 * 16 + r % 128 // 32 * 4 + c % 4] = scale
+    return flat.flatten()
+
+
+def reference(x, format, swizzled=False, fnuz=False):
+    """The data as bytes, the scale as f32 or bytes, and the global scale."""
+    x, factor = x.cpu().float(), None
+    *_, rows, k = x.shape
+    height, width = BLOCKS[format][0], BLOCKS[format][1] or k
+    limit = 6.0 if format.endswith("fp4") else 240.0 if fnuz else 448.0
+    padded = F.pad(x, (0, -k % width, 0, -rows % height))
+    blocks = padded.unflatten(-1, (-1, width)).unflatten(-3, (-1, height))
+    largest = blocks.abs().amax((-3, -1), keepdim=True)
+    finite = largest.isfinite()
+
+    if format == "nvfp4":
+        factor = (x.abs().where(x.isfinite(), 0).amax((-2, -1)) / (6 * 448)).clamp(min=LEAST)
+        inverse = (1 / factor)[..., None, None, None, None]
+        blocks = blocks * inverse
+        stored = (largest * inverse / limit).clamp(2**-9, 448).to(E4M3)
+        scale, stored = stored.float(), stored.view(torch.uint8).where(finite, 0x7F)
+    elif format.startswith("mx"):
+        exponent = (largest.double() / limit).log2().ceil().clamp(min=-126)
+        scale, stored = exponent.exp2().float(), (exponent + 127).where(finite, 255).byte()
+    else:
+        scale = (largest / limit).clamp(min=LEAST)
+        stored = scale.where(finite, torch.nan)
+
+    values = (blocks * (1 / scale)).where(finite, 0).reshape(padded.shape)[..., :rows, :k]
+    if format.endswith("fp4"):
+        codes = e2m1_codes(values)
+        data = codes[..., ::2] | codes[..., 1::2] << 4
+    else:
+        data = values.to(FNUZ if fnuz else E4M3).view(torch.uint8)
+    stored = stored[..., 0, 0, 0] if format == "fp8_row" else stored[..., 0, :, 0]
+    return data, swizzle(stored) if swizzled else stored, factor
+
+
+def assert_quantizes(x, format, swizzled=False, fnuz=False):
+    data, scale, factor = quantize_tensors(x, format, swizzled, fnuz)
+    assert data.dtype == (torch.uint8 if format.endswith("fp4") else FNUZ if fnuz else E4M3)
+    assert data.stride(-2) % 16 == 0
+    assert scale.is_contiguous()
+    got = (data.view(torch.uint8), scale if scale.dtype == F32 else scale.view(torch.uint8), factor)
+    want = reference(x, format, swizzled, fnuz)
+    torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True, check_device=False)
+
+
+def varied(*shape, dtype=BF16):
+    """Rows of very different sizes, with zeros of both signs, NaN and infinity."""
+    spread = 3 if dtype == F16 else 6
+    x = torch.randn(shape) * 10 ** torch.empty(*shape[:-1], 1).uniform_(-spread, spread)
+    x *= 2.0 ** -torch.randint(0, 12, shape)
+    if shape[-2] > 5:
+        x[..., 1, :] *= 0
+        x[..., -1, -1], x[..., -2, 0], x[..., -3, 1] = torch.nan, -torch.inf, -torch.nan
+    return x.to(dtype).to(DEVICE)
+
+
+def aligned(x):
+    """In a buffer whose rows are aligned and end in NaN."""
+    return F.pad(x, (0, 8 + -x.shape[-1] % 8), value=torch.nan)[..., : x.shape[-1]]
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("format", BLOCKS)
+def test_sizes_off_the_blocks(format):
+    assert_quantizes(aligned(varied(2, 134, 278)), format)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("format", ["mxfp8", "nvfp4"])
+def test_swizzled_scales_are_padded_with_zeros(format):
+    assert_quantizes(varied(2, 130, 144), format, swizzled=True)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("k", [2880, 17000])
+def test_long_rows(k):
+    assert_quantizes(varied(7, k), "fp8_row")
+
+
+@pytest.mark.parametrize(
+    "format, dtype, fnuz",
+    [
+        pytest.param("fp8_1x128", F32, True, marks=pytest.mark.emulated),
+        pytest.param("mxfp8", F16, True, marks=pytest.mark.emulated),
+        ("fp8_128x128", F32, False),
+        ("nvfp4", F16, False),
+    ],
+)
+def test_other_types_and_narrow_alignment(format, dtype, fnuz):
+    assert_quantizes(varied(140, 131, dtype=dtype)[:, 1:], format, fnuz=fnuz)
+
+
+@pytest.mark.parametrize(
+    "format, limit, fnuz", [("mxfp8", 448, False), ("mxfp8", 240, True), ("mxfp4", 6, False)]
+)
+def test_every_half_rounds_to_its_nearest_code(format, limit, fnuz):
+    halves = torch.arange(-(1 << 15), 1 << 15).short().view(F16)
+    values = halves[halves.abs() <= limit]
+    rows = F.pad(values, (0, -len(values) % 31)).view(-1, 31)
+    x = F.pad(rows, (1, 0), value=limit)  # So every scale is 1.
+    assert_quantizes(x.to(DEVICE), format, fnuz=fnuz)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("format", BLOCKS)
+def test_zero_tiny_and_huge_values_stay_finite(format):
+    sizes = torch.tensor([0, 1e-40, 1e-37, 1e-30, 3e37])[:, None, None]
+    x = aligned((sizes * torch.randn(5, 3, 278)).to(BF16).to(DEVICE))
+    assert_quantizes(x, format)
+    data, scale, factor = quantize_tensors(x, format)
+    values = gg.torch.Quantized(data, scale, format, global_scale=factor).dequantize()
+    assert values.isfinite().all()
+    assert not values[0].any()
+    assert values[2:].flatten(1).any(1).all()
+
+
+@pytest.mark.parametrize("format", BLOCKS)
+def test_leading_dimensions_and_transposes(format):
+    assert_quantizes(aligned(varied(2, 1, 3, 9, 278)), format)
+    assert_quantizes(aligned(varied(3, 2, 9, 278)).transpose(0, 1), format)
+    assert_quantizes(varied(70, 24).T, format)
+    before = gg.cache_info()
+    for tokens in (2, 18, 2000):
+        assert_quantizes(varied(tokens, 24).T, format)
+    assert gg.cache_info()[:2] == before[:2] or format == "nvfp4"
+
+
+@pytest.mark.parametrize("shape", [(0, 64), (0, 5, 64), (2, 0, 64), (3, 0)])
+def test_empty_tensors(shape):
+    for format, swizzled in (("fp8_1x128", False), ("nvfp4", True)):
+        data, scale, factor = quantize_tensors(varied(*shape), format, swizzled)
+        values = gg.torch.Quantized(data, scale, format, swizzled, factor).dequantize()
+        assert values.shape == shape
+        assert factor is None or (factor == LEAST).all()
+
+
+@needs_gpu
+@pytest.mark.parametrize("format", BLOCKS)
+def test_more_tiles_than_warps(format):
+    assert_quantizes(varied(3, 1000, 2880), format)
+
+
+@pytest.mark.parametrize(
+    "shape, dtype, arguments, message",
+    [
+        ((4, 32), BF16, ("int4",), "format must be fp8_row or"),
+        ((32,), BF16, ("mxfp8",), r"x must have shape \[..., rows, K\]"),
+        ((4, 32), torch.float64, ("nvfp4",), "x must be torch.bfloat16 or"),
+        ((4, 33), BF16, ("mxfp4",), "K cannot be 33"),
+        ((4, 32), BF16, ("fp8_row", True), "cannot be swizzled"),
+        ((4, 32), BF16, ("mxfp4", False, True), "mxfp4 holds FP4"),
+    ],
+)
+def test_bad_arguments(shape, dtype, arguments, message):
+    with pytest.raises(gg.ArgumentError, match=message):
+        quantize_tensors(torch.zeros(shape, dtype=dtype, device=DEVICE), *arguments)

@@ -1,0 +1,163 @@
+"""The kernels that sort tokens into rows, and sum rows into tokens."""
+
+import pytest
+import torch
+
+import gg
+from gg.torch._rows import MOST_COMPARISONS, combine, route, sum_rows
+from support import BF16, DEVICE, EMULATED, F16, F32, assert_exact, integers, needs_gpu, normal
+
+I32, I64 = torch.int32, torch.int64
+
+
+def choices(tokens, top, count, dtype=I32):
+    """Most lie in 0..count-1; the others are just outside, or far."""
+    values = torch.randint(0, max(count, 1), (tokens, top))
+    far = 1 << 32 if dtype == I64 else (1 << 31) - 1
+    wrong = torch.tensor([-1, count, far, -far])[torch.randint(0, 4, values.shape)]
+    return values.where(torch.rand(values.shape) < 0.9, wrong).to(dtype).to(DEVICE)
+
+
+def assert_routes(ids, groups, weights=None):
+    got = route(ids, groups, weights)
+    flat = ids.cpu().flatten().long()
+    keys, order = flat.where((flat >= 0) & (flat < groups), groups).sort(stable=True)
+    real = keys < groups
+    assert_exact(got.offsets, torch.searchsorted(keys, torch.arange(groups), right=True), I32)
+    assert_exact(got.tokens, (order // ids.shape[1]).where(real, -1), I32)
+    positions = torch.empty_like(order).index_put_(
+        (order,), torch.arange(len(order)).where(real, -1)
+    )
+    assert_exact(got.positions, positions.view(ids.shape), I32)
+    if weights is None:
+        assert got.weights is None
+    else:
+        assert_exact(got.weights, weights.cpu().flatten()[order].where(real, 0), F32)
+
+
+@pytest.mark.emulated
+def test_route_on_either_side_of_the_histogram():
+    sizes = (0, 1, 5, 70, 700)
+    assert 70 * 3 * (70 * 3 + 37) < MOST_COMPARISONS < (700 * 3) ** 2
+    for tokens in sizes:
+        ids = choices(tokens, 3, 37, I64)
+        weights = normal(tokens, 3).where((ids >= 0) & (ids < 37), torch.nan)
+        assert_routes(ids, 37, weights)
+
+
+@pytest.mark.emulated
+def test_route_keeps_the_order_of_a_crowded_group():
+    ids = torch.full((1500 if EMULATED else 20000, 3), 36, device=DEVICE)
+    ids[::7, 1] = 0
+    assert_routes(ids, 37, normal(*ids.shape))
+
+
+@pytest.mark.emulated
+def test_route_with_more_groups_than_counters(monkeypatch):
+    monkeypatch.setattr("gg.torch._rows.MOST_PARTS", 3)
+    assert_routes(choices(1000, 2, 9001), 9001)
+
+
+@pytest.mark.parametrize("groups", [0, 1])
+def test_route_with_one_group_or_none(groups):
+    for tokens in (3, 2000):
+        assert_routes(choices(tokens, 1, groups), groups)
+
+
+def test_route_reads_any_strides():
+    for tokens in (9, 900):
+        ids, weights = choices(tokens, 8, 37, I64), normal(3, tokens)
+        assert_routes(ids[:, 2:5], 37, weights.T)
+        assert_routes(ids[:1, :3].expand(tokens, 3), 37, weights.T.contiguous())
+
+
+@needs_gpu
+@pytest.mark.parametrize("tokens, groups", [(8192, 128), (131072, 4096)])
+def test_route_at_full_size(tokens, groups):
+    assert_routes(choices(tokens, 8, groups, I64), groups, normal(tokens, 8, dtype=F32))
+
+
+def picked(rows, positions):
+    """[T, top, H] on the CPU, with zeros for what is no row; and which are rows."""
+    rows, positions = rows.cpu().float(), positions.cpu().long()
+    real = (positions >= 0) & (positions < len(rows))
+    padded = torch.cat([rows, rows.new_zeros(1, rows.shape[1])])
+    return padded[positions.where(real, len(rows))], real
+
+
+def assert_combines(rows, positions, weights=None, out_dtype=None):
+    terms, real = picked(rows, positions)
+    if weights is not None:
+        terms = terms * weights.cpu().float().where(real, 0)[..., None]
+        weights = weights.where(real.to(DEVICE), torch.nan)
+    want = sum(terms.unbind(1))
+    assert_exact(combine(rows, positions, weights, out_dtype), want, out_dtype or rows.dtype)
+
+
+@pytest.mark.parametrize(
+    "top, columns, dtype, weight_dtype, out_dtype",
+    [
+        pytest.param(8, 520, BF16, F32, None, marks=pytest.mark.emulated),
+        pytest.param(2, 1100, F16, F16, F32, marks=pytest.mark.emulated),
+        pytest.param(11, 37, F32, BF16, BF16, marks=pytest.mark.emulated),
+        (1, 64, F32, None, None),
+    ],
+)
+def test_combine_sums_in_order(top, columns, dtype, weight_dtype, out_dtype):
+    for tokens, count in ((0, 5), (1, 8), (3, 0), (45, 99)):
+        weights = weight_dtype and normal(tokens, top, dtype=weight_dtype)
+        rows = normal(count, columns, dtype=dtype)
+        assert_combines(rows, choices(tokens, top, count), weights, out_dtype)
+
+
+@pytest.mark.emulated
+def test_combine_reads_only_the_view():
+    storage = torch.full((20, 70), torch.nan, dtype=BF16, device=DEVICE)
+    rows = storage[1:-1, 3:67].copy_(normal(18, 64))
+    assert_combines(rows, choices(4, 9, 18).T)
+
+
+@pytest.mark.parametrize(
+    "top, columns, out_dtype",
+    [
+        pytest.param(8, 96, F32, marks=pytest.mark.emulated),
+        pytest.param(3, 361, BF16, marks=pytest.mark.emulated),
+        (10, 1, F32),
+    ],
+)
+def test_sum_rows(top, columns, out_dtype):
+    for tokens, count in ((0, 5), (3, 0), (45, 99)):
+        partial, positions = integers(count, columns, dtype=F32), choices(tokens, top, count)
+        want = picked(partial, positions)[0].sum(-1)
+        assert_exact(sum_rows(partial, positions, out_dtype), want, out_dtype)
+
+
+def test_token_counts_cause_no_compile():
+    def step(tokens):
+        routing = route(choices(tokens, 3, 37, I64), 37, normal(tokens, 3))
+        sum_rows(normal(3 * tokens, 361, dtype=F32), routing.positions, BF16)
+        combine(normal(3 * tokens, 37), routing.positions)
+
+    step(2), step(1000)
+    before = gg.cache_info()
+    for tokens in (0, 1, 3, 64, 777, 5000):
+        step(tokens)
+    assert gg.cache_info()[:2] == before[:2]
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda p: route(p.float(), 4), "ids must be torch.int32 or torch.int64"),
+        (lambda p: route(p[0], 4), r"ids must have shape \[tokens, top\]"),
+        (lambda p: route(p, -1), "there are -1 groups"),
+        (lambda p: route(p, 4, normal(2, 5)), r"the shape of ids, \[5, 2\], not \[2, 5\]"),
+        (lambda p: combine(normal(3, 8), p.long()), "positions must be torch.int32"),
+        (lambda p: combine(normal(8), p), "rows must be 2-D"),
+        (lambda p: combine(normal(3, 8), p.to("meta")), "positions is on meta, but rows is on"),
+        (lambda p: sum_rows(normal(3, 8), p, I32), "out_dtype must be"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(gg.ArgumentError, match=message):
+        call(choices(5, 2, 4))
