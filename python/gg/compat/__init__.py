@@ -1,5 +1,5 @@
 """Other libraries' interfaces, on gg."""
 
-from gg.compat import grouped_gemm
+from gg.compat import flashinfer, grouped_gemm
 
-__all__ = ["grouped_gemm"]
+__all__ = ["flashinfer", "grouped_gemm"]

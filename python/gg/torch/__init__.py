@@ -6,6 +6,7 @@ from gg.torch._install import install, uninstall
 from gg.torch._launch import launch
 from gg.torch._operator import grouped_mm
 from gg.torch._quantized import Quantized
+from gg.torch._scaled import scaled_grouped_mm
 
 __all__ = [
     "Quantized",
@@ -13,6 +14,7 @@ __all__ = [
     "install",
     "launch",
     "masked_grouped_mm",
+    "scaled_grouped_mm",
     "synchronize",
     "uninstall",
 ]
