@@ -8,8 +8,8 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils import _pytree as pytree
 
-from gg.torch import Quantized, grouped_mm, masked_grouped_mm
-from stored import counts_tensor, masked, stored
+from gg.torch import Quantized, grouped_mm, masked_grouped_mm, quantize
+from stored import STORAGES, counts_tensor, masked, stored
 from support import (
     F32,
     assert_exact,
@@ -98,6 +98,29 @@ def test_meta_and_fake_tensors():
         fake = product(*pytree.tree_map(mode.from_tensor, arguments))
     for got in (meta, fake):
         assert (got.shape, got.stride(), got.dtype) == (real.shape, real.stride(), real.dtype)
+
+
+@pytest.mark.parametrize("format, swizzled", STORAGES)
+def test_quantize_makes_what_its_fake_promises(format, swizzled):
+    x = integers(2, 130, 72).requires_grad_()
+    real, meta = quantize(x, format, swizzled), quantize(x.to("meta"), format, swizzled)
+    again = Quantized(real.data, real.scale, format, swizzled, real.global_scale)
+    torch.testing.assert_close(again.dequantize(), x.detach().float(), rtol=0.25, atol=0)
+    for got, want in zip(pytree.tree_leaves(meta), pytree.tree_leaves(real), strict=True):
+        assert (got.shape, got.stride(), got.dtype) == (want.shape, want.stride(), want.dtype)
+        assert not got.requires_grad and not want.requires_grad
+
+
+def test_tokens_quantized_in_compiled_code():
+    def run(x, q, offs):
+        return product(quantize(x, "fp8_1x128"), q, offs)
+
+    backend = CompileCounterWithBackend("inductor")
+    compiled = torch.compile(run, backend=backend, fullgraph=True, dynamic=True)
+    q, offs = stored("fp8_128x128", GROUPS, N, K)[0], offsets(COUNTS)
+    for x in (integers(ROWS, K), integers(50, K)):
+        assert_exact(compiled(x, q, offs), run(x, q, offs))
+    assert backend.frame_count == 1
 
 
 def test_func_transforms():

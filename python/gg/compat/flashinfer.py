@@ -1,11 +1,13 @@
 """FlashInfer's masked, block-scaled product."""
 
+import threading
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError
+from gg._multiprocessors import multiprocessor_limit
 from gg.torch import Quantized, masked_grouped_mm
 from gg.torch._dispatcher import require_tensors
 
@@ -26,6 +28,8 @@ _FUSIONS = {
     *("barrier_flag_local", "barrier_flag_multicast", "is_combine_fusion", "is_swap_ab"),
     *("activation_type", "alpha_up", "a_per_token_scale", "out_scale", "global_scale"),
 }
+# The limit is the process's, so two threads could each restore the other's.
+_limit_lock = threading.Lock()
 
 
 def grouped_gemm_nt_masked(
@@ -55,7 +59,7 @@ def grouped_gemm_nt_masked(
         sf_dtype: "float8_e8m0fnu", or "float8_e4m3fn" for FP4.
         c_dtype: The type of `out`: "bfloat16", "float16" or "float32".
         sf_vec_size: 32 for e8m0 scales, and 16 for e4m3.
-        sm_count: Ignored.
+        sm_count: The most multiprocessors to use.
         alpha: One value for each batch, in any shape.
         alpha_dtype: The type of `alpha`.
         others: Tile and cluster shapes are ignored. FlashInfer's fusions are refused.
@@ -84,7 +88,11 @@ def grouped_gemm_nt_masked(
             )
         out = out.permute(2, 0, 1)
     with torch.no_grad():
-        masked_grouped_mm(a, b.mT, masked_m, alpha=alpha, out=out)
+        if sm_count is None:
+            masked_grouped_mm(a, b.mT, masked_m, alpha=alpha, out=out)
+        else:
+            with _limit_lock, multiprocessor_limit(sm_count):
+                masked_grouped_mm(a, b.mT, masked_m, alpha=alpha, out=out)
 
 
 def _check_others(others: dict[str, Any]) -> None:

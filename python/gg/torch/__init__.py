@@ -5,6 +5,7 @@ from gg.torch._general import masked_grouped_mm
 from gg.torch._install import install, uninstall
 from gg.torch._launch import launch
 from gg.torch._operator import grouped_mm
+from gg.torch._quantize_operator import quantize
 from gg.torch._quantized import Quantized
 from gg.torch._scaled import scaled_grouped_mm
 
@@ -14,6 +15,7 @@ __all__ = [
     "install",
     "launch",
     "masked_grouped_mm",
+    "quantize",
     "scaled_grouped_mm",
     "synchronize",
     "uninstall",

@@ -1,10 +1,15 @@
 """The formats of quantized operands: what each stores, and in which shapes."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+
+from gg._errors import ArgumentError
+
+Sizes = TypeVar("Sizes", int, Tensor)
 
 E4M3 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
 E8M0 = (torch.uint8, torch.float8_e8m0fnu)
@@ -40,6 +45,13 @@ class Format(NamedTuple):
         """The shape of a matrix's swizzled scales."""
         return ceil_div(rows, TILE_ROWS), ceil_div(k, TILE_BLOCKS * self.block[1]), TILE_SIZE
 
+    def scale_shape(self, leading: Sequence[int], rows: int, k: int, swizzled: bool) -> list[int]:
+        """That of `Quantized.scale`."""
+        if swizzled:
+            return [math.prod([*leading, *self.scale_tiles(rows, k)])]
+        sides = zip(self.scale_grid(rows, k), self.block, strict=True)
+        return [*leading, *(size for size, side in sides if side)]
+
 
 PUBLIC_FORMATS = {
     "fp8_row": Format(E4M3, (torch.float32,), (1, 0)),
@@ -56,7 +68,12 @@ FORMATS = PUBLIC_FORMATS | {
 }
 
 
-def ceil_div(size: int, divisor: int) -> int:
+def check_name(format: str) -> None:
+    if not isinstance(format, str) or format not in PUBLIC_FORMATS:
+        raise ArgumentError(f"format must be {' or '.join(PUBLIC_FORMATS)}, not {format!r}")
+
+
+def ceil_div(size: Sizes, divisor: int) -> Sizes:
     return (size + divisor - 1) // divisor
 
 
@@ -68,7 +85,7 @@ def as_bytes(tensor: Tensor) -> Tensor:
 def unswizzle(tiles: Tensor) -> Tensor:
     """From `[..., row tiles, block tiles, 512]` to `[..., rows, blocks]`, padding included."""
     *leading, down, across, _ = tiles.shape
-    parts = tiles.unflatten(-1, (32, TILE_ROWS // 32, TILE_BLOCKS)).transpose(-4, -2)
+    parts: Tensor = tiles.unflatten(-1, (32, TILE_ROWS // 32, TILE_BLOCKS)).transpose(-4, -2)
     return parts.reshape(*leading, down * TILE_ROWS, across * TILE_BLOCKS)
 
 

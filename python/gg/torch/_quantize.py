@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError
-from gg.torch._formats import E4M3, E8M0, PUBLIC_FORMATS, Format
+from gg.torch._formats import E4M3, E8M0, PUBLIC_FORMATS, Format, check_name
 from gg.torch._layout import VECTOR_BYTES
 from gg.torch._problem import FLOAT_TYPES, MAX_EXTENT
 from gg.torch._row_call import Function, packed, reading, require_type, run, writing
@@ -21,15 +21,13 @@ def quantize_tensors(
     x: Tensor, format: str, swizzled: bool = False, fnuz: bool = False
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The data, the scale and the global scale of a real tensor `[..., rows, K]`."""
-    if not isinstance(format, str) or format not in PUBLIC_FORMATS:
-        raise ArgumentError(f"format must be {' or '.join(PUBLIC_FORMATS)}, not {format!r}")
-    if x.dim() < 2:
-        raise ArgumentError(f"x must have shape [..., rows, K], not {list(x.shape)}")
+    check_name(format)
+    check_rank(x)
     leading, factor = x.shape[:-2], None
     if x.dim() > 3:
         x = x.detach().flatten(0, -3)
     if format == "nvfp4":
-        _check(x, format, swizzled, fnuz)
+        check_arguments(x, format, swizzled, fnuz)
         factor = _global_scale(x, leading)
     data, scale = run(_quantize, (x, factor), format, bool(swizzled), bool(fnuz), leading)
     return data, scale, factor
@@ -60,7 +58,7 @@ def _amax(x: Tensor, parts: int, divisor: float, shape: torch.Size | None) -> Fu
 def _quantize(
     x: Tensor, factor: Tensor | None, name: str, swizzled: bool, fnuz: bool, leading: torch.Size
 ) -> Function:
-    format = _check(x, name, swizzled, fnuz)
+    format = check_arguments(x, name, swizzled, fnuz)
     inputs = [reading("x", x, "BRH", matrix=True, arrange=_stack)]
     matrices, rows, k = inputs[0].view.shape
     clauses = f"block {list(format.block)}" + (" swizzled" if swizzled else "")
@@ -89,7 +87,12 @@ def _quantize(
     return Function(f"quantize %x {clauses} : {{x}}", inputs, [data, scale], dynamic)
 
 
-def _check(x: Tensor, name: str, swizzled: bool, fnuz: bool) -> Format:
+def check_rank(x: Tensor) -> None:
+    if x.dim() < 2:
+        raise ArgumentError(f"x must have shape [..., rows, K], not {list(x.shape)}")
+
+
+def check_arguments(x: Tensor, name: str, swizzled: bool, fnuz: bool) -> Format:
     format = PUBLIC_FORMATS[name]
     require_type("x", x.dtype, FLOAT_TYPES)
     if swizzled and not format.can_swizzle:
@@ -98,7 +101,7 @@ def _check(x: Tensor, name: str, swizzled: bool, fnuz: bool) -> Format:
         raise ArgumentError(f"fnuz chooses a type of FP8, but {name} holds FP4")
     if x.shape[-1] % format.per_byte:
         raise ArgumentError(f"{name} packs two elements in a byte, so K cannot be {x.shape[-1]}")
-    if max(x.shape) > MAX_EXTENT:
+    if any(isinstance(size, int) and size > MAX_EXTENT for size in x.shape):
         raise ArgumentError(f"x has a dimension of {max(x.shape)}; the limit is {MAX_EXTENT}")
     return format
 

@@ -1,6 +1,5 @@
 """`Quantized`: an FP8 or FP4 tensor with its scales."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,10 +11,11 @@ from gg._errors import ArgumentError
 from gg.torch._formats import (
     E8M0,
     FORMATS,
-    PUBLIC_FORMATS,
     TILE_ROWS,
     Format,
     as_bytes,
+    ceil_div,
+    check_name,
     either,
     unswizzle,
 )
@@ -53,15 +53,13 @@ class Quantized:
         swizzled: bool = False,
         global_scale: Tensor | float | None = None,
     ) -> None:
-        if not isinstance(format, str) or format not in PUBLIC_FORMATS:
-            raise ArgumentError(f"format must be {' or '.join(PUBLIC_FORMATS)}, not {format!r}")
+        self._kind = kind_of(format, swizzled)
         if isinstance(global_scale, (int, float)) and isinstance(data, Tensor):
             global_scale = torch.full((), global_scale, dtype=torch.float32, device=data.device)
         if swizzled and isinstance(scale, Tensor) and scale.dim() != 1:
             scale = as_bytes(scale).flatten().view(scale.dtype)
         self.data, self.scale = data, scale
-        self.global_scale: Tensor | None = global_scale  # type: ignore[assignment]
-        self._kind = format + ".swizzled" if swizzled else format
+        self.global_scale: Tensor | None = global_scale
         check_quantized(self)
 
     @property
@@ -106,10 +104,10 @@ class Quantized:
         if self.swizzled:
             scale = unswizzle(scale)
         for dim, size, side in zip((-2, -1), (rows, k), format.block, strict=True):
+            if side > 1:
+                scale = scale.repeat_interleave(side, dim)
             if side:
-                scale = (scale.repeat_interleave(side, dim) if side > 1 else scale).narrow(
-                    dim, 0, size
-                )
+                scale = scale.narrow(dim, 0, size)
         values = values * scale
         if (factor := self.global_scale) is not None:
             values = values * factor.reshape(() if factor.numel() == 1 else (*leading, 1, 1))
@@ -147,6 +145,11 @@ class Quantized:
 
     def __repr__(self) -> str:
         return f"<gg.torch.Quantized {self._kind} {list(self.shape)} on {self.device}>"
+
+
+def kind_of(format: str, swizzled: bool) -> str:
+    check_name(format)
+    return format + ".swizzled" if swizzled else format
 
 
 def assemble(kind: str, data: Tensor, scale: Tensor, factor: Tensor | None = None) -> Quantized:
@@ -206,7 +209,7 @@ def check_quantized(q: Quantized, owner: str = "", groups: int | None = None) ->
 
     *leading, rows, k = stored_shape(q)
     each_group = leading or ([] if groups is None else [groups])
-    wanted = _scale_shape(q, each_group if format.per_group else leading, rows, k)
+    wanted = format.scale_shape(each_group if format.per_group else leading, rows, k, q.swizzled)
     if q.scale.dtype not in format.scale_types or list(q.scale.shape) != wanted:
         raise ArgumentError(
             f"{owner}{q.format} data of shape {list(q.data.shape)} needs a "
@@ -223,18 +226,11 @@ def check_quantized(q: Quantized, owner: str = "", groups: int | None = None) ->
         )
 
 
-def _scale_shape(q: Quantized, leading: list[int], rows: int, k: int) -> list[int]:
-    format = format_of(q)
-    if q.swizzled:
-        return [math.prod([*leading, *format.scale_tiles(rows, k)])]
-    sides = zip(format.scale_grid(rows, k), format.block, strict=True)
-    return leading + [size for size, side in sides if side]
-
-
 def _unit_hint(q: Quantized) -> str:
     """For packed data whose scale would fit if its last dimension counted elements."""
     *leading, rows, columns = q.data.shape
-    if format_of(q).per_byte == 1 or list(q.scale.shape) != _scale_shape(q, leading, rows, columns):
+    fitting = format_of(q).scale_shape(leading, rows, columns, q.swizzled)
+    if format_of(q).per_byte == 1 or list(q.scale.shape) != fitting:
         return ""
     return (
         f". A byte of data holds two elements, so its K is {2 * columns}; "
@@ -262,7 +258,7 @@ def _scales_of_rows(q: Quantized, index: Any, picked: Tensor) -> Tensor:
             f"the scales of {q!r} are stored for {together} rows at a time, "
             f"so it takes only slices that start at a multiple of {together}"
         )
-    kept = scale_array(q, scale)[start // together : -(-(start + len(picked)) // together)]
+    kept = scale_array(q, scale)[start // together : ceil_div(start + len(picked), together)]
     return kept.flatten() if q.swizzled else kept
 
 
