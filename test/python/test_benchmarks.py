@@ -50,3 +50,13 @@ def test_elision(benchmark_output):
 def test_compile_time(benchmark_output):
     output = benchmark_output("compile_time", "--form", "fwd", "--target", "cpu")
     assert re.search(r"cpu +median \d", output)
+
+
+def test_rows():
+    output = run_python(f"""
+        import runpy, sys
+        sys.argv[1:] = ["--only", " 16 x "]
+        runpy.run_path({str(FOLDER / "rows.py")!r}, run_name="__main__")
+    """)
+    for name in ("route", "combine", "quantize nvfp4"):
+        assert re.search(rf"{name} 16 x .* \d+\.\d+ +\d+\.\d+", output)

@@ -38,33 +38,34 @@ std::pair<Value, Value> Encoder::round(Value magnitudes) {
   return {rounded, e.make<arith::AddIOp>(e.bitsAs(sum, e.getI32Type()), shifted)};
 }
 
-Value Encoder::encode(Value values, bool saturate) {
-  const int length = int(cast<VectorType>(values.getType()).getNumElements());
+Value Encoder::encode(Value magnitudes, Value signs, bool saturate) {
+  const auto length = int(cast<VectorType>(magnitudes.getType()).getNumElements());
   const int width = int(APFloat::semanticsSizeInBits(semantics)), inByte = 8 / width;
-  const Value bits = e.bitsAs(values, e.getI32Type());
-  Value magnitudes = with<arith::AndIOp>(e, bits, 0x7fffffff);
-  if (saturate)
-    magnitudes = with<arith::MinUIOp>(e, magnitudes, llvm::bit_cast<uint32_t>(largest()));
-  const Value codes = round(e.bitsAs(magnitudes, e.getF32Type())).second;
-  const Value topBytes = with<arith::ShRUIOp>(e, bits, 24);
+  if (saturate) {
+    const Value bits = e.bitsAs(magnitudes, e.getI32Type());
+    magnitudes = e.bitsAs(with<arith::MinUIOp>(e, bits, llvm::bit_cast<uint32_t>(largest())),
+                          e.getF32Type());
+  }
+  const Value codes =
+      e.make<arith::TruncIOp>(VectorType::get(length, e.getI8Type()), round(magnitudes).second);
+  const int signBytes = int(getElementTypeOrSelf(signs).getIntOrFloatBitWidth() / 8);
+  signs = e.reinterpret(signs, VectorType::get(int64_t(length) * signBytes, e.getI8Type()));
 
   // Signs are set four at a time, once the bytes are packed.
   Value result;
   for (int place = 0; place < inByte; ++place) {
-    auto pack = [&](Value words) {
+    auto packLast = [&](Value bytes, int ofEach) {
       SmallVector<std::pair<Value, int>> picked;
       for (int index = place; index < length; index += inByte)
-        picked.emplace_back(words, index);
-      const int count = length / inByte;
-      const Value bytes =
-          e.make<arith::TruncIOp>(VectorType::get(count, e.getI8Type()), e.gather(picked));
-      return e.reinterpret(bytes, VectorType::get(count / 4, e.getI32Type()));
+        picked.emplace_back(bytes, (index + 1) * ofEach - 1);
+      return e.reinterpret(e.gather(picked), VectorType::get(length / inByte / 4, e.getI32Type()));
     };
-    Value words = pack(codes), signs = with<arith::AndIOp>(e, pack(topBytes), 0x80808080);
+    Value words = packLast(codes, 1);
+    Value negative = with<arith::AndIOp>(e, packLast(signs, signBytes), 0x80808080);
     // Where negative zero's code means NaN, only a code above zero takes a sign.
     if (!APFloat::getZero(semantics, /*Negative=*/true).isNegative())
-      signs = e.make<arith::AndIOp>(signs, with<arith::AddIOp>(e, words, 0x7f7f7f7f));
-    words = e.make<arith::OrIOp>(words, with<arith::ShRUIOp>(e, signs, 8 - width));
+      negative = e.make<arith::AndIOp>(negative, with<arith::AddIOp>(e, words, 0x7f7f7f7f));
+    words = e.make<arith::OrIOp>(words, with<arith::ShRUIOp>(e, negative, 8 - width));
     words = with<arith::ShLIOp>(e, words, place * width);
     result = result ? e.make<arith::OrIOp>(result, words) : words;
   }

@@ -20,8 +20,9 @@ public:
   /// For magnitudes that round to `largest()` at most: the rounded values, and i32 whose low bytes
   /// are their codes.
   std::pair<mlir::Value, mlir::Value> round(mlir::Value magnitudes);
-  /// The codes of a multiple of eight values, packed in i32.
-  mlir::Value encode(mlir::Value values, bool saturate);
+  /// The codes of a multiple of eight magnitudes, packed in i32. Each takes the top bit of one of
+  /// the integers `signs`.
+  mlir::Value encode(mlir::Value magnitudes, mlir::Value signs, bool saturate);
 
 private:
   RowKernel &e;

@@ -23,17 +23,21 @@ constexpr int kMostHeld = 4;
 constexpr int kInfinityBits = 0x7f800000;
 constexpr float kLeastScale = std::numeric_limits<float>::min();
 
+Value withoutSigns(RowKernel &e, Value run) {
+  const unsigned bits = getElementTypeOrSelf(run).getIntOrFloatBitWidth();
+  return e.make<arith::AndIOp>(run, e.number(run.getType(), double(llvm::maxIntN(bits))));
+}
+
 /// The f32 bits of the largest magnitude in some runs of `input`.
 Int largestOf(RowKernel &e, Value input, ArrayRef<Value> runs, bool finiteOnly = false) {
   auto element = cast<FloatType>(getElementTypeOrSelf(input));
   const Type type = runs.front().getType();
-  auto constant = [&](const APInt &bits) { return e.number(type, double(bits.getZExtValue())); };
   Value largest;
   for (const Value run : runs) {
-    Value bits = e.make<arith::AndIOp>(run, constant(APInt::getSignedMaxValue(element.getWidth())));
+    Value bits = withoutSigns(e, run);
     if (finiteOnly) {
-      const Value infinity =
-          constant(APFloat::getInf(element.getFloatSemantics()).bitcastToAPInt());
+      const APInt pattern = APFloat::getInf(element.getFloatSemantics()).bitcastToAPInt();
+      const Value infinity = e.number(type, double(pattern.getZExtValue()));
       const Value finite = e.make<arith::CmpIOp>(arith::CmpIPredicate::ult, bits, infinity);
       bits = e.make<arith::SelectOp>(finite, bits, e.number(type, 0));
     }
@@ -238,13 +242,13 @@ private:
   }
 
   void storeCodes(const Spot &at, Value run, const Scale &scale) {
-    Value values = e.valuesOf(input, run);
+    Value values = e.valuesOf(input, withoutSigns(e, run));
     for (const Value factor : {inverseFactor, scale.inverse})
       if (factor)
         values = e.make<arith::MulFOp>(values, e.splat(factor, kRun));
     // Only a scale that was rounded down, or a factor that is too small, lets a value pass the
     // limit.
-    Value words = encoder.encode(values, isa<Float8E4M3FNType>(scaleType) || inverseFactor);
+    Value words = encoder.encode(values, run, isa<Float8E4M3FNType>(scaleType) || inverseFactor);
     words = e.make<arith::SelectOp>(scale.finite, words, e.number(words.getType(), 0));
     const int64_t bytes = 4 * cast<VectorType>(words.getType()).getNumElements();
     e.storeRun(op.getData(), at, e.reinterpret(words, VectorType::get(bytes, e.getI8Type())));

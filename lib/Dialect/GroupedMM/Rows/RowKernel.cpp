@@ -169,35 +169,49 @@ std::pair<Bool, Bool> RowKernel::fits(Value matrix, const Spot &spot, int column
   return {whole, (room > 0) & (room < columns) & spot.active};
 }
 
-Values RowKernel::loadRuns(Value matrix, ArrayRef<Spot> spots, int length) {
-  Emitter &e = *this;
-  const Type element = getIntegerType(bitsOf(matrix));
+Value RowKernel::loadWholeRun(Value matrix, const Spot &spot, int length) {
   const int piece = accessLength(matrix, length, bitsOf(matrix));
-  Values runs;
-  for (const Spot &spot : spots) {
-    const Bool whole = fits(matrix, spot, length).first;
-    Values pieces;
-    for (int first = 0; first < length; first += piece)
-      pieces.push_back(loadVector(matrix, {spot.outer, spot.row, e(spot.column) + first, whole},
-                                  VectorType::get(piece, element)));
-    runs.push_back(join(pieces));
-  }
-  // A row's last few elements are shifted in one by one, which takes little code.
-  for (auto pair : llvm::zip(spots, runs)) {
-    const Spot &spot = std::get<0>(pair);
-    Value &run = std::get<1>(pair);
-    auto shiftIn = [&](Int index, ValueRange sofar) -> Values {
-      const Int column = index + spot.column;
-      const Value one =
-          loadVector(matrix, {spot.outer, spot.row, column, column < size(matrix, -1)},
-                     VectorType::get(1, element));
-      return {slice(join({sofar[0], one}), 1, length)};
-    };
-    run = choose(
-        fits(matrix, spot, length).second, [&] { return loop(0, length, 1, {run}, shiftIn); },
-        [&] { return Values{run}; })[0];
-  }
-  return runs;
+  Values pieces;
+  for (int first = 0; first < length; first += piece)
+    pieces.push_back(loadVector(matrix, spot.at((*this)(spot.column) + first),
+                                VectorType::get(piece, getIntegerType(bitsOf(matrix)))));
+  return join(pieces);
+}
+
+/// The elements are shifted in one by one, which takes little code.
+Value RowKernel::loadPartialRun(Value matrix, const Spot &spot, VectorType type) {
+  const auto length = int(type.getNumElements());
+  return loop(0, length, 1, {number(type, 0)}, [&](Int index, ValueRange sofar) -> Values {
+    const Int column = index + spot.column;
+    const Spot next = {spot.outer, spot.row, column, column < size(matrix, -1)};
+    return {
+        slice(join({sofar[0], loadVector(matrix, next, VectorType::get(1, type.getElementType()))}),
+              1, length)};
+  })[0];
+}
+
+/// LLVM moves the first work on a load into the branch that guards it, where it waits for that load
+/// alone. So the usual case, in which every run is whole, has one branch for all of them.
+Values RowKernel::loadRuns(Value matrix, ArrayRef<Spot> spots, int length) {
+  Bool allWhole = truth(true);
+  for (const Spot &spot : spots)
+    allWhole = allWhole & fits(matrix, spot, length).first;
+  auto loadEach = [&](bool guarded) {
+    Values runs;
+    for (Spot spot : spots) {
+      spot.active = guarded ? fits(matrix, spot, length).first : truth(true);
+      runs.push_back(loadWholeRun(matrix, spot, length));
+    }
+    for (size_t index = 0; guarded && index < spots.size(); ++index) {
+      const auto type = cast<VectorType>(runs[index].getType());
+      runs[index] = choose(
+          fits(matrix, spots[index], length).second,
+          [&] { return Values{loadPartialRun(matrix, spots[index], type)}; },
+          [&] { return Values{runs[index]}; })[0];
+    }
+    return runs;
+  };
+  return choose(allWhole, [&] { return loadEach(false); }, [&] { return loadEach(true); });
 }
 
 void RowKernel::storeRun(Value matrix, const Spot &spot, Value run) {
@@ -218,7 +232,18 @@ void RowKernel::storeRun(Value matrix, const Spot &spot, Value run) {
 }
 
 Value RowKernel::valuesOf(Value tensor, Value bits) {
-  return round(bitsAs(bits, getElementTypeOrSelf(tensor)), getF32Type());
+  const Type element = getElementTypeOrSelf(tensor);
+  const int length = lengthOf(bits);
+  if (!element.isBF16() || length == 1)
+    return round(bitsAs(bits, element), getF32Type());
+  // A bf16 is the upper half of its f32: one instruction for each, where a back end may take two.
+  const auto type = VectorType::get(length / 2, getI32Type());
+  const Value words = reinterpret(bits, type);
+  const std::array<Value, 2> halves = {make<arith::ShLIOp>(words, number(type, 16)),
+                                       make<arith::AndIOp>(words, number(type, -0x10000))};
+  const auto inTurn = llvm::map_to_vector(
+      llvm::seq(length), [&](int index) { return std::pair(halves[index % 2], index / 2); });
+  return bitsAs(gather(inTurn), getF32Type());
 }
 
 Value RowKernel::bitsAs(Value value, Type element) {

@@ -71,7 +71,7 @@ public:
   Values loadRuns(mlir::Value matrix, llvm::ArrayRef<Spot> spots, int length);
   /// Stores as much of a vector's bits as the row has room for.
   void storeRun(mlir::Value matrix, const Spot &spot, mlir::Value run);
-  /// The f32 values of a scalar or a vector with the bits of `tensor`'s elements.
+  /// The f32 values of a vector with the bits of `tensor`'s elements.
   mlir::Value valuesOf(mlir::Value tensor, mlir::Value bits);
   /// The same bits as elements of another type that is equally wide.
   mlir::Value bitsAs(mlir::Value value, mlir::Type element);
@@ -95,6 +95,8 @@ public:
 private:
   mlir::Value loadVector(mlir::Value tensor, const Spot &spot, mlir::VectorType type);
   void storeVector(mlir::Value tensor, const Spot &spot, mlir::Value vector);
+  mlir::Value loadWholeRun(mlir::Value matrix, const Spot &spot, int length);
+  mlir::Value loadPartialRun(mlir::Value matrix, const Spot &spot, mlir::VectorType type);
   Values indicesOf(mlir::Value tensor, const Spot &spot);
   /// How many of `length` integers of so many bits one access can take.
   int accessLength(mlir::Value matrix, int length, int bits);
