@@ -192,3 +192,18 @@ def test_more_tiles_than_warps(format):
 def test_bad_arguments(shape, dtype, arguments, message):
     with pytest.raises(gg.ArgumentError, match=message):
         quantize_tensors(torch.zeros(shape, dtype=dtype, device=DEVICE), *arguments)
+
+
+def test_a_matrix_of_static_size_through_the_ir():
+    kernel = gg.compile("""
+        !codes = tensor<9x96xf4E2M1FN>
+        !scales = tensor<1x1x512xf8E8M0FNU>
+        func.func @f(%x: tensor<9x96xf32>) -> (!codes, !scales) {
+          %q:2 = grouped_mm.quantize %x block [1, 32] swizzled : tensor<9x96xf32> -> !codes, !scales
+          return %q#0, %q#1 : !codes, !scales
+        }""", target="cpu")  # fmt: skip
+    x = varied(9, 96, dtype=F32).cpu()
+    data, scale = torch.empty(9, 48, dtype=torch.uint8), torch.empty(1, 1, 512, dtype=torch.uint8)
+    gg.torch.launch(kernel, x, data, scale)
+    want = reference(x, "mxfp4", swizzled=True)[:2]
+    torch.testing.assert_close((data, scale.flatten()), want, rtol=0, atol=0)

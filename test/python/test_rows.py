@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import gg
+from gg.torch._device import Place
 from gg.torch._rows import MOST_COMPARISONS, combine, route, sum_rows
 from support import BF16, DEVICE, EMULATED, F16, F32, assert_exact, integers, needs_gpu, normal
 
@@ -161,3 +162,54 @@ def test_token_counts_cause_no_compile():
 def test_bad_arguments(call, message):
     with pytest.raises(gg.ArgumentError, match=message):
         call(choices(5, 2, 4))
+
+
+def compiled(function):
+    target, emulate = Place.of(torch.empty(0, device=DEVICE).device).target()
+    return gg.compile(function, target=target, emulate=emulate)
+
+
+@pytest.mark.emulated
+def test_combine_with_columns_given_at_launch():
+    kernel = compiled("""
+        func.func @f(%rows: tensor<?x?xbf16>, %at: tensor<?x3xi32>) -> tensor<?x?xf32> {
+          %y = grouped_mm.combine %rows[%at] : tensor<?x?xbf16>, tensor<?x3xi32> -> tensor<?x?xf32>
+          return %y : tensor<?x?xf32>
+        }""")
+    for columns in (3, 8, 301):
+        rows, positions = normal(9, 304)[:, :columns], choices(6, 3, 9)
+        out = torch.full((6, 304), torch.nan, device=DEVICE)
+        gg.torch.launch(kernel, rows, positions, out[:, :columns])
+        assert_exact(out[:, :columns], sum(picked(rows, positions)[0].unbind(1)), F32)
+        assert out[:, columns:].isnan().all()
+
+
+@pytest.mark.emulated
+def test_a_wrong_histogram_writes_only_the_results():
+    kernel = compiled("""
+        func.func @f(%ids: tensor<?x2xi32>, %h: tensor<3x5xi32>)
+            -> (tensor<5xi32>, tensor<?xi32>, tensor<?x2xi32>) {
+          %r:3 = grouped_mm.route %ids histogram %h : tensor<3x5xi32>
+              : tensor<?x2xi32> -> tensor<5xi32>, tensor<?xi32>, tensor<?x2xi32>
+          return %r#0, %r#1, %r#2 : tensor<5xi32>, tensor<?xi32>, tensor<?x2xi32>
+        }""")
+    ids, room = choices(50, 2, 5), torch.full((3000,), 77, dtype=I32, device=DEVICE)
+    for count in (-60, 60, (1 << 31) - 1):
+        wrong = torch.full((3, 5), count, dtype=I32, device=DEVICE)
+        gg.torch.launch(kernel, ids, wrong, ids.new_empty(5), room[1000:1100], ids.clone())
+        assert (room[:1000] == 77).all()
+        assert (room[1100:] == 77).all()
+
+
+@pytest.mark.emulated
+def test_one_multiprocessor_gives_the_same_results():
+    with gg.multiprocessor_limit(1):
+        for tokens in (70, 700):
+            assert_routes(choices(tokens, 3, 37, I64), 37, normal(tokens, 3))
+        assert_combines(normal(99, 520), choices(45, 8, 99), normal(45, 8, dtype=F32))
+
+
+@needs_gpu
+def test_rows_that_lie_past_four_gibibytes(unfilled):
+    rows = torch.empty(5, 1 << 29, dtype=BF16, device=DEVICE)[:, :520].copy_(normal(5, 520))
+    assert_combines(rows, choices(9, 8, 5), normal(9, 8, dtype=F32))

@@ -229,7 +229,11 @@ Result<Problem> run::readProblem(const Source &source, const Choices &choices) {
   GG_TRY(isolate(LlvmAccess::Shared, [&] {
     return withEntry(source, [&](mlir::ModuleOp module) {
       auto entry = *module.getOps<mlir::func::FuncOp>().begin();
-      return readFunction(*entry.getOps<grouped_mm::MatmulOp>().begin(), function);
+      auto matmuls = entry.getOps<grouped_mm::MatmulOp>();
+      if (matmuls.empty())
+        return mlir::LogicalResult(entry.emitError("gg-run checks only functions that hold a "
+                                                   "grouped_mm.matmul; gg-compile takes this one"));
+      return readFunction(*matmuls.begin(), function);
     });
   }));
   return settle(function, choices);
