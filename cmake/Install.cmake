@@ -22,6 +22,7 @@ install(TARGETS ${archives} EXPORT ggMlirTargets ${folders})
 install(EXPORT ggMlirTargets NAMESPACE gg:: DESTINATION ${package})
 
 foreach(header gg-c/gg.h gg/Kernel.h gg/Compiler/Pipeline.h gg/Conversion/PlanAttribute.h
+    gg/Dialect/GroupedMM/Folding.h
     gg/Dialect/GroupedMM/GroupedMM.h gg/Embedding/RuntimeCalls.h gg/Runtime/LaunchPlan.h
     gg/Runtime/Status.h gg/Target/Target.h)
   get_filename_component(folder ${header} DIRECTORY)

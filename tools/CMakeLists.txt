@@ -12,7 +12,7 @@ function(gg_program name function)
 endfunction()
 
 target_sources(gg PRIVATE Tool.cpp)
-target_link_libraries(gg PRIVATE GGRuntimeCalls MLIROptLib MLIRTensorDialect)
+target_link_libraries(gg PRIVATE GGRuntimeCalls MLIROptLib)
 
 gg_program(gg-opt ggToolOpt gg-opt/gg-opt.cpp)
 gg_program(gg-compile ggToolCompile gg-compile/gg-compile.cpp)

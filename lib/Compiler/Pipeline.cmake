@@ -1,2 +1,2 @@
 gg_mlir_library(GGPipeline Pipeline.cpp
-  LINK GGGroupedMMTransforms GGTileTransforms GGTileToLLVM MLIRTransforms)
+  LINK GGFolding GGGroupedMMTransforms GGTileTransforms GGTileToLLVM MLIRTransforms)

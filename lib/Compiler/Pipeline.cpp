@@ -4,6 +4,7 @@
 
 #include "gg/Conversion/Passes.h"
 #include "gg/Dialect/GroupedMM/ConfigModel.h"
+#include "gg/Dialect/GroupedMM/Folding.h"
 #include "gg/Dialect/GroupedMM/Passes.h"
 #include "gg/Dialect/Tile/Passes.h"
 #include "gg/Dialect/Tile/Tile.h"
@@ -27,6 +28,7 @@ namespace {
 
 /// Each pass leaves alone the kernels that do not need it, so one list serves every target.
 void addPasses(OpPassManager &manager, StringRef target, bool elidePadding) {
+  manager.addPass(gg::grouped_mm::createFoldElementwisePass());
   manager.addPass(gg::grouped_mm::createVerifyOffsetsPass());
   manager.addPass(gg::grouped_mm::createSelectConfigPass({target.str()}));
   manager.addPass(gg::grouped_mm::createLowerRowsPass());
@@ -68,9 +70,11 @@ void gg::registerDialects(DialectRegistry &registry) {
                   arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
                   memref::MemRefDialect, NVVM::NVVMDialect, ROCDL::ROCDLDialect, scf::SCFDialect,
                   vector::VectorDialect>();
+  grouped_mm::registerFoldedDialects(registry);
 }
 
 void gg::registerPasses() {
+  grouped_mm::registerFoldingPasses();
   grouped_mm::registerGroupedMMPasses();
   tile::registerTilePasses();
   registerConversionPasses();

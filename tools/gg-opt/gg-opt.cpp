@@ -5,7 +5,6 @@
 #include "gg/Compiler/Parse.h"
 #include "gg/Embedding/RuntimeCalls.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Support/FileUtilities.h"
@@ -20,7 +19,6 @@ int ggToolOpt(int argc, char **argv) {
   const llvm::InitLLVM backtraces(argc, argv);
   mlir::DialectRegistry registry;
   registerDialects(registry);
-  registry.insert<mlir::tensor::TensorDialect>();
   createLowerToRuntimeCallsPass()->getDependentDialects(registry);
   registerPasses();
   registerLowerToRuntimeCallsPass();

@@ -4,9 +4,11 @@
 
 #include "gg/Compiler/Isolation.h"
 #include "gg/Compiler/Parse.h"
+#include "gg/Dialect/GroupedMM/Folding.h"
 #include "gg/Runtime/Offsets.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassManager.h"
 
 #include <numeric>
 
@@ -228,6 +230,10 @@ Result<Problem> run::readProblem(const Source &source, const Choices &choices) {
   Function function;
   GG_TRY(isolate(LlvmAccess::Shared, [&] {
     return withEntry(source, [&](mlir::ModuleOp module) {
+      mlir::PassManager passes(module->getName());
+      passes.addPass(grouped_mm::createFoldElementwisePass());
+      if (failed(passes.run(module)))
+        return mlir::failure();
       auto entry = *module.getOps<mlir::func::FuncOp>().begin();
       auto matmuls = entry.getOps<grouped_mm::MatmulOp>();
       if (matmuls.empty())
