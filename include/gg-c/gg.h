@@ -100,6 +100,9 @@ GG_API GgStatus ggGetMultiprocessorLimit(int32_t *limit);
    use on a device, and launches it. A failure is kept for ggTakeFault, and makes NaN of the first
    `resultBytes` of the last buffer. */
 GG_API void ggCall(const char *ir, const GgBuffer *buffers, size_t count, size_t resultBytes);
+/* Compiler: the same for several results. `resultBytes` has an entry for each buffer. */
+GG_API void ggCallMany(const char *ir, const GgBuffer *buffers, size_t count,
+                       const size_t *resultBytes);
 /* Compiler: where this thread's calls of ggCall run from now on. At first it is the CPU. */
 GG_API void ggSetCallDevice(GgDevice device, void *stream);
 

@@ -6,6 +6,8 @@
 #include "gg/Runtime/Faults.h"
 #include "gg/Runtime/Gpu.h"
 
+#include "llvm/ADT/STLFunctionalExtras.h"
+
 #include <cstring>
 
 using namespace gg;
@@ -54,6 +56,21 @@ Status fillWithNan(void *memory, size_t bytes) {
   return (*gpu)->synchronize();
 }
 
+void callOrFill(const char *ir, const GgBuffer *buffers, size_t count,
+                llvm::function_ref<size_t(size_t)> resultBytes) {
+  const GgStatus code =
+      boundary([&] { return ir ? call(ir, buffers, count) : invalidArgument("the IR is null"); });
+  if (code == GG_OK)
+    return;
+  (void)boundary([&]() -> Status {
+    deferFailure({code, ggLastError()});
+    for (size_t index = 0; buffers && index < count; ++index)
+      if (resultBytes(index) && buffers[index].data)
+        GG_TRY(fillWithNan(buffers[index].data, resultBytes(index)));
+    return {};
+  });
+}
+
 } // namespace
 
 void ggSetCallDevice(GgDevice device, void *stream) {
@@ -62,13 +79,11 @@ void ggSetCallDevice(GgDevice device, void *stream) {
 }
 
 void ggCall(const char *ir, const GgBuffer *buffers, size_t count, size_t resultBytes) {
-  const GgStatus code =
-      boundary([&] { return ir ? call(ir, buffers, count) : invalidArgument("the IR is null"); });
-  if (code == GG_OK)
-    return;
-  (void)boundary([&] {
-    deferFailure({code, ggLastError()});
-    const bool writable = resultBytes && buffers && count && buffers[count - 1].data;
-    return writable ? fillWithNan(buffers[count - 1].data, resultBytes) : Status();
-  });
+  callOrFill(ir, buffers, count,
+             [&](size_t index) { return index + 1 == count ? resultBytes : 0; });
+}
+
+void ggCallMany(const char *ir, const GgBuffer *buffers, size_t count, const size_t *resultBytes) {
+  callOrFill(ir, buffers, count,
+             [&](size_t index) { return resultBytes ? resultBytes[index] : 0; });
 }

@@ -67,3 +67,67 @@ func.func @ggCall(%x: tensor<8x4xf32>, %w: tensor<2x4x4xf32>) -> tensor<8x4xf32>
   %y = grouped_mm.matmul %x, %w offsets [3, 8] : tensor<8x4xf32>, tensor<2x4x4xf32> -> tensor<8x4xf32>
   return %y : tensor<8x4xf32>
 }
+
+// -----
+
+// The ops that fuse into a matmul go with it. `into` keeps its value.
+// CHECK-LABEL: func.func @fused(
+// CHECK-NOT:   grouped_mm.
+// CHECK:       memref.copy %{{.*}}, %[[INTO:.*]] : memref<9x4xf32>
+// CHECK:       call @gg_matmul({{.*}}, %[[INTO]], %{{[^,]*}}, %{{[^,]*}}, %{{[^,]*}}) :
+// CHECK-NOT:   grouped_mm.
+// CHECK:       constant @gg_matmul_ir(
+// CHECK-SAME:      grouped_mm.gather {{.*}} grouped_mm.dequantize {{.*}} grouped_mm.matmul
+// CHECK-SAME:      grouped_mm.epilogue {{.*}} grouped_mm.scatter
+// CHECK:       call @ggCallMany(
+!y = tensor<?x4xf32>
+!rows = tensor<?xi32>
+func.func @fused(%x: tensor<5x8xf32>, %rows: !rows, %codes: tensor<2x8x4xf8E4M3FN>,
+                 %scales: tensor<2x1x4xf32>, %into: tensor<9x4xf32>) -> (!y, !y, tensor<9x4xf32>) {
+  %picked = grouped_mm.gather %x[%rows] dim 0 : tensor<5x8xf32>, !rows -> tensor<?x8xf32>
+  %w = grouped_mm.dequantize %codes, %scales block [0, 1]
+      : tensor<2x8x4xf8E4M3FN>, tensor<2x1x4xf32> -> tensor<2x8x4xf32>
+  %y = grouped_mm.matmul %picked, %w offsets [3, 8] : tensor<?x8xf32>, tensor<2x8x4xf32> -> !y
+  %z:3 = grouped_mm.epilogue (%y) as [element] to [element, element, element] : (!y) -> (!y, !y, !y) {
+  ^bb0(%a: f32):
+    grouped_mm.yield %a, %a, %a
+  }
+  %placed = grouped_mm.scatter %z#0 into %into[%rows] : !y, !rows -> tensor<9x4xf32>
+  return %z#1, %z#2, %placed : !y, !y, tensor<9x4xf32>
+}
+
+// -----
+
+!y = tensor<8x4xf32>
+func.func @used_too_early(%x: !y, %w: tensor<2x4x4xf32>, %rows: tensor<8xi32>) -> !y {
+  %y = grouped_mm.matmul %x, %w offsets [3, 8] : !y, tensor<2x4x4xf32> -> !y
+  %z:2 = grouped_mm.epilogue (%y) as [element] to [element, element] : (!y) -> (!y, !y) {
+  ^bb0(%a: f32):
+    grouped_mm.yield %a, %a
+  }
+  // expected-error @below {{uses a result of a matmul before its last scatter}}
+  %placed = grouped_mm.scatter %z#0 into %z#1[%rows] : !y, tensor<8xi32> -> !y
+  return %placed : !y
+}
+
+// -----
+
+!y = tensor<8x4xf32>
+func.func @fp4(%x: !y, %codes: tensor<2x4x4xf4E2M1FN>, %scales: tensor<2x1x4xf32>) -> !y {
+  // expected-error @below {{of FP4 cannot become a runtime call}}
+  %w = grouped_mm.dequantize %codes, %scales block [0, 1]
+      : tensor<2x4x4xf4E2M1FN>, tensor<2x1x4xf32> -> tensor<2x4x4xf32>
+  %y = grouped_mm.matmul %x, %w offsets [3, 8] : !y, tensor<2x4x4xf32> -> !y
+  return %y : !y
+}
+
+// -----
+
+!x = tensor<4x9xf32, #grouped_mm.layout<column_major>>
+func.func @gathered_columns(%x: !x, %rows: tensor<8xi32>, %dy: tensor<8x4xf32>) -> tensor<2x4x4xf32> {
+  // expected-error @below {{along dimension 1 cannot become a runtime call}}
+  %picked = grouped_mm.gather %x[%rows] dim 1 : !x, tensor<8xi32> -> tensor<4x8xf32>
+  %dw = grouped_mm.matmul %picked, %dy offsets [3, 8]
+      : tensor<4x8xf32>, tensor<8x4xf32> -> tensor<2x4x4xf32>
+  return %dw : tensor<2x4x4xf32>
+}

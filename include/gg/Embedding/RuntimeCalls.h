@@ -23,7 +23,8 @@ namespace gg {
 ///     call @gg_matmul(%0, %1, %2, %out)
 ///     %y = bufferization.to_tensor %out restrict writable
 ///
-/// `@gg_matmul` gives libgg's `ggCall` the buffers, and the op as text.
+/// `@gg_matmul` gives libgg's `ggCall` the buffers, and as text the op with those that fuse
+/// into it.
 std::unique_ptr<mlir::Pass> createLowerToRuntimeCallsPass();
 void registerLowerToRuntimeCallsPass();
 

@@ -36,7 +36,8 @@ void eraseUnused(llvm::SetVector<Operation *> ops) {
   while (!ops.empty()) {
     Operation *op = ops.pop_back_val();
     // Another matmul may yet be visited.
-    if (isa<MatmulOp>(op) || !isOpTriviallyDead(op))
+    if (op->walk([](MatmulOp) { return WalkResult::interrupt(); }).wasInterrupted() ||
+        !isOpTriviallyDead(op))
       continue;
     op->walk([&](Operation *user) {
       for (const Value operand : user->getOperands())
