@@ -81,6 +81,9 @@ const llvm::StringMap<Plain> &otherFunctions() {
 #undef OF
 #define OF(expression) [](const APInt &a, const APInt &b) -> APInt { return expression; }
 
+/// A kernel divides by 1 where it would by 0.
+APInt nonzero(const APInt &divisor) { return divisor.isZero() ? divisor + 1 : divisor; }
+
 using IntegerFunction = APInt (*)(const APInt &, const APInt &);
 const llvm::StringMap<IntegerFunction> &integerFunctions() {
   using llvm::APIntOps::RoundingSDiv, llvm::APIntOps::RoundingUDiv;
@@ -88,13 +91,13 @@ const llvm::StringMap<IntegerFunction> &integerFunctions() {
       {"addi", OF(a + b)},
       {"subi", OF(a - b)},
       {"muli", OF((a * b))},
-      {"divsi", OF(a.sdiv(b))},
-      {"divui", OF(a.udiv(b))},
-      {"remsi", OF(a.srem(b))},
-      {"remui", OF(a.urem(b))},
-      {"floordivsi", OF(RoundingSDiv(a, b, APInt::Rounding::DOWN))},
-      {"ceildivsi", OF(RoundingSDiv(a, b, APInt::Rounding::UP))},
-      {"ceildivui", OF(RoundingUDiv(a, b, APInt::Rounding::UP))},
+      {"divsi", OF(a.sdiv(nonzero(b)))},
+      {"divui", OF(a.udiv(nonzero(b)))},
+      {"remsi", OF(a.srem(nonzero(b)))},
+      {"remui", OF(a.urem(nonzero(b)))},
+      {"floordivsi", OF(RoundingSDiv(a, nonzero(b), APInt::Rounding::DOWN))},
+      {"ceildivsi", OF(RoundingSDiv(a, nonzero(b), APInt::Rounding::UP))},
+      {"ceildivui", OF(RoundingUDiv(a, nonzero(b), APInt::Rounding::UP))},
       {"andi", OF((a & b))},
       {"ori", OF(a | b)},
       {"xori", OF(a ^ b)},

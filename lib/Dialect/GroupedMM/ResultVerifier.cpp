@@ -3,8 +3,6 @@
 #include "Expect.h"
 #include "gg/Dialect/GroupedMM/Fusion.h"
 
-#include "mlir/IR/Matchers.h"
-
 using namespace mlir;
 using namespace gg;
 using namespace gg::grouped_mm;
@@ -118,11 +116,6 @@ LogicalResult verifyInRegion(Operation &op) {
                           "an epilogue");
   if (op.hasAttr("roundingmode") || name.starts_with("scaling_"))
     return op.emitOpError("cannot scale or choose its rounding in an epilogue");
-  // The region runs on whatever the operands hold, and a CPU traps on a bad division.
-  APInt divisor;
-  if ((name.contains("div") || name.contains("rem")) && op.getResult(0).getType().isInteger() &&
-      !(matchPattern(op.getOperand(1), m_ConstantInt(&divisor)) && divisor.isStrictlyPositive()))
-    return op.emitOpError("must divide by a positive constant in an epilogue");
   return success();
 }
 

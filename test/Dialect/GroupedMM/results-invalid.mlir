@@ -326,22 +326,6 @@ func.func @rounding(%x: tensor<4x64xbf16>, %w: tensor<2x64x8xbf16>) {
 
 // -----
 
-func.func @division(%x: tensor<4x64xbf16>, %w: tensor<2x64x8xbf16>) {
-  %y = grouped_mm.matmul %x, %w offsets [1, 4]
-      : tensor<4x64xbf16>, tensor<2x64x8xbf16> -> tensor<4x8xf32>
-  %z = grouped_mm.epilogue (%y) as [element] to [element]
-      : (tensor<4x8xf32>) -> (tensor<4x8xf32>) {
-  ^bb0(%a: f32):
-    %i = arith.fptosi %a : f32 to i32
-  // expected-error@+1 {{must divide by a positive constant}}
-    %q = arith.divsi %i, %i : i32
-    grouped_mm.yield %a
-  }
-  return
-}
-
-// -----
-
 func.func @scatter_of_an_argument(%y: tensor<4x8xf32>, %i: tensor<9x8xf32>, %r: tensor<4xi32>) {
   // expected-error@+1 {{must take a result of a grouped_mm.matmul or of its epilogue}}
   %o = grouped_mm.scatter %y into %i[%r] : tensor<4x8xf32>, tensor<4xi32> -> tensor<9x8xf32>

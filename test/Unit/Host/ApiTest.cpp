@@ -190,4 +190,15 @@ TEST_F(Api, ACallCompilesOnceAndDefersItsFailure) {
   EXPECT_FALSE(std::filesystem::exists(cache));
 }
 
+TEST_F(Api, AFailedCallMakesNanOfEachResult) {
+  float first[2] = {}, kept[2] = {}, second[2] = {};
+  const GgBuffer buffers[] = {{first, 1, {2}, {1}}, {kept, 1, {2}, {1}}, {second, 1, {2}, {1}}};
+  const size_t bytes[] = {sizeof(first), 0, sizeof(second)};
+  ggCallMany("?", buffers, 3, bytes);
+  EXPECT_THAT(first, testing::Each(testing::IsNan()));
+  EXPECT_THAT(kept, testing::Each(0));
+  EXPECT_THAT(second, testing::Each(testing::IsNan()));
+  EXPECT_THAT(synchronize(), fails(GG_COMPILE_FAILED, "error"));
+}
+
 } // namespace
