@@ -1,2 +1,3 @@
 add_subdirectory(GroupedMM)
+add_subdirectory(GroupedMM/Folding)
 add_subdirectory(Tile)

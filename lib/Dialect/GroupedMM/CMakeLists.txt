@@ -5,7 +5,3 @@ gg_mlir_library(GGGroupedMMTransforms ConfigModel.cpp Prepare.cpp Tiling.cpp Ver
   Rows/Combine.cpp Rows/Encode.cpp Rows/LowerRows.cpp Rows/Quantize.cpp Rows/Route.cpp
   Rows/RowKernel.cpp
   LINK GGGroupedMMDialect GGTileDialect MLIRPass)
-
-gg_mlir_library(GGFolding
-  Folding/Chain.cpp Folding/FoldElementwise.cpp Folding/Inliner.cpp Folding/Zeros.cpp
-  LINK GGGroupedMMDialect MLIRArithDialect MLIRLinalgDialect MLIRPass MLIRTensorDialect)
