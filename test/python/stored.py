@@ -27,13 +27,13 @@ def powers_of_two(*shape):
     return 2.0 ** torch.randint(-1, 2, shape)
 
 
-def swizzle(scale):
-    """From `[..., rows, blocks]` of bytes, by the documented formula. The padding holds NaN."""
+def swizzle(scale, padding=255):
+    """From `[..., rows, blocks]` of bytes, by the documented formula. 255 is a NaN."""
     rows, blocks = scale.shape[-2:]
     down, across = -(-rows // 128), -(-blocks // 4)
     r, c = torch.arange(rows)[:, None], torch.arange(blocks)
     places = (r // 128 * across + c // 4) * 512 + r % 32 * 16 + r % 128 // 32 * 4 + c % 4
-    flat = torch.full((*scale.shape[:-2], down * across * 512), 255, dtype=torch.uint8)
+    flat = torch.full((*scale.shape[:-2], down * across * 512), padding, dtype=torch.uint8)
     flat[..., places.flatten()] = scale.cpu().view(torch.uint8).flatten(-2)
     return flat.flatten().view(scale.dtype).to(scale.device)
 

@@ -6,18 +6,9 @@ import torch.nn.functional as F
 
 import gg
 from gg.torch._quantize import quantize_tensors
+from stored import BLOCKS, E2M1, E4M3, FNUZ, swizzle
 from support import BF16, DEVICE, F16, F32, needs_gpu
 
-E4M3, FNUZ = torch.float8_e4m3fn, torch.float8_e4m3fnuz
-E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
-BLOCKS = {
-    "fp8_row": (1, None),
-    "fp8_1x128": (1, 128),
-    "fp8_128x128": (128, 128),
-    "mxfp8": (1, 32),
-    "mxfp4": (1, 32),
-    "nvfp4": (1, 16),
-}
 LEAST = 2.0**-126
 
 
@@ -26,15 +17,6 @@ def e2m1_codes(values):
     evens_first = torch.tensor([0, 2, 4, 6, 1, 3, 5, 7])
     distances = (values.abs().clamp(max=6).double()[..., None] - E2M1[evens_first]).abs()
     return (evens_first[distances.argmin(-1)] + 8 * values.signbit()).to(torch.uint8)
-
-
-def swizzle(scale):
-    *leading, rows, blocks = scale.shape
-    down, across = -(-rows // 128), -(-blocks // 4)
-    r, c = torch.arange(rows)[:, None], torch.arange(blocks)
-    flat = scale.new_zeros(*leading, down * across * 512)
-    flat[..., (r // 128 * across + c // 4) * 512 + r % 32 * 16 + r % 128 // 32 * 4 + c % 4] = scale
-    return flat.flatten()
 
 
 def reference(x, format, swizzled=False, fnuz=False):
@@ -68,7 +50,7 @@ def reference(x, format, swizzled=False, fnuz=False):
     else:
         data = values.to(FNUZ if fnuz else E4M3).view(torch.uint8)
     stored = stored[..., 0, 0, 0] if format == "fp8_row" else stored[..., 0, :, 0]
-    return data, swizzle(stored) if swizzled else stored, factor
+    return data, swizzle(stored, padding=0) if swizzled else stored, factor
 
 
 def assert_quantizes(x, format, swizzled=False, fnuz=False):
