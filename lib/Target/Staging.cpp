@@ -69,8 +69,12 @@ Staging gg::planStaging(const Config &config, const OperandFormat &format, int a
     staging.scaleElement = staging.scaled == Moment::Fragment ? format.value : format.scale;
   }
   staging.byLanes =
-      config.copy == Copy::Bulk && (format.gathered || staging.unpacked == Moment::Copy);
+      staging.element != format.stored || (format.gathered && config.copy == Copy::Bulk);
   return staging;
+}
+
+bool gg::promotesSums(const Config &config, const std::array<OperandFormat, 2> &formats) {
+  return config.instruction->bits == 8 || llvm::any_of(formats, scalesSums);
 }
 
 int gg::getStageBytes(const Config &config, const std::array<OperandFormat, 2> &formats) {

@@ -19,7 +19,7 @@ struct OperandFormat {
   int blockK = 1, alike = 1;
   bool contiguousK = true;
   bool gathered = false;
-  /// Its address and strides allow accesses of 16 bytes.
+  /// Its address and strides allow accesses of 16 bytes, and no group ends within a K step's row.
   bool aligned = true;
 
   bool narrow() const { return value != stored; }
@@ -43,7 +43,7 @@ struct Staging {
   mlir::Type scaleElement;
   /// Its staged values are this many times too small.
   int factor = 1;
-  /// Lanes copy it, where others come by bulk copies.
+  /// The configuration's asynchronous or bulk copies cannot bring it.
   bool byLanes = false;
 
   int bits() const { return int(element.getIntOrFloatBitWidth()); }
@@ -54,6 +54,9 @@ Staging planStaging(const Config &config, const OperandFormat &format, int axis)
 
 /// The shared memory of one stage.
 int getStageBytes(const Config &config, const std::array<OperandFormat, 2> &formats);
+
+/// Whether each K step's products are summed apart, and then added to the rest.
+bool promotesSums(const Config &config, const std::array<OperandFormat, 2> &formats);
 
 /// Whether the instruction multiplies these operands as they are stored, with their scales.
 bool takesAsStored(const MatrixInstruction &instruction, const OperandFormat &lhs,

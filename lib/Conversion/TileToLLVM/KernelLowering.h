@@ -43,6 +43,8 @@ public:
   }
   mlir::Value offsetBy(mlir::Value pointer, mlir::Value bytes);
   mlir::Value sharedPointer(tile::Term address);
+  /// Here alone do a kernel's elements become bytes. Of FP4 there must be an even number.
+  mlir::Value toBytes(mlir::Value buffer, mlir::Value elements);
   /// The distance, in bytes, that `indices` move along a buffer's last dimensions.
   mlir::Value bytesAlong(mlir::Value buffer, mlir::ValueRange indices, mlir::Type type);
   mlir::Value globalPointer(mlir::Value buffer, mlir::ValueRange indices);
@@ -55,6 +57,7 @@ public:
                           bool repeated);
 
   tile::Int threadId() { return toIndex(readThreadId()); }
+  tile::Int warpId() { return e(warp); }
   tile::Int laneId() { return threadId() % config.target->warpLanes; }
   /// See `tile.shuffle`.
   virtual tile::Int shuffle(tile::Int value, tile::Int lane, bool uniform) = 0;

@@ -60,7 +60,13 @@ Value KernelLowering::sharedPointer(Term address) {
   return offsetBy(shared, e.convert(e(address), e.getIntegerType(onGpu() ? 32 : 64)));
 }
 
-/// Here alone do elements become bytes. Each term of an FP4 address is even.
+Value KernelLowering::toBytes(Value buffer, Value elements) {
+  const unsigned bits = cast<MemRefType>(buffer.getType()).getElementTypeBitWidth();
+  if (bits < 8)
+    return e.createOrFold<arith::ShRUIOp>(elements, e.number(elements.getType(), 1));
+  return e.createOrFold<arith::MulIOp>(elements, e.number(elements.getType(), bits >> 3));
+}
+
 Value KernelLowering::bytesAlong(Value buffer, ValueRange indices, Type type) {
   auto memory = cast<MemRefType>(buffer.getType());
   const SmallVector<int64_t> strides = memory.getStridesAndOffset().first;
@@ -78,10 +84,7 @@ Value KernelLowering::bytesAlong(Value buffer, ValueRange indices, Type type) {
     elements = e.createOrFold<arith::AddIOp>(elements, step);
     ++dim;
   }
-  const int64_t elementBits = memory.getElementTypeBitWidth();
-  if (elementBits < 8)
-    return e.createOrFold<arith::ShRUIOp>(elements, e.integer(1, bits));
-  return e.createOrFold<arith::MulIOp>(elements, e.integer(elementBits / 8, bits));
+  return toBytes(buffer, elements);
 }
 
 /// LLVM hoists whatever does not depend on the tile out of every loop, where it holds registers.

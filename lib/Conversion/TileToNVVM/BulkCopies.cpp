@@ -29,6 +29,8 @@ Values coordinatesOf(KernelLowering &lowering, Op op) {
   Values indices = llvm::to_vector_of<Value>(llvm::reverse(op.getIndices()));
   if (getContiguousDim(op.getBuffer().getType()) == 0)
     std::swap(indices[0], indices[1]);
+  if (op.getBuffer().getType().getElementTypeBitWidth() < 8) // Its map is one of bytes.
+    indices[0] = lowering.toIndex(lowering.toBytes(op.getBuffer(), lowering.toI32(indices[0])));
   if (op.getEnd())
     indices = {indices[0], e(indices[1]) - op.getEnd() + kMaxExtent, op.getEnd(), e(kMaxExtent)};
   return llvm::map_to_vector(indices, [&](Value index) { return lowering.toI32(index); });

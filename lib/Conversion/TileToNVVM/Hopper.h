@@ -18,6 +18,9 @@ public:
 
   tile::Int acquire();
   void commit(int bytes);
+  tile::Bool turn();
+  void supply(bool async);
+  void pass();
   tile::Int wait();
   void release();
   void drain();
@@ -32,7 +35,8 @@ private:
     mlir::Value slot, phase;
   };
 
-  Cursor createCursor(int phase);
+  mlir::Value createVariable(int initial);
+  Cursor createCursor(int phase) { return {createVariable(0), createVariable(phase)}; }
   tile::Int read(mlir::Value variable);
   void advance(const Cursor &cursor);
   void awaitPhase(mlir::Value barrier, const Cursor &cursor);
@@ -47,6 +51,8 @@ private:
   tile::Emitter &e;
   tile::RingOp op;
   Cursor producer, waiter, releaser;
+  /// The loader that helps with the producer's slot.
+  mlir::Value helper;
 };
 
 /// Puts the tensor maps first in the argument block, those of one buffer side by side.

@@ -11,24 +11,24 @@ using namespace gg::tile;
 // A wait for parity 1 passes on a new barrier, so the producer finds every slot free at first.
 Ring::Ring(KernelLowering &lowering, RingOp op)
     : lowering(lowering), e(lowering.e), op(op), producer(createCursor(1)), waiter(createCursor(0)),
-      releaser(createCursor(0)) {
-  const int warps = lowering.config.multiplyingThreads() / lowering.config.target->warpLanes;
+      releaser(createCursor(0)), helper(createVariable(0)) {
+  const int lanes = lowering.config.target->warpLanes, loaders = int(op.getLoaders());
+  const bool queue = op.getWords() > 0;
+  const int writers = 1 + (loaders > 0 && !queue ? lanes : 0);
+  const int readers = lowering.config.multiplyingThreads() / lanes + (queue ? loaders : 0);
   const Int slot = lowering.threadId();
   e.when(slot < int(op.getSlots()), [&] {
-    e.make<NVVM::MBarrierInitOp>(full(slot), e.integer(1), Value());
-    e.make<NVVM::MBarrierInitOp>(empty(slot), e.integer(int64_t(warps) * op.getBlocks()), Value());
+    e.make<NVVM::MBarrierInitOp>(full(slot), e.integer(writers), Value());
+    e.make<NVVM::MBarrierInitOp>(empty(slot), e.integer(int64_t(readers) * op.getBlocks()),
+                                 Value());
   });
 }
 
-Ring::Cursor Ring::createCursor(int phase) {
+Value Ring::createVariable(int initial) {
   const auto guard = lowering.atEntry();
-  auto variable = [&](int initial) {
-    const Value address =
-        e.make<LLVM::AllocaOp>(lowering.pointerTo(0), e.getI32Type(), e.integer(1));
-    e.make<LLVM::StoreOp>(e.integer(initial), address);
-    return address;
-  };
-  return {variable(0), variable(phase)};
+  const Value address = e.make<LLVM::AllocaOp>(lowering.pointerTo(0), e.getI32Type(), e.integer(1));
+  e.make<LLVM::StoreOp>(e.integer(initial), address);
+  return address;
 }
 
 Int Ring::read(Value variable) {
@@ -66,6 +66,26 @@ void Ring::commit(int bytes) {
   const Value barrier = arrivals();
   e.make<NVVM::MBarrierArriveExpectTxOp>(Type(), barrier, e.integer(bytes), NVVM::MemScopeKind::CTA,
                                          false, Value());
+  advance(producer);
+}
+
+Bool Ring::turn() {
+  const int first = lowering.config.multiplyingThreads() / lowering.config.target->warpLanes + 1;
+  return (read(helper) + first).is(lowering.warpId());
+}
+
+void Ring::supply(bool async) {
+  const Value barrier = arrivals();
+  if (async)
+    e.make<NVVM::CpAsyncMBarrierArriveOp>(barrier, /*noinc=*/false);
+  e.make<NVVM::MBarrierArriveOp>(Type(), barrier, Value());
+}
+
+/// A loader that skipped a whole round of the ring could mistake one phase for another.
+void Ring::pass() {
+  const Int next = read(helper) + 1;
+  const int takers = int(std::min(op.getLoaders(), op.getSlots()));
+  e.make<LLVM::StoreOp>(lowering.toI32(e.select(next.is(takers), 0, next)), helper);
   advance(producer);
 }
 

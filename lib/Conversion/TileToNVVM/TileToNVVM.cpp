@@ -104,6 +104,13 @@ private:
         .Case([&](RingOp made) { return rings.try_emplace(made, *this, made), Values(); })
         .Case([&](AcquireOp user) { return Values{ring(user).acquire()}; })
         .Case([&](CommitOp user) { return ring(user).commit(int(user.getBytes())), Values(); })
+        .Case([&](TurnOp user) { return Values{ring(user).turn()}; })
+        .Case([&](SupplyOp user) { return ring(user).supply(user.getAsync()), Values(); })
+        .Case([&](PassOp user) { return ring(user).pass(), Values(); })
+        .Case([&](PickBytesOp pick) {
+          return Values{e.make<NVVM::PermuteOp>(e.getI32Type(), pick.getLow(), pick.getHigh(),
+                                                pick.getSelector(), NVVM::PermuteMode::DEFAULT)};
+        })
         .Case([&](WaitOp user) { return Values{ring(user).wait()}; })
         .Case([&](ReleaseOp user) { return ring(user).release(), Values(); })
         .Case([&](DrainOp user) { return ring(user).drain(), Values(); })
@@ -166,7 +173,8 @@ private:
   NVVM::LdStMatrixShapeAttr eightByEight() { return e.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8); }
 
   Value lowerLoadMatrices(LoadMatricesOp op) {
-    const auto count = unsigned(op.getType().getNumElements() / 2);
+    const auto count =
+        unsigned(op.getType().getNumElements() * op.getType().getElementTypeBitWidth() / 32);
     const Value words = e.make<NVVM::LdMatrixOp>(
         structOf(count, e.getI32Type()), sharedPointer(op.getAddress()), count,
         orientation(op.getTranspose()), eightByEight(), NVVM::LdStMatrixEltType::B16);

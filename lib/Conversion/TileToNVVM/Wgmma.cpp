@@ -21,15 +21,18 @@ namespace {
 /// A statement that updates sums in place. They are its operands `$0` and up.
 class SumsStatement {
 public:
-  SumsStatement(KernelLowering &lowering, ValueRange sums)
-      : lowering(lowering), e(lowering.e), sums(sums) {
+  /// Without `sums` it only writes them.
+  SumsStatement(KernelLowering &lowering, TypeRange types, ValueRange sums)
+      : lowering(lowering), e(lowering.e), types(types) {
+    for (const Type piece : types)
+      count += cast<VectorType>(piece).getNumElements();
     for (const Value piece : sums)
       for (int64_t index = 0; index < cast<VectorType>(piece.getType()).getNumElements(); ++index)
         scalars.push_back(e.createOrFold<vector::ExtractOp>(piece, index));
-    constraints.assign(scalars.size(), "=f");
+    constraints.assign(count, "=f");
   }
 
-  size_t size() const { return scalars.size(); }
+  size_t size() const { return count; }
 
   /// Returns how the text refers to it.
   std::string addInput(Value integer) {
@@ -38,8 +41,13 @@ public:
     return "$" + std::to_string(constraints.size() - 1);
   }
 
+  std::string addInputs(ValueRange integers) {
+    const auto names = llvm::map_to_vector(integers, [&](Value one) { return addInput(one); });
+    return "{" + llvm::join(names, ", ") + "}";
+  }
+
   Values emit(const std::string &text) {
-    for (size_t index = 0; index < size(); ++index)
+    for (size_t index = 0; index < scalars.size(); ++index)
       constraints.push_back(std::to_string(index));
     constraints.push_back("~{memory}");
     inputs.append(scalars);
@@ -53,17 +61,18 @@ public:
       return {};
     const Values results = lowering.unpack(statement.getRes());
     Values pieces;
-    const size_t each = size() / sums.size();
-    for (auto [index, piece] : llvm::enumerate(sums))
-      pieces.push_back(e.make<vector::FromElementsOp>(
-          piece.getType(), ValueRange(results).slice(index * each, each)));
+    const size_t each = size() / types.size();
+    for (auto [index, piece] : llvm::enumerate(types))
+      pieces.push_back(
+          e.make<vector::FromElementsOp>(piece, ValueRange(results).slice(index * each, each)));
     return pieces;
   }
 
 private:
   KernelLowering &lowering;
   Emitter &e;
-  const ValueRange sums;
+  const TypeRange types;
+  size_t count = 0;
   Values scalars, inputs;
   SmallVector<std::string> constraints;
 };
@@ -85,10 +94,22 @@ Value describeTile(KernelLowering &lowering, Value address, bool transposed, int
   return e.make<arith::OrIOp>(wide, e.integer(eightRows / kUnit << 32 | kSwizzle128, 64));
 }
 
+StringRef spellType(Type element) {
+  return element.isBF16() ? "bf16" : element.isF16() ? "f16" : "e4m3";
+}
+
+/// Only operands of 16 bits in shared memory have such a flag.
+std::string spellTransposes(SharedMmaOp op) {
+  auto flag = [](bool transposed) { return std::string(transposed ? ", 1" : ", 0"); };
+  if (op.getElement().getIntOrFloatBitWidth() != 16)
+    return "";
+  return (op.getA() ? flag(op.getATransposed()) : "") + flag(op.getBTransposed());
+}
+
 } // namespace
 
 Values gg::lowerSharedMma(KernelLowering &lowering, SharedMmaOp op) {
-  SumsStatement statement(lowering, op.getSums());
+  SumsStatement statement(lowering, op.getResultTypes(), op.getSums());
   const MatrixInstruction &instruction = *lowering.config.instruction;
   const std::string sums =
       llvm::join(llvm::map_range(llvm::seq(statement.size()),
@@ -97,14 +118,16 @@ Values gg::lowerSharedMma(KernelLowering &lowering, SharedMmaOp op) {
   SmallVector<std::string> products;
   for (int step = 0; step < int(op.getSteps()); ++step) {
     const std::string a =
-        statement.addInput(describeTile(lowering, op.getA(), op.getATransposed(), step));
+        op.getA() ? statement.addInput(describeTile(lowering, op.getA(), op.getATransposed(), step))
+                  : statement.addInputs(lowering.toWords(op.getFragments()[step]));
     const std::string b =
         statement.addInput(describeTile(lowering, op.getB(), op.getBTransposed(), step));
     products.push_back(llvm::formatv("wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3} "
-                                     "{{{4}}, {5}, {6}, add, 1, 1, {7}, {8};\n",
-                                     instruction.m, op.getSums().size() * instruction.n,
-                                     instruction.k, op.getElement().isBF16() ? "bf16" : "f16", sums,
-                                     a, b, int(op.getATransposed()), int(op.getBTransposed())));
+                                     "{{{4}}, {5}, {6}, {7}, 1, 1{8};\n",
+                                     instruction.m, op.getNumResults() * instruction.n,
+                                     instruction.k, spellType(op.getElement()), sums, a, b,
+                                     step == 0 && op.getSums().empty() ? "0" : "add",
+                                     spellTransposes(op)));
   }
   auto batchOf = [&](size_t count) {
     return "wgmma.fence.sync.aligned;\n" + llvm::join(ArrayRef(products).take_front(count), "") +
@@ -124,6 +147,6 @@ Values gg::lowerSharedMma(KernelLowering &lowering, SharedMmaOp op) {
 }
 
 Values gg::lowerAwaitDots(KernelLowering &lowering, AwaitDotsOp op) {
-  return SumsStatement(lowering, op.getSums())
+  return SumsStatement(lowering, op.getResultTypes(), op.getSums())
       .emit(llvm::formatv("wgmma.wait_group.sync.aligned {0};", op.getPending()));
 }

@@ -1,7 +1,8 @@
 //===- ConfigModel.cpp - Choosing a configuration for a matmul ------------===//
 //
 // No choice here may change the order of a sum with the number of rows: a row has the same bits in
-// every batch. So the instruction depends on the element type and the layouts alone.
+// every batch. So the instruction depends on the types and the layouts alone, and so does the depth
+// of a K step whose sums are kept apart.
 //
 //===----------------------------------------------------------------------===//
 
@@ -40,7 +41,7 @@ public:
   Chooser(MatmulOp op, const Target &target)
       : op(op), target(target), builder(op.getContext()), values(op.getConfigAttr()),
         tokenAxis(getTokenAxis(op)), wide(tokenAxis.value_or(1)), tall(1 - wide),
-        bits(int(op.getLhs().getType().getElementTypeBitWidth())) {
+        formats{Fusion(op).format(0), Fusion(op).format(1)} {
     constexpr int64_t kTypicalExtent = 4096, kTypicalGroups = 32, kTypicalRows = 1024;
     auto orElse = [](int64_t size, int64_t guess) {
       return ShapedType::isDynamic(size) ? guess : size;
@@ -114,20 +115,25 @@ private:
         std::min(target.blockSharedBytes, target.multiprocessorSharedBytes / blocks - reserved);
     Config empty = config;
     empty.stages = 0;
+    if (config.copy != Copy::Bulk)
+      empty.exchange = 0;
     return (budget - empty.sharedBytes(0, wide)) / std::max(1, stageBytes());
   }
 
-  int stageBytes() const {
-    const Fusion fusion(op);
-    return getStageBytes(config, {fusion.format(0), fusion.format(1)});
-  }
+  int stageBytes() const { return getStageBytes(config, formats); }
+  bool promotes() const { return promotesSums(config, formats); }
+  Staging staging(int axis) const { return planStaging(config, formats[axis], axis); }
 
+  /// The narrowest that takes the operands, and among those the target's best.
   const MatrixInstruction &chooseInstruction() {
-    const MatrixInstruction *best = *llvm::find_if(target.instructions, [&](const auto *offered) {
-      return offered->bits == bits && (offered->kind != Kind::Wgmma || allowsBulkLoads(op));
-    });
+    const MatrixInstruction *best = nullptr;
+    for (const MatrixInstruction *offered : target.instructions)
+      if (takesOperands(op, *offered) && (!best || offered->bits < best->bits) &&
+          (offered->kind != Kind::Wgmma || allowsBulkLoads(op, *offered)))
+        best = offered;
     const MatrixInstruction *pinned = findInstruction(pickName("instruction", best->name));
     config.instruction = pinned ? pinned : best;
+    bits = config.instruction->bits;
     return *config.instruction;
   }
 
@@ -152,7 +158,7 @@ private:
   bool pairsUp(int side) const {
     constexpr int kManyTiles = 32;
     const int tiles = ceilDiv(extent[tall], side);
-    return manyTokens() && (tiles % 2 == 0 || tiles > kManyTiles);
+    return manyTokens() && !staging(wide).byLanes && (tiles % 2 == 0 || tiles > kManyTiles);
   }
 
   /// The area that tiles of these sides cover, as far as it is known before the launch.
@@ -162,17 +168,43 @@ private:
     return tokenAxis ? along : along * double(llvm::alignTo(extent[wide], wideSide));
   }
 
+  /// Each half of a tile of pairs takes whole panels, if its columns are contiguous.
+  int leastTall() const {
+    return Fusion(op).productPart() == Part::Concatenated && !formats[1].contiguousK ? 128 : 64;
+  }
+
+  /// Rows of 128 bytes; for weights that stay packed, of the tokens unless there are few.
+  int chooseWarpGroupDepth() const {
+    if (promotes())
+      return kPromotionDepth;
+    const int usual = kSwizzleBytes * 8 / bits;
+    if (!fewTokens() || staging(tall).unpacked != Moment::Fragment)
+      return usual;
+    constexpr double kMostWaste = 1.03;
+    int depth = kSwizzleBytes * 8 / staging(tall).bits();
+    while (depth > usual && double(llvm::alignTo(k, depth)) > kMostWaste * double(k))
+      depth /= 2;
+    return depth;
+  }
+
   /// The tall side and the wide one.
   std::pair<int, int> chooseWarpGroupTile() const {
+    if (fewTokens() && regime == Regime::Sparse)
+      return {leastTall(), 16};
+    const int side = fitted(tall, 128, leastTall());
     if (fewTokens())
-      return regime == Regime::Sparse ? std::pair(64, 16) : std::pair(fitted(tall, 128, 64), 32);
-    const std::pair usual(fitted(tall, 128, 64), fitted(wide, 256, 64));
+      return {side, 32};
+    // Sums that are kept apart take as many registers again.
+    if (promotes())
+      return {side, bits == 8 && tokenAxis ? 192 : fitted(wide, 128, 64)};
+    const std::pair usual(side, fitted(wide, 256, 64));
     // Three teams can share a square tile. They are a little slower, unless it fits better,
     // and have no registers left for an epilogue that reads or addresses each element.
     constexpr int kSquare = 192;
     constexpr double kBetterFit = 0.985;
     const bool square =
-        manyTokens() && allowsBulkStores(op) && !op.getAccumulate() &&
+        manyTokens() && allowsBulkStores(op) && !op.getAccumulate() && !formats[tall].narrow() &&
+        !formats[wide].narrow() &&
         coveredArea(kSquare, kSquare) < kBetterFit * coveredArea(usual.first, usual.second);
     return square ? std::pair(kSquare, kSquare) : usual;
   }
@@ -186,7 +218,7 @@ private:
     const auto [tallSide, wideSide] = chooseWarpGroupTile();
     pickTile(wide, wideSide);
     pickTile(tall, tallSide);
-    config.tileK = pickSize("tile_k", kSwizzleBytes * 8 / bits);
+    config.tileK = pickSize("tile_k", chooseWarpGroupDepth());
     pickTeams(tall, ceilDiv(config.tile[tall], kTeamRows));
     pickTeams(wide, 1);
     pick("cluster", pairsUp(config.tile[tall]) ? 2 : 1);
@@ -194,12 +226,16 @@ private:
     const bool small = fewTokens() && config.teams[tall] == 1 && config.tile[wide] <= 32;
     config.blocksPerMultiprocessor = pickSize("blocks", small ? 3 : 1);
     // A third team's second buffer would cost a stage.
-    const int buffers = config.teams[tall] > 2 ? 1 : 2;
+    const int buffers = config.teams[tall] > 2 || promotes() ? 1 : 2;
     config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? buffers : 0);
+    // Masked rows cannot leave in bulk, and a thread's own sums are no neighbours in the result.
+    const bool scattered = op.getCounts() && !fewTokens() && !values.get("stages");
+    const int rows = std::min(config.tile[wide], config.tile[tall] > 128 ? 16 : 32);
+    config.exchange = pick("exchange", needsExchange(op) || scattered ? rows : 0);
     pick("stages", std::clamp(stagesThatFit(), 2, 16));
 
     pick("width_step", tokenAxis ? 16 : config.tile[wide]);
-    pickFlag("shorten", raggedSum());
+    pickFlag("shorten", raggedSum() && !formats[0].narrow() && !formats[1].narrow());
     chooseOrder(k >= kLongSum ? Split::Equal : Split::Even);
   }
 
@@ -212,6 +248,7 @@ private:
     async ? chooseForAsyncCopies() : chooseForRegisterCopies();
     pick("cluster", 1);
     pick("store_buffers", 0);
+    pick("exchange", needsExchange(op) ? std::max(16, config.span(wide)) : 0);
     pickFlag("shorten", false);
     chooseOrder(Split::Even);
   }
@@ -219,21 +256,22 @@ private:
   /// Several blocks share a multiprocessor, so that one multiplies while another starts or stores.
   void chooseForAsyncCopies() {
     pickTile(wide, fewTokens() ? std::max(16, config.span(wide))
-                               : fitted(wide, manyTokens() ? 128 : 64, 64));
+                               : fitted(wide, manyTokens() && !promotes() ? 128 : 64, 64));
     pickTile(tall, fewTokens() ? 64 : fitted(tall, 128, 64));
     pickTeams(wide, ceilDiv(config.tile[wide], 64));
-    const int teams = bits == 16 && config.teams[wide] > 1 ? 2 : 4;
+    const int teams = bits <= 16 && config.teams[wide] > 1 ? 2 : 4;
     pickTeams(tall, std::min(teams, ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
     config.blocksPerMultiprocessor = pickSize("blocks", fewTokens() ? 3 : 2);
 
     // Where k is contiguous, whole cache lines are worth more than a third stage.
     const bool alongK = !isColumnMajor(op.getLhs()) || isColumnMajor(op.getRhs());
     config.tileK = kSwizzleBytes * 8 / bits;
-    const bool halve = stagesThatFit() < (alongK ? 2 : 3) || config.instruction->kind == Kind::Fma;
+    const bool halve = (stagesThatFit() < (alongK ? 2 : 3) && !promotes()) ||
+                       config.instruction->kind == Kind::Fma;
     config.tileK = pickSize("tile_k", halve ? config.tileK / 2 : config.tileK);
     pick("stages", std::clamp(stagesThatFit(), 2, 5));
 
-    const int step = std::max({16, config.span(wide), config.tile[wide] / (bits == 16 ? 4 : 2)});
+    const int step = std::max({16, config.span(wide), config.tile[wide] / (bits <= 16 ? 4 : 2)});
     pick("width_step", tokenAxis ? step : config.tile[wide]);
   }
 
@@ -241,10 +279,11 @@ private:
   void chooseForRegisterCopies() {
     // A wave of 64 lanes holds twice the sums of one of 32.
     const bool wideWaves = target.warpLanes == 64;
-    const bool square = wideWaves && bits == 16 && countTiles(256) >= target.multiprocessors;
+    const bool roomy = bits <= 16 && !promotes();
+    const bool square = wideWaves && roomy && countTiles(256) >= target.multiprocessors;
     const int width = !manyTokens() ? 64 : square ? 256 : 128;
     pickTile(wide, fewTokens() ? std::max(16, config.span(wide)) : fitted(wide, width, 64));
-    pickTile(tall, fewTokens() ? 64 : fitted(tall, manyTokens() && bits == 16 ? 256 : 128, 64));
+    pickTile(tall, fewTokens() ? 64 : fitted(tall, manyTokens() && roomy ? 256 : 128, 64));
     // Where several lanes hold each element of an operand, there is less room for sums.
     const MatrixInstruction &used = *config.instruction;
     const bool crowded = used.a.registers() * used.lanes() > used.m * used.k && bits == 16;
@@ -256,8 +295,9 @@ private:
     config.tileK = kSwizzleBytes * 8 / bits;
     if (used.kind == Kind::Fma)
       config.tileK /= 2;
-    else if (fewTokens())
-      while (config.tileK < k && config.tileK * bits / 8 < (regime == Regime::Sparse ? 512 : 256))
+    else if (fewTokens() && !promotes())
+      while (config.tileK < std::min<int64_t>(k, 256) &&
+             config.tileK * bits / 8 < (regime == Regime::Sparse ? 512 : 256))
         config.tileK *= 2;
     config.tileK = pickSize("tile_k", config.tileK);
     const int wanted = fewTokens() ? 4 : !manyTokens() ? 3 : wideWaves ? 1 : 2;
@@ -265,7 +305,7 @@ private:
         pickSize("blocks", std::clamp(target.multiprocessorSharedBytes / stageBytes(), 1, wanted));
     pick("stages", std::clamp(stagesThatFit(), 1, 2));
 
-    const int step = std::max({16, config.span(wide), config.tile[wide] / (bits == 16 ? 8 : 2)});
+    const int step = std::max({16, config.span(wide), config.tile[wide] / (bits <= 16 ? 8 : 2)});
     pick("width_step", tokenAxis ? step : config.tile[wide]);
   }
 
@@ -285,7 +325,9 @@ private:
   const std::optional<int> tokenAxis;
   /// The token axis (N where there is none), and the other one.
   const int wide, tall;
-  const int bits;
+  const std::array<OperandFormat, 2> formats;
+  /// Of the instruction's elements.
+  int bits = 0;
   std::array<int64_t, 2> extent = {};
   int64_t groups = 0, k = 0, rows = 0;
   Regime regime = Regime::Training;
@@ -297,40 +339,6 @@ int64_t gg::grouped_mm::roundRows(int64_t rows, int64_t groups) {
   groups = std::clamp<int64_t>(groups, 1, kMaxGroups);
   const int64_t typical[] = {groups / 8, 4 * groups, 64 * groups, 1024 * groups};
   return typical[int(classify(rows, groups))];
-}
-
-std::optional<int> gg::grouped_mm::getTokenAxis(MatmulOp op) {
-  switch (op.getForm()) {
-  case Form::RaggedM:
-    return 0;
-  case Form::RaggedN:
-    return 1;
-  case Form::Batched:
-    if (op.getCounts() || !isColumnMajor(op.getLhs()))
-      return 0;
-    break;
-  case Form::RaggedK:
-    break;
-  }
-  return std::nullopt;
-}
-
-/// A bulk copy starts on a 16-byte boundary, so a group cannot begin within a contiguous run.
-bool gg::grouped_mm::allowsBulkLoads(MatmulOp op) {
-  if (getLayout(op.getLhs()).getAlign() < kVectorBytes ||
-      getLayout(op.getRhs()).getAlign() < kVectorBytes)
-    return false;
-  const bool contiguousM = isColumnMajor(op.getLhs()), contiguousN = !isColumnMajor(op.getRhs());
-  if (op.getForm() == Form::RaggedK)
-    return contiguousM && contiguousN;
-  const std::optional<int> axis = getTokenAxis(op);
-  return !axis || !(axis == 0 ? contiguousM : contiguousN);
-}
-
-bool gg::grouped_mm::allowsBulkStores(MatmulOp op) {
-  const int contiguous = isColumnMajor(op.getResult()) ? 0 : 1;
-  return op.getType().getElementTypeBitWidth() == 16 && !op.getCounts() &&
-         getLayout(op.getResult()).getAlign() == kVectorBytes && getTokenAxis(op) != contiguous;
 }
 
 FailureOr<Config> gg::grouped_mm::selectConfig(MatmulOp op, const Target *target) {

@@ -163,7 +163,9 @@ OperandFormat Fusion::format(int operand) const {
   format.stored = getElementTypeOrSelf(source.stored);
   format.contiguousK = isColumnMajor(source.stored) == (operand == 1);
   format.gathered = source.gather != nullptr;
-  format.aligned = getLayout(source.stored).getAlign() == kVectorBytes;
+  const bool splitRuns = format.contiguousK && matmul.getForm() == Form::RaggedK &&
+                         matmul.getOffsetsMultiple() % kPromotionDepth != 0;
+  format.aligned = getLayout(source.stored).getAlign() == kVectorBytes && !splitRuns;
   if (!source.dequantize || source.dequantize.getBlock()[1 - operand] == 0)
     return format;
 

@@ -28,41 +28,76 @@ Rules cpuRules(const Config &config, int wide) {
            "width_step must be a multiple of 8 along M, or of 16 along N"}};
 }
 
-Rules gpuRules(MatmulOp op, const Config &config, int wide) {
+using Formats = std::array<OperandFormat, 2>;
+
+Rules gpuRules(MatmulOp op, const Config &config, const Formats &formats, int wide) {
   const Target &target = *config.target;
   const bool warpGroups = config.instruction->kind == MatrixInstruction::Kind::Wgmma;
-  return {
-      {config.instruction->bits == int(op.getLhs().getType().getElementTypeBitWidth()),
-       "the instruction must take the operands' element type"},
-      {warpGroups == (config.copy == Copy::Bulk), "wgmma and bulk copies go together"},
-      {config.copy != Copy::Async || target.asyncCopies, "the target has no async copies"},
-      {config.tile[0] % config.span(0) == 0 && config.tile[1] % config.span(1) == 0 &&
-           config.widthStep % config.span(wide) == 0,
-       "tile_m, tile_n and width_step must be multiples of what the teams' instructions span"},
-      {config.tileK % config.depth() == 0, "tile_k must hold whole instructions"},
-      {config.threads() <= 512, "a block may have 512 threads at most"},
-      {config.accumulatorRegisters() <= 192, "a thread may hold 192 sums at most"},
-      {config.threads() * config.blocksPerMultiprocessor * (config.accumulatorRegisters() + 32) <=
-           (target.backend == Backend::NVVM ? 1 << 16 : 1 << 17),
-       "the blocks' sums must fit a multiprocessor's registers"},
-      {config.sharedBytes(getStageBytes(config, {Fusion(op).format(0), Fusion(op).format(1)}),
-                          wide) <= target.blockSharedBytes,
-       "the stages must fit the target's shared memory"}};
+  const bool promotes = promotesSums(config, formats);
+  // A warp group keeps one row of instructions apart at a time.
+  const int strips = warpGroups ? std::max(1, config.tile[1 - wide] / config.span(1 - wide)) : 1;
+  const int sums =
+      config.accumulatorRegisters() + (promotes ? config.accumulatorRegisters() / strips : 0);
+  return {{takesOperands(op, *config.instruction),
+           "the instruction must take the operands' element type"},
+          {!promotes || kPromotionDepth % config.tileK == 0,
+           "FP8 sums and f32 scales need a tile_k that divides 128"},
+          {warpGroups == (config.copy == Copy::Bulk), "wgmma and bulk copies go together"},
+          {config.copy != Copy::Async || target.asyncCopies, "the target has no async copies"},
+          {config.tile[0] % config.span(0) == 0 && config.tile[1] % config.span(1) == 0 &&
+               config.widthStep % config.span(wide) == 0,
+           "tile_m, tile_n and width_step must be multiples of what the teams' instructions span"},
+          {config.tileK % config.depth() == 0, "tile_k must hold whole instructions"},
+          {config.threads() <= 512, "a block may have 512 threads at most"},
+          {sums <= 192, "a thread may hold 192 sums at most"},
+          {config.threads() * config.blocksPerMultiprocessor * (sums + 32) <=
+               (target.backend == Backend::NVVM ? 1 << 16 : 1 << 17),
+           "the blocks' sums must fit a multiprocessor's registers"},
+          {config.sharedBytes(getStageBytes(config, formats), wide) <= target.blockSharedBytes,
+           "the stages must fit the target's shared memory"}};
 }
 
-Rules bulkRules(MatmulOp op, const Config &config, int wide) {
-  const int panel = kSwizzleBytes * 8 / config.instruction->bits, width = config.tile[wide];
+Rules exchangeRules(MatmulOp op, const Config &config, int wide) {
+  if (config.exchange == 0)
+    return {{!needsExchange(op), "an epilogue or a scatter needs an exchange"}};
+  return {
+      {isPowerOf2_32(config.exchange) && config.exchange >= std::max(16, config.span(wide)) &&
+           config.tile[wide] % config.exchange == 0,
+       "exchange must be a power of two that divides the tile's width, and at least 16 and what "
+       "the teams' instructions span"},
+      {isPowerOf2_32(config.tile[1 - wide] / config.teams[1 - wide]),
+       "an exchange needs each team's share of the tile to be a power of two"},
+      {config.storeBuffers == 0, "an exchange takes the place of store_buffers"}};
+}
+
+Rules bulkRules(MatmulOp op, const Config &config, const Formats &formats, int wide) {
+  constexpr int kPanel = 64;
+  const int width = config.tile[wide];
   const bool tokens = getTokenAxis(op).has_value();
-  return {{allowsBulkLoads(op), "bulk copies need 16-byte alignment, and a ragged dimension that "
-                                "is not the contiguous one"},
-          {config.storeBuffers == 0 || allowsBulkStores(op),
-           "this result cannot be written by bulk copies, so store_buffers must be 0"},
-          {config.rowAxis() != wide && config.teams[wide] == 1,
-           "the ragged axis must lie on wgmma's N, with one team along it"},
-          {config.tileK == panel, "tile_k must be 128 bytes"},
-          {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
-          {width % panel == 0 || (tokens && (width < panel || config.storeBuffers == 0)),
-           "the tile's width must be a multiple of 64"}};
+  const Staging a = planStaging(config, formats[1 - wide], 1 - wide);
+  const bool packed = a.unpacked == Moment::Fragment,
+             halved = Fusion(op).productPart() == Part::Concatenated;
+  const int rowBytes = config.tileK * config.instruction->bits / 8;
+  return {
+      {allowsBulkLoads(op, *config.instruction),
+       "bulk copies need 16-byte alignment, and a ragged dimension that is not the contiguous one"},
+      {config.cluster == 1 || !planStaging(config, formats[wide], wide).byLanes,
+       "blocks cannot share an operand that is gathered or unpacked, so cluster must be 1"},
+      {!halved || formats[1].contiguousK || config.tile[1] % (2 * kPanel) == 0,
+       "pairs of contiguous columns need a tile_n that is a multiple of 128"},
+      {!config.shorten || (!packed && !promotesSums(config, formats)),
+       "quantized operands cannot shorten their last step"},
+      {config.storeBuffers == 0 || allowsBulkStores(op),
+       "this result cannot be written by bulk copies, so store_buffers must be 0"},
+      {config.rowAxis() != wide && config.teams[wide] == 1,
+       "the ragged axis must lie on wgmma's N, with one team along it"},
+      {rowBytes == kSwizzleBytes || (llvm::is_contained({256, 512}, rowBytes) && !config.shorten &&
+                                     (!packed || config.tileK * a.bits() / 8 <= kSwizzleBytes)),
+       "tile_k must be 128 bytes; without shorten also 256 or 512, but 128 of packed weights at "
+       "most"},
+      {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
+      {width % kPanel == 0 || (tokens && (width < kPanel || config.storeBuffers == 0)),
+       "the tile's width must be a multiple of 64"}};
 }
 
 Rules laneCopyRules(const Config &config) {
@@ -84,16 +119,23 @@ Rules laneCopyRules(const Config &config) {
 } // namespace
 
 LogicalResult gg::grouped_mm::verifyConfig(MatmulOp op, const Config &config) {
+  if (config.warps > 0)
+    return op.emitError("config has the key \"warps\", which means nothing for a matmul");
   const std::optional<int> tokenAxis = getTokenAxis(op);
   const int wide = tokenAxis.value_or(1);
   Rules rules = {{config.tile[wide] % config.widthStep == 0, "width_step must divide the tile"},
                  {config.split == Split::Fixed || (tokenAxis && op.getForm() != Form::Batched),
                   "only offsets along M or N allow a split other than \"fixed\""},
                  {config.rounds == 1 || op.getForm() == Form::RaggedK,
-                  "only offsets along K allow several rounds"}};
+                  "only offsets along K allow several rounds"},
+                 {!endsOnSteps(op) || kPromotionDepth % config.tileK == 0,
+                  "blocks of 128 along a ragged K need a tile_k that divides 128"}};
   if (config.instruction) {
-    rules.append(gpuRules(op, config, wide));
-    rules.append(config.copy == Copy::Bulk ? bulkRules(op, config, wide) : laneCopyRules(config));
+    const Formats formats = {Fusion(op).format(0), Fusion(op).format(1)};
+    rules.append(gpuRules(op, config, formats, wide));
+    rules.append(exchangeRules(op, config, wide));
+    rules.append(config.copy == Copy::Bulk ? bulkRules(op, config, formats, wide)
+                                           : laneCopyRules(config));
   } else {
     rules.append(cpuRules(config, wide));
   }

@@ -22,13 +22,17 @@ static int64_t multipleOfValues(Value divider) {
 
 static int64_t multipleOfTileArgument(ForTilesOp tiles, Value argument) {
   const TileArguments tile = tiles.getTile();
-  const gg::Config config = tiles->getParentOfType<KernelOp>().getChoices();
+  auto kernel = tiles->getParentOfType<KernelOp>();
+  const gg::Config config = kernel.getChoices();
   const std::optional<int> tokenAxis = tiles.getTokenAxis();
   const Value extent = tokenAxis == 0 ? tiles.getRows() : tiles.getColumns();
   const int64_t bounds =
       tiles.getDivider() ? multipleOfValues(tiles.getDivider()) : getKnownMultiple(extent);
+  // Only the extent may be off the kernel's multiple, and a group that starts there is empty.
   if (!tokenAxis && (argument == tile.start[2] || argument == tile.end))
-    return tiles.getRagged() ? bounds : 1;
+    return !tiles.getRagged()     ? 1
+           : argument == tile.end ? bounds
+                                  : std::lcm<int64_t>(bounds, kernel.getMultiple());
 
   for (const int axis : {0, 1}) {
     if (axis != tokenAxis) {
@@ -53,6 +57,14 @@ int64_t gg::tile::getKnownMultiple(Value index) {
   if (!op) {
     auto tiles = dyn_cast<ForTilesOp>(index.getParentBlock()->getParentOp());
     return tiles ? multipleOfTileArgument(tiles, index) : 1;
+  }
+  if (const std::optional<int64_t> constant = isa<arith::MulIOp, arith::DivUIOp>(op)
+                                                  ? getConstantIntValue(op->getOperand(1))
+                                                  : std::nullopt) {
+    const int64_t known = getKnownMultiple(op->getOperand(0));
+    if (isa<arith::MulIOp>(op))
+      return known * *constant;
+    return known % *constant == 0 ? known / *constant : 1;
   }
   if (isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op))
     return std::gcd(getKnownMultiple(op->getOperand(0)), getKnownMultiple(op->getOperand(1)));

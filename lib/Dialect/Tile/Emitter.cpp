@@ -250,9 +250,19 @@ void gg::tile::replace(Operation *op, ValueRange values) {
   op->erase();
 }
 
+SmallVector<LoadOp, 2> gg::tile::getLoads(Value operand) {
+  auto join = operand.getDefiningOp<JoinOp>();
+  SmallVector<LoadOp, 2> loads;
+  for (const Value part :
+       join && !join.getInterleaved() ? Values(join->getOperands()) : Values{operand})
+    if (!loads.emplace_back(part.getDefiningOp<LoadOp>()))
+      return {};
+  return loads;
+}
+
 void gg::tile::removeDeadCode(KernelOp kernel) {
-  kernel.getRegion().walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
+  kernel->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != kernel && isOpTriviallyDead(op))
       op->erase();
   });
 }

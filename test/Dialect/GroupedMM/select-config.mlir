@@ -11,7 +11,7 @@
 !y = tensor<?x512xbf16>
 
 // CHECK-LABEL: @training
-// CHECK: cluster = 2 : i64, copy = "bulk", instruction = "wgmma_64x8x16"
+// CHECK: cluster = 2 : i64, copy = "bulk", exchange = 0 : i64, instruction = "wgmma_64x8x16"
 // CHECK-SAME: stages = 4 {{.*}} swap = true, target = "sm_90a"
 // CHECK-SAME: tile_m = 256 : i64, tile_n = 128 : i64, width_step = 16
 func.func @training(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
@@ -20,7 +20,7 @@ func.func @training(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
 }
 
 // CHECK-LABEL: @decode
-// CHECK: cluster = 1 : i64, copy = "bulk", instruction = "wgmma_64x8x16"
+// CHECK: cluster = 1 : i64, copy = "bulk", exchange = 0 : i64, instruction = "wgmma_64x8x16"
 // CHECK-SAME: tile_m = 32
 func.func @decode(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
   %y = grouped_mm.matmul %x, %w offsets %offs : tensor<8xi32> {expected_rows = 16} : !x, !w -> !y
@@ -37,7 +37,7 @@ func.func @pinned(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
 
 // Bulk copies cannot start at any address.
 // CHECK-LABEL: @misaligned
-// CHECK: copy = "async", instruction = "mma_16x8x16"
+// CHECK: copy = "async", exchange = 0 : i64, instruction = "mma_16x8x16"
 !narrow = tensor<?x256xbf16, #grouped_mm.layout<row_major, align = 2>>
 func.func @misaligned(%x: !narrow, %w: !w, %offs: tensor<8xi32>) -> !y {
   %y = grouped_mm.matmul %x, %w offsets %offs : tensor<8xi32> : !narrow, !w -> !y

@@ -10,11 +10,15 @@ namespace gg::grouped_mm {
 /// The result's axis along which a tile's width varies at run time, if there is one.
 std::optional<int> getTokenAxis(MatmulOp op);
 
-/// Whether whole tiles of both operands can be fetched by bulk copies.
-bool allowsBulkLoads(MatmulOp op);
+/// Whether a warp-group instruction can be fed: each operand by bulk copies, or by the loaders.
+bool allowsBulkLoads(MatmulOp op, const MatrixInstruction &instruction);
 bool allowsBulkStores(MatmulOp op);
 /// Whether the sums must pass through shared memory on a GPU.
 bool needsExchange(MatmulOp op);
+/// Whether the instruction can multiply the operands, as they are stored or unpacked.
+bool takesOperands(MatmulOp op, const MatrixInstruction &instruction);
+/// Whether offsets that split K fall between two K steps, so that no step needs their bound.
+bool endsOnSteps(MatmulOp op);
 
 /// Completes the op's `config` and checks it. A null `target` means the recorded one, else the CPU.
 mlir::FailureOr<Config> selectConfig(MatmulOp op, const Target *target);

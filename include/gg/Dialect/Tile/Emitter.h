@@ -117,6 +117,9 @@ public:
 /// Replaces an op's results and erases it.
 void replace(mlir::Operation *op, mlir::ValueRange values = {});
 
+/// The loads whose tiles, side by side along N, are a dot's operand. None if it is anything else.
+llvm::SmallVector<LoadOp, 2> getLoads(mlir::Value operand);
+
 void removeDeadCode(KernelOp kernel);
 
 /// The ops of one kind under `root`, in order, as a list that outlives rewriting them.

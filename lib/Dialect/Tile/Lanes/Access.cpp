@@ -2,7 +2,13 @@
 
 #include "Access.h"
 
+#include "gg/Target/Staging.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace gg::tile;
@@ -12,6 +18,14 @@ Piece Piece::run(Point origin, Offset first, int dim, int length) {
   for (int index = 0; index < length; ++index)
     piece.elements.push_back(first + along(dim, index, 0));
   return piece;
+}
+
+int Piece::runLength(int dim, int longest) const {
+  int length = 1;
+  while (2 * length <= std::min(longest, size()) &&
+         elements[length] == elements[0] + along(dim, length, 0))
+    length *= 2;
+  return length;
 }
 
 Bool gg::tile::isInside(Emitter &e, const Window &window, Point origin, Offset offset, int dim) {
@@ -27,75 +41,158 @@ Bool gg::tile::isInside(Emitter &e, const Window &window, Point origin, Offset o
   return row & isInside(e, window, origin, offset, 1);
 }
 
-/// Calls `access` for each run of neighbours in memory, with its first element, length and place.
-static void forEachRun(Emitter &e, const Window &window, const Piece &piece, int longest,
-                       function_ref<void(int, int, Value, Value, Value)> access) {
-  int length = 1;
-  while (2 * length <= std::min(longest, piece.size()) &&
-         piece.elements[length] == piece.elements[0] + along(window.contiguous(), length, 0))
-    length *= 2;
-  for (int first = 0; first < piece.size(); first += length) {
-    const Offset offset = piece.elements[first];
-    const Value row = e(piece.origin[0]) + offset[0], column = e(piece.origin[1]) + offset[1];
-    access(first, length, row, column, isInside(e, window, piece.origin, offset));
+Bool gg::tile::hasWholeRuns(Emitter &e, const Window &window, int length, int size) {
+  if (window.vectorLength() >= length || window.alignedLength() < length)
+    return e.truth(window.vectorLength() >= length);
+  const Int start = e(window.start(window.contiguous())),
+            limit = e(window.limit[window.contiguous()]);
+  const Bool ends = (limit % length).is(0) | (limit - start >= size);
+  return (start % length).is(0) & ends;
+}
+
+VectorType gg::tile::carrierOf(Type element, int length) {
+  const unsigned bits = element.getIntOrFloatBitWidth();
+  if (bits > 8)
+    return VectorType::get(length, element);
+  return VectorType::get(int64_t(llvm::divideCeil(length * bits, 8)),
+                         IntegerType::get(element.getContext(), 8));
+}
+
+Value gg::tile::decode(Emitter &e, Value vector, Type element) {
+  const unsigned bits = element.getIntOrFloatBitWidth();
+  if (bits > 8)
+    return e.round(vector, e.getF32Type());
+  const int64_t length = cast<VectorType>(vector.getType()).getNumElements() * 8 / bits;
+  return e.make<DecodeOp>(VectorType::get(length, e.getF32Type()), vector, element);
+}
+
+Value Address::load(Emitter &e, int length) const {
+  return e.make<GlobalLoadOp>(carrierOf(getElementTypeOrSelf(buffer), length), buffer, indices,
+                              own[0], own[1], active, far);
+}
+
+Address gg::tile::locate(Emitter &e, const Window &window, Point origin, Offset offset) {
+  const Point own = {e(origin[0]) + offset[0], e(origin[1]) + offset[1]};
+  Address address = {window.stored(), Values(window.indices.begin(), window.indices.end()), own,
+                     isInside(e, window, origin, offset)};
+  auto view = window.buffer.getDefiningOp<IndexedOp>();
+  if (!view)
+    return address;
+  const int dim = 1 - window.contiguous();
+  const Address entry = {view.getRows(),
+                         {window.start(dim)},
+                         {e(0), own[dim]},
+                         isInside(e, window, origin, offset, dim)};
+  const Int row = e(e.convert(e.make<vector::ExtractOp>(entry.load(e, 1), 0), e.getIndexType()));
+  const Value rows = e.createOrFold<memref::DimOp>(address.buffer, dim);
+  address.indices[dim] = e(0);
+  address.own[dim] = row;
+  address.active = (row >= 0) & (row < rows) & address.active;
+  address.far = true;
+  return address;
+}
+
+Address gg::tile::locateScale(Emitter &e, const Window &window, Point origin, Offset offset) {
+  auto view = window.buffer.getDefiningOp<ScaledOp>();
+  Address address = locate(e, window, origin, offset);
+  address.buffer = view.getScale();
+  const MutableArrayRef<Value> start = MutableArrayRef(address.indices).take_back(2);
+  for (const int dim : {0, 1}) {
+    const int64_t block = view.getBlock()[dim];
+    if (block == 1)
+      continue;
+    const Int first = block == 0 ? e(0) : e(start[dim]) / block;
+    address.own[dim] = block == 0 ? e(0) : (e(start[dim]) % block + address.own[dim]) / block;
+    start[dim] = first;
   }
+  if (!view.getSwizzled())
+    return address;
+
+  const int dim = view.getBlock()[0] == 1 ? 0 : 1;
+  const Int row = e(start[dim]) + address.own[dim],
+            block = e(start[1 - dim]) + address.own[1 - dim];
+  address.indices.pop_back_n(2);
+  address.indices.append({row / gg::kSwizzledRows, block / gg::kSwizzledBlocks, e(0)});
+  address.own = {e(0),
+                 row % 32 * 16 + row % gg::kSwizzledRows / 32 * 4 + block % gg::kSwizzledBlocks};
+  address.far = true;
+  return address;
+}
+
+/// One FP4 code, wherever it lies, in the low or the `high` nibble of a byte.
+static Value loadNibble(Emitter &e, Address address, int dim, bool high) {
+  Value &start = address.indices.end()[dim - 2];
+  const Int at = e(start) % 2 + address.own[dim];
+  start = e(start) / 2 * 2;
+  address.own[dim] = at / 2 * 2;
+  const Value byte = address.load(e, 1);
+  auto constant = [&](int number) { return e.number(byte.getType(), number); };
+  const Value code =
+      e.make<arith::SelectOp>((at % 2).is(0), e.make<arith::AndIOp>(byte, constant(15)),
+                              e.make<arith::ShRUIOp>(byte, constant(4)));
+  return high ? e.make<arith::ShLIOp>(code, constant(4)) : code;
+}
+
+Fetched gg::tile::fetchPiece(Emitter &e, const Window &window, const Piece &piece, int longest,
+                             Value wanted) {
+  auto view = window.buffer.getDefiningOp<ScaledOp>();
+  // FP4 that stays packed is contiguous along K, whose bounds are all even.
+  const int length = piece.runLength(window.contiguous(),
+                                     !view && window.bits() == 4 ? std::max(2, longest) : longest);
+  auto narrowed = [&](Address address) {
+    if (wanted)
+      address.active = Bool(e, address.active) & wanted;
+    return address;
+  };
+  Values runs;
+  for (int first = 0; first < piece.size(); first += length) {
+    const Address address = narrowed(locate(e, window, piece.origin, piece.elements[first]));
+    if (length * window.bits() >= 8)
+      runs.push_back(address.load(e, length));
+    else if (first % 2 == 0)
+      runs.push_back(loadNibble(e, address, window.contiguous(), false));
+    else
+      runs.back() =
+          e.make<arith::OrIOp>(runs.back(), loadNibble(e, address, window.contiguous(), true));
+  }
+  Fetched fetched = {e.join(runs), {}, piece.size()};
+  if (view && view.getScale()) {
+    const int share = std::gcd(length, int(view.getBlock()[window.contiguous()]));
+    for (int first = 0; first < piece.size(); first += share)
+      fetched.scales.push_back(
+          narrowed(locateScale(e, window, piece.origin, piece.elements[first])).load(e, 1));
+  }
+  return fetched;
+}
+
+Value Fetched::finish(Emitter &e, const Window &window, Type element) const {
+  auto view = window.buffer.getDefiningOp<ScaledOp>();
+  if (!view)
+    return window.bits() > 8 ? e.round(data, element) : data;
+  Value values = e.slice(decode(e, data, getElementTypeOrSelf(view.getData())), 0, size);
+  if (!scales.empty()) {
+    SmallVector<std::pair<Value, int>> factors;
+    for (const Value scale : scales)
+      factors.append(size / scales.size(),
+                     {decode(e, scale, getElementTypeOrSelf(view.getScale())), 0});
+    values = e.make<arith::MulFOp>(values, e.gather(factors));
+  }
+  return e.round(values, element);
 }
 
 Value gg::tile::loadPiece(Emitter &e, const Window &window, const Piece &piece, int longest) {
-  Values runs;
-  forEachRun(e, window, piece, longest,
-             [&](int, int length, Value row, Value column, Value inside) {
-               const auto type = VectorType::get(length, window.buffer.getType().getElementType());
-               runs.push_back(
-                   e.make<GlobalLoadOp>(type, window.buffer, window.indices, row, column, inside));
-             });
-  return e.join(runs);
+  return fetchPiece(e, window, piece, longest)
+      .finish(e, window, window.buffer.getType().getElementType());
 }
 
 void gg::tile::storePiece(Emitter &e, const Window &window, const Piece &piece, int longest,
                           Value value) {
-  forEachRun(e, window, piece, longest,
-             [&](int first, int length, Value row, Value column, Value inside) {
-               e.make<GlobalStoreOp>(window.buffer, window.indices, row, column, inside,
-                                     e.slice(value, first, length));
-             });
-}
-
-Value Epilogue::spread(Emitter &e, SpreadOp op, const Piece &piece) {
-  const int axis = int(op.getAxis());
-  const Window row = {
-      op.getBuffer(), op.getIndices(), {Value(), op.getLimit()}, {Mask::None, Mask::Any}, 1};
-  Values elements;
-  for (const Offset offset : piece.elements) {
-    Value &value = spreadValues[{op, offset[axis]}];
-    if (!value)
-      value = loadPiece(e, row, {{e(0), piece.origin[axis]}, {{0, offset[axis]}}}, 1);
-    elements.push_back(value);
+  const int length = piece.runLength(window.contiguous(), longest);
+  for (int first = 0; first < piece.size(); first += length) {
+    const Address at = locate(e, window, piece.origin, piece.elements[first]);
+    e.make<GlobalStoreOp>(at.buffer, at.indices, at.own[0], at.own[1], at.active,
+                          e.slice(value, first, length), at.far);
   }
-  return e.round(e.join(elements), e.getF32Type());
-}
-
-Value Epilogue::evaluate(Emitter &e, Value tile, const Piece &piece,
-                         function_ref<Value(Value)> readSums) {
-  if (!isa<RankedTensorType>(tile.getType()))
-    return tile;
-  const auto type = VectorType::get(piece.size(), getElementTypeOrSelf(tile));
-  if (auto splat = tile.getDefiningOp<SplatOp>())
-    return e.createOrFold<vector::BroadcastOp>(type, splat.getValue());
-  if (auto row = tile.getDefiningOp<SpreadOp>())
-    return spread(e, row, piece);
-  if (auto load = tile.getDefiningOp<LoadOp>())
-    return loadPiece(e, load.getWindow(), piece, load.getWindow().vectorLength());
-  Operation *op = tile.getDefiningOp();
-  if (!op || !op->hasTrait<OpTrait::Elementwise>())
-    return readSums(tile);
-
-  const Values operands = llvm::map_to_vector(
-      op->getOperands(), [&](Value operand) { return evaluate(e, operand, piece, readSums); });
-  Operation *copy = e.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(type);
-  return copy->getResult(0);
 }
 
 void gg::tile::lowerFill(FillOp op, Value warp, Value warps, int lanes) {
@@ -107,6 +204,8 @@ void gg::tile::lowerFill(FillOp op, Value warp, Value warps, int lanes) {
   const Value zero = e(0), lane = e.id(IdKind::Lane) * length;
   const Piece piece = Piece::run(along(inner, lane, zero), {0, 0}, inner, length);
   window.mask[outer] = Mask::None;
+  if (window.indices.size() == 3) // Each group starts at other warps, or the first would do it all.
+    warp = (e(window.indices[0]) % warps * (e(window.limit[outer]) % warps) + warp) % warps;
   e.loop(e(window.start(outer)) + warp, window.limit[outer], warps, [&](Int row) {
     e.loop(window.start(inner), window.limit[inner], lanes * length, [&](Int column) {
       window.start(outer) = row;

@@ -9,8 +9,6 @@
 
 #include "gg/Dialect/Tile/Emitter.h"
 
-#include <map>
-
 namespace gg::tile {
 
 /// A place in a tile, by dimension: one that is known at run time, and a constant step from it.
@@ -33,30 +31,57 @@ struct Piece {
   /// `length` neighbours along `dim`.
   static Piece run(Point origin, Offset first, int dim, int length);
   int size() const { return int(elements.size()); }
+  /// How many of them at a time, up to `longest`, are neighbours along `dim`.
+  int runLength(int dim, int longest) const;
 };
 
 /// Whether an element lies within the limit along `dim`, or within both limits.
 Bool isInside(Emitter &e, const Window &window, Point origin, Offset offset, int dim);
 Bool isInside(Emitter &e, const Window &window, Point origin, Offset offset);
 
-/// One access takes at most `longest` elements. Elements past a limit read as zero.
+/// Whether the runs of `length` elements in a tile `size` long are aligned, and each lies wholly
+/// on one side of the limit.
+Bool hasWholeRuns(Emitter &e, const Window &window, int length, int size);
+
+/// The vector in which `length` elements travel: FP8 and FP4 do so as bytes.
+mlir::VectorType carrierOf(mlir::Type element, int length);
+/// The values in such a vector, as f32.
+mlir::Value decode(Emitter &e, mlir::Value vector, mlir::Type element);
+
+/// The operands of a lane's access to a kernel's buffer.
+struct Address {
+  mlir::Value buffer;
+  Values indices;
+  Point own;
+  mlir::Value active;
+  bool far = false;
+
+  mlir::Value load(Emitter &e, int length) const;
+};
+
+/// Of an element of a window, through its view.
+Address locate(Emitter &e, const Window &window, Point origin, Offset offset);
+/// Of the scale of such an element. It is active if the element lies within the limits.
+Address locateScale(Emitter &e, const Window &window, Point origin, Offset offset);
+
+/// What the loads of a piece have brought. No arithmetic has waited for them yet.
+struct Fetched {
+  mlir::Value data;
+  /// Each serves an equal share of the piece.
+  Values scales;
+  int size = 0;
+
+  /// The piece's values as `element`, or its bytes if the window is on narrow data without a view.
+  mlir::Value finish(Emitter &e, const Window &window, mlir::Type element) const;
+};
+
+/// One access takes at most `longest` elements. Elements past a limit read as zero, and so do all
+/// unless `wanted` holds.
+Fetched fetchPiece(Emitter &e, const Window &window, const Piece &piece, int longest,
+                   mlir::Value wanted = {});
 mlir::Value loadPiece(Emitter &e, const Window &window, const Piece &piece, int longest);
 void storePiece(Emitter &e, const Window &window, const Piece &piece, int longest,
                 mlir::Value value);
-
-/// Computes pieces of a stored tile on demand, so that only the sums ever exist as a whole.
-class Epilogue {
-public:
-  /// `readSums` gives the current piece of a tile that the K loop made.
-  mlir::Value evaluate(Emitter &e, mlir::Value tile, const Piece &piece,
-                       llvm::function_ref<mlir::Value(mlir::Value)> readSums);
-
-private:
-  mlir::Value spread(Emitter &e, SpreadOp op, const Piece &piece);
-
-  /// Pieces of one origin share these loads.
-  std::map<std::pair<mlir::Operation *, int>, mlir::Value> spreadValues;
-};
 
 /// Warp `warp` of `warps` takes every n-th row.
 void lowerFill(FillOp op, mlir::Value warp, mlir::Value warps, int lanes);

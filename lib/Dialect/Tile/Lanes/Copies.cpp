@@ -1,6 +1,9 @@
-//===- Copies.cpp - From global to shared memory --------------------------===//
+//===- Copies.cpp - From global to shared memory, by a block's threads ----===//
 
 #include "Distribute.h"
+#include "Scales.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 using namespace gg;
@@ -8,21 +11,42 @@ using namespace gg::tile;
 
 namespace {
 
-/// A tile that the block's threads copy, 16 bytes each at a time.
+/// OCP's e4m3 as FNUZ's, at half the value: -0 becomes 0, and both NaNs the one that FNUZ has.
+Value recode(Emitter &e, Value bytes) {
+  const auto type =
+      VectorType::get(cast<VectorType>(bytes.getType()).getNumElements() / 4, e.getI32Type());
+  auto each = [&](int byte) { return e.number(type, int32_t(byte * 0x01010101U)); };
+  auto both = [&](Value a, Value b) -> Value { return e.make<arith::AndIOp>(a, b); };
+  auto topBitOf = [&](Value size, int added) {
+    return both(e.make<arith::AddIOp>(size, each(added)), each(0x80));
+  };
+  const Value words = e.reinterpret(bytes, type), size = both(words, each(0x7f));
+  const Value nan = topBitOf(size, 1), sign = both(topBitOf(size, 0x7f), words);
+  // A NaN's size is 0x7f, so one more leaves the top bit alone.
+  const Value bumped = e.make<arith::AddIOp>(size, e.make<arith::ShRUIOp>(nan, e.number(type, 7)));
+  return e.reinterpret(e.make<arith::OrIOp>(bumped, sign), bytes.getType());
+}
+
+/// A tile that the block's threads copy, 16 bytes of shared memory each at a time.
 class LaneCopy {
 public:
   template <typename Op>
   LaneCopy(Emitter &e, Op op, const Config &config)
       : e(e), window(op.getWindow()), layout(SharedLayout::of(op.getStages(), config)),
-        shape{int(op.getShape()[0]), int(op.getShape()[1])}, inner(window.contiguous()),
-        length(kVectorBytes * 8 / window.bits()), depth(inner == layout.contiguous ? 1 : 4),
-        threads(config.multiplyingThreads()), thread(e.id(IdKind::Thread)), aligned(findAligned()),
+        element(getElementTypeOrSelf(op.getStages())),
+        shape{int(op.getShape()[0]), int(op.getShape()[1])},
+        covered{layout.shape[0], int(llvm::PowerOf2Ceil(shape[1]))}, shift{0, int(op.getShift())},
+        inner(window.contiguous()), length(kVectorBytes * 8 / layout.bits),
+        depth(inner == layout.contiguous ? 1 : 4), threads(config.multiplyingThreads()),
+        thread(e.id(IdKind::Thread)),
+        aligned(covered[inner] < length ? e.truth(false)
+                                        : hasWholeRuns(e, window, length, covered[inner])),
         busy(e.truth(true)) {
     const Steps steps = findSteps();
     const size_t threadBits = std::min<size_t>(llvm::Log2_32(threads), steps.size());
     origin = placeOf(e, thread, ArrayRef(steps).take_front(threadBits));
     // Through registers, spare threads repeat the work of others: a branch would cut the K step.
-    if (1 << threadBits < threads && config.copy == Copy::Async)
+    if (1 << threadBits < threads && isa<CopyOp>(*op))
       busy = thread < 1 << threadBits;
     for (int turn = 0; turn < 1 << (steps.size() - threadBits); ++turn)
       if (const Offset at = placeOf(turn, ArrayRef(steps).drop_front(threadBits));
@@ -32,58 +56,50 @@ public:
 
   void copyAsynchronously(Value slot) {
     write(slot, [&](size_t turn, function_ref<Int(Offset)> addressOf) {
-      const Offset at = turns[turn];
-      const Value row = e(origin[0]) + at[0], column = e(origin[1]) + at[1];
-      const Value inside = isInside(e, window, origin, at);
-      e.make<AsyncCopyOp>(window.buffer, window.indices, row, column, inside, addressOf(at));
+      const Address from = locate(e, window, origin, turns[turn]);
+      e.make<AsyncCopyOp>(from.buffer, from.indices, from.own[0], from.own[1], from.active,
+                          addressOf(turns[turn]));
     });
   }
 
-  /// `depth` vectors for each turn.
-  Values fetch() {
-    Values vectors;
-    const auto type = VectorType::get(length, window.buffer.getType().getElementType());
-    for (const Offset turn : turns) {
-      for (int index = 0; index < depth; ++index) {
-        const Offset at = turn + along(inner, 0, index);
-        const Value row = e(origin[0]) + at[0], column = e(origin[1]) + at[1];
-        const Value active = isInside(e, window, origin, at) & aligned;
-        vectors.push_back(
-            e.make<GlobalLoadOp>(type, window.buffer, window.indices, row, column, active));
-      }
-    }
-    return vectors;
+  /// `depth` pieces for each turn.
+  SmallVector<Fetched> fetch() {
+    SmallVector<Fetched> pieces;
+    for (const Offset turn : turns)
+      for (int index = 0; index < depth; ++index)
+        pieces.push_back(
+            fetchPiece(e, window, Piece::run(origin, turn + along(inner, 0, index), inner, length),
+                       length, aligned));
+    return pieces;
   }
 
-  void put(ArrayRef<Value> vectors, Value slot) {
+  void put(ArrayRef<Fetched> pieces, Value slot) {
     write(slot, [&](size_t turn, function_ref<Int(Offset)> addressOf) {
+      const Values rows = llvm::map_to_vector(pieces.slice(turn * depth, depth),
+                                              [&](const Fetched &piece) { return finish(piece); });
       if (depth == 1) {
-        e.make<SharedStoreOp>(vectors[turn], addressOf(turns[turn]));
+        e.make<SharedStoreOp>(rows[0], addressOf(turns[turn]));
         return;
       }
       for (int index = 0; index < length; ++index) {
-        const Value turned = e.gather(llvm::map_to_vector(
-            vectors.slice(turn * depth, depth), [&](Value row) { return std::pair(row, index); }));
+        const Value turned =
+            e.gather(llvm::map_to_vector(rows, [&](Value row) { return std::pair(row, index); }));
         e.make<SharedStoreOp>(turned, addressOf(turns[turn] + along(inner, index, 0)));
       }
     });
   }
 
 private:
-  /// Whether each 16 bytes are aligned, and lie wholly on one side of the limit.
-  Bool findAligned() {
-    if (window.vectorLength() == length || window.alignedLength() < length)
-      return e.truth(window.vectorLength() == length);
-    const Int start = e(window.start(inner)), limit = e(window.limit[inner]);
-    const Bool ends = (limit % length).is(0) | (limit - start >= layout.shape[inner]);
-    return (start % length).is(0) & ends;
+  Value finish(const Fetched &piece) {
+    const Value values = piece.finish(e, window, element);
+    return element == window.buffer.getType().getElementType() ? values : recode(e, values);
   }
 
   /// Neighbouring threads read neighbouring bytes. Where they turn the tile, four do so and the
   /// next four take other rows, so that their writes reach different banks.
   Steps findSteps() const {
-    Steps steps = doubling(inner, length, layout.shape[inner]);
-    const Steps rows = doubling(1 - inner, depth, layout.shape[1 - inner]);
+    Steps steps = doubling(inner, length, covered[inner]);
+    const Steps rows = doubling(1 - inner, depth, covered[1 - inner]);
     const size_t early = depth == 1 ? 0 : std::min<size_t>(2, rows.size());
     steps.insert(steps.begin() + std::min<size_t>(2, steps.size()), rows.begin(),
                  rows.begin() + early);
@@ -95,7 +111,7 @@ private:
     const Int base = layout.slotAddress(e, slot), own = layout.offsetOf(e, origin);
     auto writeTurns = [&] {
       for (size_t turn = 0; turn < turns.size(); ++turn)
-        writeTurn(turn, [&](Offset at) { return layout.addressOf(base, own, at); });
+        writeTurn(turn, [&](Offset at) { return layout.addressOf(base, own, at + shift); });
     };
     e.when(aligned, [&] { e.when(busy, writeTurns); }, [&] { copyNarrowly(base); });
   }
@@ -107,16 +123,19 @@ private:
     e.loop(0, units, threads, [&](Int first) {
       const Int unit = (first + thread).min(units - 1);
       const Value column = unit % across * length, row = unit / across;
-      const Piece piece = Piece::run(along(dim, column, row), {0, 0}, dim, length);
-      const Value value = loadPiece(e, window, piece, window.vectorLength());
-      e.make<SharedStoreOp>(value, base + layout.offsetOf(e, piece.origin));
+      const Point at = along(dim, column, row);
+      const Value value =
+          finish(fetchPiece(e, window, Piece::run(at, {0, 0}, dim, length), window.vectorLength()));
+      e.make<SharedStoreOp>(value, base + layout.offsetOf(e, {at[0], e(at[1]) + shift[1]}));
     });
   }
 
   Emitter &e;
   const Window window;
   const SharedLayout layout;
-  const Offset shape;
+  const Type element;
+  /// The tile, what the threads may cover of the slot, and where in the slot that starts.
+  const Offset shape, covered, shift;
   /// A thread takes `depth` rows of `length` elements along `inner` in each turn.
   const int inner, length, depth;
   const int threads;
@@ -127,67 +146,25 @@ private:
   SmallVector<Offset> turns;
 };
 
-/// One box for each panel. The blocks of a cluster share out the panels if they can, else the rows.
-LogicalResult copyInBulk(Emitter &e, CopyOp op, const Config &config) {
-  const Window window = op.getWindow();
-  const SharedLayout layout = SharedLayout::of(op.getStages(), config);
-  const int inner = window.contiguous(), columns = layout.panelColumns();
-  if (!op.getRing() || (window.mask[inner] == Mask::Zero && !window.endsAtEdge(inner)))
-    return op.emitOpError("cannot be a bulk copy, which needs a ring and whole rows");
-
-  Offset share = {int(op.getShape()[0]), int(op.getShape()[1])};
-  Point own = {e(0), e(0)};
-  if (op.getMulticast()) {
-    const int dim = share[inner] % (columns * config.cluster) == 0 ? inner : 1 - inner;
-    share[dim] /= config.cluster;
-    own[dim] = e.id(IdKind::Block) % config.cluster * share[dim];
-  }
-  const Int slot = layout.slotAddress(e, op.getSlot());
-  const Value end = window.mask[1 - inner] == Mask::Zero ? getBulkEnd(window) : Value();
-  for (int column = 0; column < share[inner]; column += columns) {
-    Point at = own;
-    at[inner] = e(own[inner]) + column;
-    const Values indices = getIndicesAt(e, window, at);
-    e.make<BulkLoadOp>(window.buffer, indices, end, slot + layout.offsetOf(e, at), share[1 - inner],
-                       columns, op.getRing(), op.getMulticast());
-  }
-  return success();
+template <typename Copy>
+void fetchAndPut(Emitter &e, Copy copy, PutOp put) {
+  const auto fetched = copy.fetch();
+  e.setInsertionPoint(put);
+  copy.put(fetched, put.getSlot());
 }
 
 } // namespace
 
-Value gg::tile::getBulkEnd(const Window &window) {
-  const int rows = 1 - window.contiguous();
-  return window.mask[rows] == Mask::None || window.endsAtEdge(rows) ? Value() : window.limit[rows];
-}
-
-Values gg::tile::getIndicesAt(Emitter &e, const Window &window, Point point) {
-  Window moved = window;
-  for (const int dim : {0, 1})
-    moved.start(dim) = e(window.start(dim)) + point[dim];
-  return Values(moved.indices.begin(), moved.indices.end());
-}
-
-LogicalResult gg::tile::distributeCopy(CopyOp op, const Config &config) {
+void gg::tile::copyAsynchronously(CopyOp op, const Config &config) {
   Emitter e(op);
-  if (config.copy == Copy::Async)
-    LaneCopy(e, op, config).copyAsynchronously(op.getSlot());
-  else if (failed(copyInBulk(e, op, config)))
-    return failure();
-  op.erase();
-  return success();
+  LaneCopy(e, op, config).copyAsynchronously(op.getSlot());
 }
 
-LogicalResult gg::tile::distributePut(PutOp op, const Config &config) {
-  auto fetch = op.getFetched().getDefiningOp<FetchOp>();
-  if (!fetch || !fetch->hasOneUse())
-    return op.emitOpError("must be the only user of a tile.fetch");
+void gg::tile::copyThroughRegisters(FetchOp fetch, PutOp put, const Config &config) {
   Emitter e(fetch);
-  LaneCopy copy(e, fetch, config);
-  const Values vectors = copy.fetch();
-  e.setInsertionPoint(op);
-  copy.put(vectors, op.getSlot());
-  op.erase();
-  fetch.erase();
-  return success();
+  if (fetch.getScales())
+    fetchAndPut(e, ScaleCopy(e, fetch, config, e.id(IdKind::Thread), config.multiplyingThreads()),
+                put);
+  else
+    fetchAndPut(e, LaneCopy(e, fetch, config), put);
 }

@@ -21,21 +21,52 @@ using namespace gg::tile;
 namespace {
 
 /// Stages come first and store buffers next, as both must start on a swizzle's period. Returns
-/// the address of the store buffers.
-int layOutSharedMemory(KernelOp kernel, const Config &config) {
+/// the address of the store buffers or of the exchange.
+int layOutSharedMemory(KernelOp kernel, const Config &config, int wide) {
   int next = 0;
-  for (SharedOp stages : collect<SharedOp>(kernel)) {
+  auto place = [&](SharedOp stages) {
     stages.setAddress(next);
-    next += SharedLayout::of(stages, config).bytes() * int(stages.getType().getDimSize(0));
-  }
-  const int storeBuffers = next;
+    next += int(llvm::alignTo(SharedLayout::of(stages, config).bytes(), kVectorBytes) *
+                stages.getType().getDimSize(0));
+  };
+  const SmallVector<SharedDotOp> dots = collect<SharedDotOp>(kernel);
+  for (const int operand : {0, 1})
+    if (!dots.empty())
+      place(dots.front()->getOperand(operand).getDefiningOp<SharedOp>());
+  const int leaving = config.copy == Copy::Bulk ? next : 0;
   next += config.teams[0] * config.teams[1] * config.storeBuffers * config.storeBufferBytes();
+  if (config.copy == Copy::Bulk)
+    next += config.exchangeBytes(wide);
+  for (SharedOp scales : collect<SharedOp>(kernel))
+    if (!scales.getAddress())
+      place(scales);
   for (RingOp ring : collect<RingOp>(kernel)) {
     ring.setAddress(next);
     next += int(ring.getSlots()) * ring.getSlotBytes();
   }
-  kernel.setSharedBytes(next);
-  return storeBuffers;
+  kernel.setSharedBytes(std::max(next, config.exchangeBytes(wide)));
+  return leaving;
+}
+
+LogicalResult distributeCopies(KernelOp kernel, const Config &config) {
+  for (CopyOp op : collect<CopyOp>(kernel)) {
+    if (config.copy == Copy::Async)
+      copyAsynchronously(op, config);
+    else if (op.getByLanes())
+      copyByLoader(op, config);
+    else if (failed(copyInBulk(op, config)))
+      return failure();
+    op.erase();
+  }
+  for (PutOp op : collect<PutOp>(kernel)) {
+    auto fetch = op.getFetched().getDefiningOp<FetchOp>();
+    if (!fetch || !fetch->hasOneUse())
+      return op.emitOpError("must be the only user of a tile.fetch");
+    copyThroughRegisters(fetch, op, config);
+    op.erase();
+    fetch.erase();
+  }
+  return success();
 }
 
 void distributeFill(FillOp op, const Config &config) {
@@ -49,15 +80,24 @@ void distributeFill(FillOp op, const Config &config) {
   lowerFill(op, warp, blocks * warps, lanes);
 }
 
-/// The producer's team needs few registers, and hands the rest over if the sums need them.
-std::optional<std::pair<int, int>> splitRegisters(const Config &config) {
-  constexpr int kFile = 1 << 16, kUnit = 8, kProducer = 40, kMost = 232, kBesideSums = 64;
+/// The producer's team needs few registers, and hands the rest over if the sums need them. With
+/// loaders it keeps what they do not need.
+std::optional<std::pair<int, int>> splitRegisters(RolesOp op, const Config &config) {
+  constexpr int kFile = 1 << 16, kUnit = 8, kProducer = 40, kMost = 232, kBesideSums = 64,
+                kAmple = 80;
   const int teams = config.teams[0] * config.teams[1];
   const int even = kFile / (config.threads() * config.blocksPerMultiprocessor) / kUnit * kUnit;
-  if (even >= std::min(kMost, config.accumulatorRegisters() + kBesideSums))
+  int sums = config.accumulatorRegisters();
+  if (SmallVector<SharedDotOp> dots = collect<SharedDotOp>(op); !dots.empty() && dots[0].promotes())
+    sums += sums * config.span(config.rowAxis()) / config.tile[config.rowAxis()];
+  if (even >= std::min(kMost, sums + kBesideSums))
     return std::nullopt;
-  return std::pair(kProducer,
-                   std::min(kMost, (even * (teams + 1) - kProducer) / teams / kUnit * kUnit));
+  const int all = even * (teams + 1),
+            most = std::min(kMost, (all - kProducer) / teams / kUnit * kUnit);
+  if (!holds<TurnOp>(op))
+    return std::pair(kProducer, most);
+  const int taken = std::min(most, (sums + kAmple) / kUnit * kUnit);
+  return std::pair(std::min(even, all - teams * taken), taken);
 }
 
 void distributeRoles(RolesOp op, const Config &config) {
@@ -65,7 +105,7 @@ void distributeRoles(RolesOp op, const Config &config) {
   auto run = [&](Region &role) {
     e.getBlock()->getOperations().splice(e.getInsertionPoint(), role.front().getOperations());
   };
-  const std::optional<std::pair<int, int>> registers = splitRegisters(config);
+  const std::optional<std::pair<int, int>> registers = splitRegisters(op, config);
   const int producer = config.multiplyingThreads() / config.target->warpLanes;
   e.make<StartOp>();
   const Int warp = e.id(IdKind::Warp);
@@ -123,28 +163,32 @@ void rewriteAll(KernelOp kernel, const Config &config, void (*rewrite)(Op, const
 LogicalResult distributeKernel(KernelOp kernel, const Config &config) {
   if (!config.instruction || kernel.getSharedBytes())
     return success();
+  SmallVector<WorkOp> work = collect<WorkOp>(kernel);
+  const int wide = work.empty() ? 1 - config.rowAxis() : 1 - int(work.front().getPaired());
   if (failed(inlineWork(kernel)))
     return failure();
   if (holds<DotOp>(kernel) || (holds<RingOp>(kernel) && !holds<RolesOp>(kernel)))
     return kernel.emitOpError(
         "is not staged; run --gg-stage-loads, --gg-specialize-warps and --gg-prefetch first");
 
-  const int storeBuffers = layOutSharedMemory(kernel, config);
-  for (const CopyOp op : collect<CopyOp>(kernel))
-    if (failed(distributeCopy(op, config)))
-      return failure();
-  for (const PutOp op : collect<PutOp>(kernel))
-    if (failed(distributePut(op, config)))
-      return failure();
-  for (const StoreOp op : collect<StoreOp>(kernel))
-    distributeStore(op, config, storeBuffers);
+  const int leaving = layOutSharedMemory(kernel, config, wide);
+  if (failed(distributeCopies(kernel, config)))
+    return failure();
+  for (const Outputs &outputs : Outputs::of(kernel)) {
+    if (config.exchange > 0)
+      storeByExchange(outputs, config, wide, leaving);
+    else
+      storeFromSums(outputs, config, leaving);
+    for (StoreOp store : outputs.stores)
+      store.erase();
+  }
+  rewriteAll(kernel, config, distributeFill);
   removeDeadCode(kernel);
-  rewriteAll(kernel, config, distributeDot);
+  rewriteAll(kernel, config, distributeRoles);
   rewriteAll(kernel, config, distributeAwait);
+  rewriteAll(kernel, config, distributeDot);
   rewriteAll(kernel, config, distributeWiden);
   rewriteAll(kernel, config, distributeSplat);
-  rewriteAll(kernel, config, distributeFill);
-  rewriteAll(kernel, config, distributeRoles);
   return passPieces(kernel, [&](ShapedType tile) { return SumsLayout(config, tile).types(); });
 }
 

@@ -3,17 +3,23 @@
 #ifndef GG_LIB_DIALECT_TILE_LANES_DISTRIBUTE_H
 #define GG_LIB_DIALECT_TILE_LANES_DISTRIBUTE_H
 
+#include "Epilogue.h"
 #include "Layouts.h"
 #include "Structure.h"
 
 namespace gg::tile {
 
-mlir::LogicalResult distributeCopy(CopyOp op, const Config &config);
-/// Takes the `tile.fetch` with it.
-mlir::LogicalResult distributePut(PutOp op, const Config &config);
+void copyAsynchronously(CopyOp op, const Config &config);
+/// Makes both halves of a copy through registers.
+void copyThroughRegisters(FetchOp fetch, PutOp put, const Config &config);
+mlir::LogicalResult copyInBulk(CopyOp op, const Config &config);
+/// One warp makes the whole copy.
+void copyByLoader(CopyOp op, const Config &config);
 void distributeDot(SharedDotOp op, const Config &config);
 /// The teams' store buffers start at the address `buffers`.
-void distributeStore(StoreOp op, const Config &config, int buffers);
+void storeFromSums(const Outputs &outputs, const Config &config, int buffers);
+/// Passes the sums through the exchange at `address`, some rows along `axis` at a time.
+void storeByExchange(const Outputs &outputs, const Config &config, int axis, int address);
 
 /// The limit of a window's rows, if a bulk copy would not stop there by itself.
 mlir::Value getBulkEnd(const Window &window);

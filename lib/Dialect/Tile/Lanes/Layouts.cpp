@@ -47,7 +47,7 @@ SharedLayout SharedLayout::of(Value stages, const Config &config) {
   return {int(op.getAddress().value_or(0)),
           {int(type.getDimSize(1)), int(type.getDimSize(2))},
           getContiguousDim(type),
-          int(type.getElementTypeBitWidth() / 8),
+          int(type.getElementTypeBitWidth()),
           config.copy == Copy::Registers};
 }
 
@@ -56,7 +56,8 @@ template <typename T>
 static T swizzle(const SharedLayout &layout, T row, T column) {
   const int rowBytes = layout.rowBytes(), columns = layout.panelColumns();
   const T plain = column / columns * (layout.shape[1 - layout.contiguous] * rowBytes) +
-                  row * rowBytes + column % columns * layout.elementBytes;
+                  row * rowBytes +
+                  (layout.bits < 8 ? column % columns / 2 : column % columns * (layout.bits / 8));
   const T swapped = plain ^ (plain / kSwizzleBytes % (rowBytes / kVectorBytes) * kVectorBytes);
   return layout.spreadsEights ? swapped ^ (row / 8 % 4 * (2 * kVectorBytes)) : swapped;
 }
@@ -74,6 +75,13 @@ Int SharedLayout::addressOf(Int slotAddress, Int laneOffset, Offset offset) cons
   const int constant = offsetOf(offset), low = constant % kSwizzleBytes;
   return slotAddress + (laneOffset ^ low) + (constant - low);
 }
+
+ScaleLayout::ScaleLayout(Value stages, int axis, const Config &config)
+    : element(getElementTypeOrSelf(stages)),
+      address(int(stages.getDefiningOp<SharedOp>().getAddress().value_or(0))),
+      rows(int(cast<ShapedType>(stages.getType()).getDimSize(1))),
+      count(int(cast<ShapedType>(stages.getType()).getDimSize(2))),
+      alike(config.tile[axis] / rows) {}
 
 SumsLayout::SumsLayout(const Config &config, Type type)
     : config(config), tile(cast<ShapedType>(type)),

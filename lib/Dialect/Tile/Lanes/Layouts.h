@@ -30,21 +30,39 @@ struct SharedLayout {
   int address = 0;
   Offset shape = {};
   int contiguous = 0;
-  int elementBytes = 0;
+  int bits = 0;
   /// Also spread rows that lie 8, 16 and 24 apart, which lanes that turn a tile write together.
   bool spreadsEights = false;
 
   static SharedLayout of(mlir::Value stages, const Config &config);
 
-  int bytes() const { return shape[0] * shape[1] * elementBytes; }
-  int rowBytes() const { return std::min(kSwizzleBytes, shape[contiguous] * elementBytes); }
-  int panelColumns() const { return rowBytes() / elementBytes; }
+  int bytes() const { return shape[0] * shape[1] * bits / 8; }
+  int rowBytes() const { return std::min(kSwizzleBytes, shape[contiguous] * bits / 8); }
+  int panelColumns() const { return rowBytes() * 8 / bits; }
 
   Int slotAddress(Emitter &e, Term slot) const { return e(slot) * bytes() + address; }
   int offsetOf(Offset offset) const;
   Int offsetOf(Emitter &e, Point point) const;
   /// The address of `offset` from a lane's point, which has no bit in common with it.
   Int addressOf(Int slotAddress, Int laneOffset, Offset offset) const;
+};
+
+/// A tile's scales in shared memory: `count` for each `alike` rows, with no gaps.
+struct ScaleLayout {
+  ScaleLayout(mlir::Value stages, int axis, const Config &config);
+
+  int slotBytes() const { return int(llvm::alignTo(int64_t(rows) * rowBytes(), kVectorBytes)); }
+  int rowBytes() const { return count * int(element.getIntOrFloatBitWidth() / 8); }
+  /// Of the first scale of a tile's row.
+  Int addressOf(Emitter &e, Term slot, Term row) const {
+    return e(slot) * slotBytes() + address + e(row) / alike * rowBytes();
+  }
+  int offsetOf(int row, int block) const {
+    return row / alike * rowBytes() + block * (rowBytes() / count);
+  }
+
+  mlir::Type element;
+  int address, rows, count, alike;
 };
 
 /// The sums of a tile, as one piece for each matrix instruction. Teams take turns along each axis,

@@ -10,8 +10,8 @@ namespace {
 
 class StoreWriter {
 public:
-  StoreWriter(StoreOp op, const Config &config)
-      : e(op), op(op), config(config), window(op.getWindow()),
+  StoreWriter(const Outputs &outputs, const Config &config)
+      : outputs(outputs), op(outputs.stores.front()), e(op), config(config), window(op.getWindow()),
         layout(config, op.getValue().getType()), origin(layout.origin(e)), rows(config.rowAxis()),
         columns(1 - rows) {}
 
@@ -20,7 +20,7 @@ public:
     constexpr size_t kBatchElements = 32;
     const size_t batch = std::max<size_t>(1, kBatchElements / config.instruction->d.registers());
     const SmallVector<Offset> positions = layout.positions();
-    Epilogue epilogue;
+    Epilogue epilogue(e, outputs);
     for (size_t first = 0; first < positions.size(); first += batch) {
       const ArrayRef<Offset> taken = ArrayRef(positions).drop_front(first).take_front(batch);
       const Values values =
@@ -34,7 +34,7 @@ public:
   void storeInBulk(int buffers) {
     const int boxRows = config.instruction->m, boxColumns = std::min(config.tile[columns], boxRows);
     const SharedLayout box = {0, along(rows, boxRows, boxColumns), window.contiguous(),
-                              window.bits() / 8};
+                              window.bits()};
     const Int team = teamOf(e, config), own = team * (config.storeBuffers * box.bytes()) + buffers;
     const Bool leader = laneInTeam(e, config).is(0);
     int turn = 0;
@@ -68,9 +68,11 @@ public:
 
 private:
   Value evaluate(Epilogue &epilogue, Offset position) {
-    return epilogue.evaluate(e, op.getValue(), layout.piece(origin, position), [&](Value tile) {
-      return SumsLayout(config, tile.getType()).unwrap(e, tile)[layout.indexOf(position)];
+    epilogue.moveTo(layout.piece(origin, position), [&](const Piece &) {
+      return SumsLayout(config, outputs.sums.getType())
+          .unwrap(e, outputs.sums)[layout.indexOf(position)];
     });
+    return epilogue.evaluate(op.getValue());
   }
 
   /// Two pieces are the four 8 x 8 matrices of one store; each warp of the team has 16 rows.
@@ -80,7 +82,7 @@ private:
     steps.append({along(rows, 8, 0), along(rows, 0, width)});
     steps.append(doubling(rows, 16, config.instruction->m));
     const Int own = box.offsetOf(e, placeOf(e, laneInTeam(e, config), steps));
-    Epilogue epilogue;
+    Epilogue epilogue(e, outputs);
     for (int at = 0; at < box.shape[columns]; at += 2 * width) {
       const int piece = (column + at) / width;
       const Values pair = {evaluate(epilogue, along(rows, row, piece)),
@@ -91,8 +93,9 @@ private:
     }
   }
 
-  Emitter e;
+  const Outputs &outputs;
   StoreOp op;
+  Emitter e;
   const Config &config;
   const Window window;
   const SumsLayout layout;
@@ -103,8 +106,7 @@ private:
 
 } // namespace
 
-void gg::tile::distributeStore(StoreOp op, const Config &config, int buffers) {
-  StoreWriter writer(op, config);
+void gg::tile::storeFromSums(const Outputs &outputs, const Config &config, int buffers) {
+  StoreWriter writer(outputs, config);
   config.storeBuffers > 0 ? writer.storeInBulk(buffers) : writer.storeFromRegisters();
-  op.erase();
 }

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Access.h"
+#include "Epilogue.h"
 #include "Structure.h"
 #include "gg/Dialect/Tile/Passes.h"
 
@@ -25,7 +25,7 @@ using namespace gg::tile;
 namespace {
 
 /// Every side of a tile is a multiple of this many elements.
-constexpr int kRun = 8;
+constexpr int kRun = Outputs::kRun;
 /// The sums that stay in registers along K.
 constexpr int kBlockRows = 4, kBlockColumns = 16;
 constexpr double kAnything = std::numeric_limits<double>::quiet_NaN();
@@ -60,10 +60,14 @@ struct Scratch {
   }
 };
 
-/// Covers a tile from `from` on with runs along `dim`.
-void forEachRun(Emitter &e, Type tile, Offset from, int dim,
-                function_ref<void(const Piece &)> body) {
+Offset shapeOf(Type tile) {
   const ArrayRef<int64_t> shape = cast<ShapedType>(tile).getShape();
+  return {int(shape[0]), int(shape[1])};
+}
+
+/// Covers a tile from `from` on with runs along `dim`.
+void forEachRun(Emitter &e, Offset shape, Offset from, int dim,
+                function_ref<void(const Piece &)> body) {
   e.loop(from[1 - dim], shape[1 - dim], 1, [&](Int row) {
     e.loop(from[dim], shape[dim], kRun, [&](Int column) {
       body(Piece::run(along<Value>(dim, column, row), {0, 0}, dim, kRun));
@@ -94,14 +98,14 @@ public:
       const Int worker = e.id(IdKind::Block);
       lowerFill(op, worker, e.id(IdKind::Blocks), 1);
     }
-    for (const StoreOp op : collect<StoreOp>(kernel))
-      store(op);
+    for (const Outputs &outputs : Outputs::of(kernel))
+      store(outputs);
     for (const SplatOp op : collect<SplatOp>(kernel))
       initialize(op);
     for (const WidenOp op : collect<WidenOp>(kernel))
       widen(op);
     for (DotOp op : collect<DotOp>(kernel)) {
-      if (!op.getLhs().getDefiningOp<LoadOp>() || !op.getRhs().getDefiningOp<LoadOp>())
+      if (getLoads(op.getLhs()).empty() || getLoads(op.getRhs()).empty())
         return op.emitOpError("must multiply the results of two loads");
       multiply(op);
     }
@@ -112,13 +116,15 @@ public:
 private:
   void setSums(Emitter &e, Type tile, Offset from, Value value) {
     const Value run = e.make<vector::BroadcastOp>(VectorType::get(kRun, e.getF32Type()), value);
-    forEachRun(e, tile, from, 1, [&](const Piece &piece) { sums.write(e, piece.origin, 1, run); });
+    forEachRun(e, shapeOf(tile), from, 1,
+               [&](const Piece &piece) { sums.write(e, piece.origin, 1, run); });
   }
 
   void initialize(SplatOp op) {
     for (OpOperand &use : llvm::make_early_inc_range(op->getUses())) {
-      if (use.getOwner()->hasTrait<OpTrait::Elementwise>())
-        continue; // The store has computed it.
+      if (!isa<scf::SCFDialect>(use.getOwner()->getDialect()) &&
+          !isa<DotOp, WidenOp>(use.getOwner()))
+        continue; // The stores have computed it.
       Emitter e(use.getOwner());
       setSums(e, op.getType(), {0, 0}, op.getValue());
       use.set(wrapPieces(e, op.getType(), {}));
@@ -133,17 +139,16 @@ private:
     replace(op, wrapPieces(e, op.getType(), {}));
   }
 
-  static Value toF32(Emitter &e, Value vector) {
-    auto type = cast<VectorType>(vector.getType());
-    if (type.getElementType().isF32())
-      return vector;
-    return e.make<arith::ExtFOp>(type.clone(e.getF32Type()), vector);
+  static Value loadAsF32(Emitter &e, const Window &window, const Piece &piece) {
+    // An access needs no alignment here, unless it shares bytes and scales.
+    const int longest = window.bits() > 8 ? kRun : window.multiple;
+    return fetchPiece(e, window, piece, longest).finish(e, window, e.getF32Type());
   }
 
   static Value loadAtEdge(Emitter &e, const Window &window, const Piece &piece) {
     Values elements;
     for (const Offset offset : piece.elements) {
-      Value value = toF32(e, loadPiece(e, window, {piece.origin, {offset}}, 1));
+      Value value = loadAsF32(e, window, {piece.origin, {offset}});
       for (const int dim : {0, 1}) {
         if (window.mask[dim] != Mask::Any)
           continue;
@@ -156,14 +161,18 @@ private:
   }
 
   static void pack(Emitter &e, Value tile, const Scratch &to) {
-    const Window window = tile.getDefiningOp<LoadOp>().getWindow();
-    forEachRun(e, tile.getType(), {0, 0}, window.contiguous(), [&](const Piece &piece) {
-      const Values run = e.choose(
-          isWhole(e, window, piece),
-          [&]() -> Values { return {toF32(e, loadPiece(e, unbounded(window), piece, kRun))}; },
-          [&]() -> Values { return {loadAtEdge(e, window, piece)}; });
-      to.write(e, piece.origin, window.contiguous(), run[0]);
-    });
+    int shift = 0;
+    for (LoadOp load : getLoads(tile)) {
+      const Window window = load.getWindow();
+      forEachRun(e, shapeOf(load.getType()), {0, 0}, window.contiguous(), [&](const Piece &piece) {
+        const Values run = e.choose(
+            isWhole(e, window, piece),
+            [&]() -> Values { return {loadAsF32(e, unbounded(window), piece)}; },
+            [&]() -> Values { return {loadAtEdge(e, window, piece)}; });
+        to.write(e, {piece.origin[0], e(piece.origin[1]) + shift}, window.contiguous(), run[0]);
+      });
+      shift += shapeOf(load.getType())[1];
+    }
   }
 
   void multiplyBlock(Emitter &e, Int row, Int column, Int depth) {
@@ -197,18 +206,27 @@ private:
     replace(op, wrapPieces(e, op.getType(), {}));
   }
 
-  void store(StoreOp op) {
-    Emitter e(op);
-    const Window window = op.getWindow();
-    const int dim = window.contiguous();
-    forEachRun(e, op.getValue().getType(), {0, 0}, dim, [&](const Piece &piece) {
-      const Value value = Epilogue().evaluate(
-          e, op.getValue(), piece, [&](Value) { return sums.read(e, piece.origin, dim, kRun); });
-      e.when(
-          isWhole(e, window, piece), [&] { storePiece(e, unbounded(window), piece, kRun, value); },
-          [&] { storePiece(e, window, piece, 1, value); });
+  void store(const Outputs &outputs) {
+    Emitter e(outputs.stores.back());
+    auto readSums = [&](const Piece &piece) {
+      const Point first = {piece.origin[0], e(piece.origin[1]) + piece.elements.front()[1]};
+      return sums.read(e, first, outputs.runDim, piece.size());
+    };
+    forEachRun(e, outputs.shape, {0, 0}, outputs.runDim, [&](const Piece &elements) {
+      Epilogue epilogue(e, outputs);
+      epilogue.moveTo(elements, readSums);
+      for (StoreOp op : outputs.stores) {
+        const Window window = op.getWindow();
+        const Piece piece = epilogue.pieceOf(op.getValue());
+        const Value value = epilogue.evaluate(op.getValue());
+        e.when(
+            isWhole(e, window, piece),
+            [&] { storePiece(e, unbounded(window), piece, kRun, value); },
+            [&] { storePiece(e, window, piece, 1, value); });
+      }
     });
-    op.erase();
+    for (StoreOp op : outputs.stores)
+      op.erase();
   }
 
   const Scratch lhs, rhs, sums;

@@ -8,6 +8,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include <numeric>
+
 namespace gg::tile {
 #define GEN_PASS_DEF_ELIDEPADDINGPASS
 #include "gg/Dialect/Tile/Passes.h.inc"
@@ -24,6 +26,12 @@ void setMask(Op op, int dim, Mask mask) {
   dim == 0 ? op.setRowMask(mask) : op.setColumnMask(mask);
 }
 
+bool derivesFrom(Value index, Value source) {
+  Operation *op = index.getDefiningOp();
+  return index == source || (isa_and_present<arith::AddIOp, arith::MulIOp, arith::DivUIOp>(op) &&
+                             derivesFrom(op->getOperand(0), source));
+}
+
 /// A tile that starts and ends on multiples of its size lies wholly within its limit.
 template <typename Op>
 void dropNeedlessBounds(Op op, ShapedType type, ForTilesOp tiles, const Config &config) {
@@ -32,20 +40,26 @@ void dropNeedlessBounds(Op op, ShapedType type, ForTilesOp tiles, const Config &
   for (const int dim : {0, 1}) {
     // With an odd number of tiles, the second block of a cluster starts past the limit.
     const int64_t size = type.getDimSize(dim),
-                  blocks = window.start(dim) == paired ? config.cluster : 1;
-    if (getKnownMultiple(window.start(dim)) % size == 0 &&
-        getKnownMultiple(window.limit[dim]) % (size * blocks) == 0)
+                  blocks = derivesFrom(window.start(dim), paired) ? config.cluster : 1;
+    // The tiles of a second half are counted from where it starts.
+    auto shifted = window.start(dim).getDefiningOp<arith::AddIOp>();
+    const int64_t ends = std::gcd(getKnownMultiple(window.limit[dim]),
+                                  shifted ? getKnownMultiple(shifted.getRhs()) : 0);
+    if (getKnownMultiple(window.start(dim)) % size == 0 && ends % (size * blocks) == 0)
       setMask(op, dim, Mask::None);
   }
 }
 
 /// What lies past a limit along M or N reaches only results that no store writes.
 void relaxUncontractedFills(LoadOp load) {
-  if (!load->hasOneUse())
+  Operation *tile = load;
+  if (tile->hasOneUse() && isa<JoinOp>(*tile->user_begin()))
+    tile = *tile->user_begin();
+  if (!tile->hasOneUse())
     return;
-  auto dot = dyn_cast<DotOp>(*load->user_begin());
+  auto dot = dyn_cast<DotOp>(*tile->user_begin());
   for (const int dim : {0, 1}) {
-    const bool contracted = dot && load == dot->getOperand(1 - dim).getDefiningOp();
+    const bool contracted = dot && tile == dot->getOperand(1 - dim).getDefiningOp();
     if (!contracted && load.getWindow().mask[dim] == Mask::Zero)
       setMask(load, dim, Mask::Any);
   }

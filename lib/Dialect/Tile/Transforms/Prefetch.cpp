@@ -23,26 +23,38 @@ namespace {
 class Prefetcher {
 public:
   Prefetcher(SharedDotOp dot, int stages)
-      : loop(cast<scf::ForOp>(dot->getParentOp())), dot(dot), stages(stages), e(loop),
-        first(e(loop.getLowerBound())), end(e(loop.getUpperBound())), step(e(loop.getStep())) {}
+      : loop(cast<scf::ForOp>(dot->getParentOp())), dot(dot), fetched(loop.getOps<CopyOp>()),
+        stages(stages), e(loop), first(e(loop.getLowerBound())), end(e(loop.getUpperBound())),
+        step(e(loop.getStep())) {}
 
-  /// All slots but one are being filled while that one is multiplied.
+  /// All slots but one are being filled while that one is multiplied. What has to pass through
+  /// registers waits there for the products of one step.
   void withAsyncCopies() {
+    llvm::erase_if(fetched, [](CopyOp copy) { return !copy.getByLanes(); });
     auto copyIfAny = [&](Int k, Int slot) {
       e.when(k < end, [&] {
         for (CopyOp copy : loop.getOps<CopyOp>())
-          windowAt(copy, k).create<CopyOp>(e, {}, Value(copy.getStages()), Value(slot), Value(),
-                                           copy.getShape(), 0, AxisAttr());
+          if (!copy.getByLanes())
+            windowAt(copy, k).create<CopyOp>(e, {}, Value(copy.getStages()), Value(slot), Value(),
+                                             copy.getShape(), copy.getShift(), AxisAttr());
       });
       e.make<CommitCopiesOp>();
     };
     barrier(); // Other warps may still read the last tile's slots.
-    e.loop(0, stages - 1, 1, [&](Int slot) { copyIfAny(first + slot * step, slot); });
+    e.loop(0, stages - 1, 1, [&](Int slot) {
+      const Int k = first + slot * step;
+      copyIfAny(k, slot);
+      e.when(k < end, [&] { put(fetch(k), slot); });
+    });
     rebuild([&](Int k, Int slot, Value sums) {
       e.make<AwaitCopiesOp>(stages - 2);
       barrier();
-      copyIfAny(k + step * (stages - 1), e.select(slot.is(0), stages - 1, slot - 1));
-      return multiply(k, slot, sums);
+      const Int ahead = k + step * (stages - 1), free = e.select(slot.is(0), stages - 1, slot - 1);
+      copyIfAny(ahead, free);
+      const Values next = fetch(e.select(ahead < end, ahead, k));
+      const Value result = multiply(k, slot, sums);
+      put(next, free);
+      return result;
     });
   }
 
@@ -87,21 +99,21 @@ private:
   }
 
   Values fetch(Int k) {
-    Values fetched;
-    for (CopyOp copy : loop.getOps<CopyOp>())
-      fetched.push_back(windowAt(copy, k).create<FetchOp>(
-          e, e.getType<FetchedType>(), Value(copy.getStages()), copy.getShape(), 0, AxisAttr()));
-    return fetched;
+    return llvm::map_to_vector(fetched, [&](CopyOp copy) -> Value {
+      return windowAt(copy, k).create<FetchOp>(e, e.getType<FetchedType>(), Value(copy.getStages()),
+                                               copy.getShape(), copy.getShift(),
+                                               copy.getScalesAttr());
+    });
   }
 
-  void put(const Values &fetched, Int slot) {
-    for (const Value tile : fetched)
+  void put(const Values &tiles, Int slot) {
+    for (const Value tile : tiles)
       e.make<PutOp>(tile, slot);
   }
 
   Value multiply(Int k, Int slot, Value sums) {
     return e.make<SharedDotOp>(dot.getLhs(), dot.getRhs(), slot, sums, at(dot.getDepth(), k),
-                               Value(), Value());
+                               dot.getLhsScales(), dot.getRhsScales(), dot.getFactor());
   }
 
   void rebuild(function_ref<Value(Int k, Int slot, Value sums)> body) {
@@ -117,6 +129,8 @@ private:
 
   scf::ForOp loop;
   SharedDotOp dot;
+  /// The copies that pass through registers.
+  SmallVector<CopyOp> fetched;
   const int stages;
   Emitter e;
   const Int first, end, step;

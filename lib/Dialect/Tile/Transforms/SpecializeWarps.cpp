@@ -2,6 +2,7 @@
 //
 // Only the producer reads offsets. It runs ahead and sends each tile's place through a queue, so
 // the consumers, which have no registers to spare, never stop to look for their next tile.
+// What no bulk copy can bring is left to the loaders, the other warps of the producer's team.
 //
 //===----------------------------------------------------------------------===//
 
@@ -37,6 +38,8 @@ void eraseAll(Region &region) {
 
 /// Lets a K step's dot run on while the next one starts. Its slot is released one step later.
 void makeAsynchronous(SharedDotOp dot) {
+  if (dot.promotes()) // It reads its products at once, while another team multiplies.
+    return;
   auto loop = cast<scf::ForOp>(dot->getParentOp());
   auto release = *loop.getOps<ReleaseOp>().begin();
   const Value ring = release.getRing();
@@ -53,6 +56,47 @@ void makeAsynchronous(SharedDotOp dot) {
   e.when(e(loop.getLowerBound()) < loop.getUpperBound(), [&] { e.make<ReleaseOp>(ring); });
 }
 
+void eraseCopies(Region &region, bool byLanes) {
+  region.walk([&](CopyOp copy) {
+    if (copy.getByLanes() == byLanes)
+      copy.erase();
+  });
+}
+
+/// What a role that only fills slots has no part in.
+void eraseProducts(Region &region) {
+  region.walk([](SharedDotOp dot) { replace(dot, Value(dot.getSums())); });
+  eraseAll<StoreOp, ReleaseOp, WaitOp>(region);
+}
+
+/// Lanes stop at a tile's limit by themselves, so the widest K loop serves every width.
+void keepWidestVersion(scf::IndexSwitchOp choice) {
+  Block &widest = choice.getDefaultBlock();
+  Operation *yield = widest.getTerminator();
+  IRRewriter(choice).inlineBlockBefore(&widest, choice);
+  replace(choice, yield->getOperands());
+  yield->erase();
+}
+
+/// A step's copies run only when it is this loader's turn.
+void takeTurns(CommitOp commit) {
+  Emitter e(commit);
+  const Value ring = commit.getRing();
+  Block *step = commit->getBlock();
+  e.when(e.make<TurnOp>(ring), [&] {
+    bool async = false;
+    for (Operation &op : llvm::make_early_inc_range(*step)) {
+      if (auto copy = dyn_cast<CopyOp>(op))
+        async |= copy.getBuffer().getDefiningOp<IndexedOp>() != nullptr;
+      if (isa<AcquireOp, CopyOp>(op))
+        op.moveBefore(e.getBlock(), e.getInsertionPoint());
+    }
+    e.make<SupplyOp>(ring, async);
+  });
+  e.make<PassOp>(ring);
+  commit.erase();
+}
+
 class Specializer {
 public:
   Specializer(KernelOp kernel, WorkOp work)
@@ -66,11 +110,16 @@ public:
       return work.emitOpError("uses a value that only the scheduler's warp would have");
 
     e.setInsertionPointToEnd(kernel.getBody());
-    queue = e.make<RingOp>(kQueueSlots, 1, TileArguments::kCount, IntegerAttr());
+    const unsigned loaders = collect<RingOp>(kernel).front().getLoaders();
+    queue = e.make<RingOp>(kQueueSlots, 1, TileArguments::kCount, IntegerAttr(), loaders);
     auto roles = e.make<RolesOp>();
     e.fill(roles.getConsumer(), {}, [&](ValueRange) { buildConsumer(roles.getConsumer()); });
     e.fill(roles.getProducer(), {}, [&](ValueRange) { buildProducer(roles.getProducer()); });
-    e.fill(roles.getRest(), {}, [&](ValueRange) { cloneCodeWithout<WorkOp>(); });
+    e.fill(roles.getRest(), {}, [&](ValueRange) {
+      if (loaders > 0)
+        buildLoaders(roles.getRest());
+      cloneCodeWithout<WorkOp>();
+    });
     for (Operation *op : llvm::reverse(code))
       op->erase();
     removeDeadCode(kernel);
@@ -100,8 +149,7 @@ private:
         e.clone(*op, mapping);
   }
 
-  /// It is built first, so every dot under the roles is its own.
-  void buildConsumer(Region &region) {
+  void workOnReceivedTiles() {
     e.repeat(
         [&] {
           const SmallVector<Type> types(TileArguments::kCount, e.getIndexType());
@@ -110,6 +158,19 @@ private:
           return tile;
         },
         [&](ValueRange tile) { e.cloneBody(*work.getBody(), tile); });
+  }
+
+  void buildLoaders(Region &region) {
+    workOnReceivedTiles();
+    region.walk(keepWidestVersion);
+    eraseProducts(region);
+    eraseCopies(region, /*byLanes=*/false);
+    region.walk(takeTurns);
+  }
+
+  /// It is built first, so every dot under the roles is its own.
+  void buildConsumer(Region &region) {
+    workOnReceivedTiles();
     eraseAll<CommitOp, CopyOp, AcquireOp>(region);
     for (const SharedDotOp dot : collect<SharedDotOp>(region.getParentOp()))
       makeAsynchronous(dot);
@@ -127,8 +188,8 @@ private:
       });
       copy.erase();
     });
-    region.walk([](SharedDotOp dot) { replace(dot, Value(dot.getSums())); });
-    eraseAll<StoreOp, ReleaseOp, WaitOp>(region);
+    eraseProducts(region);
+    eraseCopies(region, /*byLanes=*/true);
 
     // A tile of no width tells the consumers to stop.
     e.when(leader, [&] {

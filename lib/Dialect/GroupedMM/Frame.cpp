@@ -1,0 +1,168 @@
+//===- Frame.cpp - A matmul's kernel while it is being tiled --------------===//
+
+#include "Frame.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace gg::grouped_mm;
+using namespace gg::tile;
+
+namespace {
+
+constexpr StringLiteral kSymbols = "MNKG";
+
+/// A dimension is static if any tensor says how long it is.
+MemRefType typeOf(const Buffer &buffer, Extents known) {
+  const auto tensor = cast<RankedTensorType>(buffer.value.getType());
+  SmallVector<int64_t> shape(tensor.getShape());
+  for (auto [size, symbol, block] : llvm::zip(shape, buffer.symbols, buffer.blocks))
+    if (symbol != '_' && ShapedType::isStatic(known[symbol]))
+      size = llvm::divideCeilSigned(known[symbol], block);
+  return getBufferType(shape, tensor.getElementType(), buffer.columnMajor);
+}
+
+BufferAttr describe(const Buffer &buffer) {
+  const bool whole = llvm::all_of(buffer.blocks, [](int64_t block) { return block == 1; });
+  return BufferAttr::get(buffer.value.getContext(), buffer.name, buffer.symbols, buffer.align,
+                         whole ? ArrayRef<int64_t>() : buffer.blocks, isSeparate(buffer.value));
+}
+
+Value viewRows(Emitter &e, Value matrix, Value rows) {
+  const auto type = cast<MemRefType>(matrix.getType());
+  SmallVector<int64_t> shape(type.getShape());
+  shape[1 - getContiguousDim(type)] = cast<MemRefType>(rows.getType()).getDimSize(0);
+  return e.make<IndexedOp>(type.clone(shape), matrix, rows);
+}
+
+} // namespace
+
+Frame::Frame(MatmulOp op, const Config &config)
+    : fusion(op), op(op), form(op.getForm()), ragged(form == Form::RaggedK   ? K
+                                                     : form == Form::RaggedN ? N
+                                                                             : M),
+      constants(getConstantValues(op)), e(fusion.ops().back()) {
+  tile[M].size = config.tile[M];
+  tile[N].size = config.tile[N];
+  tile[K].size = config.tileK;
+  createKernel();
+  e.setInsertionPointToStart(kernel.getBody());
+  readExtents();
+  createViews();
+}
+
+void Frame::createKernel() {
+  for (const Output &output : fusion.outputs)
+    if (output.scatter && e.getInsertionPoint()->isBeforeInBlock(output.scatter))
+      e.setInsertionPoint(output.scatter);
+  SmallVector<Buffer> all = fusion.inputs();
+  llvm::erase_if(all, [&](const Buffer &input) {
+    return constants && (input.name == "offsets" || input.name == "counts");
+  });
+  const Values inputs = llvm::map_to_vector(all, [](const Buffer &input) { return input.value; });
+  for (const bool inPlace : {true, false})
+    llvm::copy_if(fusion.results(), std::back_inserter(written),
+                  [&](const Buffer &result) { return (result.into != nullptr) == inPlace; });
+  Values into;
+  SmallVector<Type> types;
+  for (const Buffer &result : written) {
+    all.push_back(result);
+    types.push_back(result.value.getType());
+    if (result.into)
+      into.push_back(result.into);
+  }
+
+  const auto descriptions = llvm::to_vector_of<Attribute>(llvm::map_range(all, describe));
+  kernel = e.make<KernelOp>(types, inputs, into, e.getArrayAttr(descriptions), op.getConfigAttr(),
+                            RuleAttr(), StringAttr(), IntegerAttr(), op.getOffsetsMultiple());
+  if (op.getDivider() && !constants) {
+    kernel.setRule(Rule(op.getRule()));
+    kernel.setRagged(kSymbols.substr(ragged, 1));
+  }
+  const auto arguments = llvm::map_to_vector(
+      all, [&](const Buffer &buffer) -> Type { return typeOf(buffer, op.getExtents()); });
+  e.fill(kernel.getRegion(), arguments, [&](ValueRange values) {
+    for (auto [buffer, value] : llvm::zip(all, values))
+      buffers[buffer.name] = value;
+  });
+}
+
+void Frame::readExtents() {
+  for (const Value buffer : kernel.getBody()->getArguments()) {
+    const BufferAttr description = kernel.describe(buffer);
+    for (auto [dim, symbol] : llvm::enumerate(description.getSymbols()))
+      if (symbol != '_' && description.getBlocks().empty() && !extent[kSymbols.find(symbol)])
+        extent[kSymbols.find(symbol)] = e.createOrFold<memref::DimOp>(buffer, int64_t(dim));
+  }
+}
+
+void Frame::createViews() {
+  for (const int operand : {0, 1}) {
+    const StringRef name = operand == 0 ? "lhs" : "rhs";
+    const Value stored = operands[operand] = buffer(name);
+    Source source = fusion.sources[operand];
+    if (source.gather)
+      operands[operand] = viewRows(e, stored, buffer(name + "_rows"));
+    if (!source.dequantize)
+      continue;
+    const OperandFormat format = fusion.format(operand);
+    operands[operand] = e.make<ScaledOp>(cast<MemRefType>(stored.getType()).clone(format.value),
+                                         stored, format.scale ? buffer(name + "_scale") : Value(),
+                                         source.dequantize.getBlock(),
+                                         source.dequantize.getSwizzled(), format.alike);
+  }
+  for (auto [output, result] : llvm::zip(fusion.outputs, fusion.results())) {
+    Value &matrix = outputs.emplace_back(buffer(result.name));
+    if (output.scatter)
+      matrix = viewRows(e, matrix, buffer(result.name + "_rows"));
+  }
+}
+
+Values Frame::results() {
+  return llvm::map_to_vector(fusion.outputs, [&](const Output &output) -> Value {
+    auto *found = llvm::find_if(written, [&](auto &one) { return one.value == output.stored(); });
+    return kernel.getResult(found - written.begin());
+  });
+}
+
+RankedTensorType Frame::tileType(Stretch rows, Stretch columns, Type element) {
+  return RankedTensorType::get({rows.size, columns.size}, element);
+}
+
+/// What lies within the limits.
+Value Frame::slice(Value matrix, Stretch rows, Stretch columns) {
+  const auto type = cast<MemRefType>(matrix.getType());
+  const OpFoldResult one = e.getIndexAttr(1);
+  SmallVector<OpFoldResult> offsets, sizes, strides(type.getRank(), one);
+  if (type.getRank() == 3) {
+    offsets.push_back(group);
+    sizes.push_back(one);
+  }
+  for (const Stretch &stretch : {rows, columns}) {
+    offsets.push_back(stretch.start);
+    const Value rest = e.make<arith::SubIOp>(stretch.limit, stretch.start);
+    sizes.push_back(e.make<arith::MinSIOp>(rest, e(stretch.size)).getResult());
+  }
+  const MemRefType sliced = memref::SubViewOp::inferRankReducedResultType(
+      {ShapedType::kDynamic, ShapedType::kDynamic}, type, offsets, sizes, strides);
+  return e.make<memref::SubViewOp>(sliced, matrix, offsets, sizes, strides);
+}
+
+Value Frame::read(Value matrix, Stretch rows, Stretch columns) {
+  return e.make<PadOp>(tileType(rows, columns, getElementTypeOrSelf(matrix)),
+                       slice(matrix, rows, columns));
+}
+
+void Frame::write(Value value, Value matrix, Stretch rows, Stretch columns) {
+  const Value rounded = e.round(value, getElementTypeOrSelf(matrix));
+  e.make<CropOp>(rounded, slice(matrix, rows, columns));
+}
+
+Stretch Frame::firstHalf() {
+  return {e(tile[N].start) / 2, e(tile[N].limit) / 2, tile[N].size / 2};
+}
+
+Stretch Frame::secondHalf(Stretch columns) {
+  return {e(columns.start) + columns.limit, e(columns.limit) * 2, columns.size};
+}

@@ -1,0 +1,72 @@
+//===- Frame.h - A matmul's kernel while it is being tiled ------*- C++ -*-===//
+
+#ifndef GG_LIB_DIALECT_GROUPEDMM_FRAME_H
+#define GG_LIB_DIALECT_GROUPEDMM_FRAME_H
+
+#include "gg/Dialect/GroupedMM/Fusion.h"
+#include "gg/Dialect/Tile/Emitter.h"
+
+namespace gg::grouped_mm {
+
+constexpr int M = 0, N = 1, K = 2, G = 3;
+
+/// What a tile covers along one dimension of a buffer.
+struct Stretch {
+  mlir::Value start, limit;
+  int size = 0;
+};
+
+/// The kernel, its buffers and extents, and the tile at hand.
+struct Frame {
+  /// Creates the kernel, and leaves `e` at its start.
+  Frame(MatmulOp op, const Config &config);
+
+  /// The results of the kernel, in the order of the fusion's outputs.
+  tile::Values results();
+  /// The buffer of a tensor that the kernel reads, by its name; null if there is none.
+  mlir::Value buffer(const llvm::Twine &name) const { return buffers.lookup(name.str()); }
+
+  mlir::RankedTensorType tileType(Stretch rows, Stretch columns, mlir::Type element);
+  /// Reads a tile of the current group, or writes one.
+  mlir::Value read(mlir::Value matrix, Stretch rows, Stretch columns);
+  void write(mlir::Value tile, mlir::Value matrix, Stretch rows, Stretch columns);
+  /// The second half of a matrix whose first half has these columns.
+  Stretch secondHalf(Stretch columns);
+  /// The first half of the product's columns, where the epilogue takes them as pairs.
+  Stretch firstHalf();
+
+  const Fusion fusion;
+  MatmulOp op;
+  const Form form;
+  /// The axis that the offsets split or the counts mask.
+  const int ragged;
+  const std::optional<llvm::SmallVector<int64_t>> constants;
+  tile::Emitter e;
+  tile::KernelOp kernel;
+
+  /// The operands and the outputs as the tiles see them.
+  std::array<mlir::Value, 2> operands;
+  tile::Values outputs;
+  std::array<mlir::Value, 4> extent;
+
+  mlir::Value group;
+  /// Along M, N and K.
+  std::array<Stretch, 3> tile;
+
+private:
+  void createKernel();
+  void readExtents();
+  void createViews();
+  mlir::Value slice(mlir::Value matrix, Stretch rows, Stretch columns);
+
+  llvm::StringMap<mlir::Value> buffers;
+  /// The fusion's results, in the kernel's order.
+  llvm::SmallVector<Buffer> written;
+};
+
+/// Turns the current tile's sums into each output, and writes them.
+void finishTile(Frame &frame, mlir::Value sums);
+
+} // namespace gg::grouped_mm
+
+#endif // GG_LIB_DIALECT_GROUPEDMM_FRAME_H

@@ -1,0 +1,166 @@
+//===- Epilogue.cpp - What lies between the sums and the stores -----------===//
+
+#include "Epilogue.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+using namespace gg::tile;
+
+static int columnsOf(Value tile) { return int(cast<ShapedType>(tile.getType()).getDimSize(1)); }
+
+Outputs::Outputs(ArrayRef<StoreOp> all) : stores(all) {
+  const TypedValue<RankedTensorType> first = stores.front().getValue();
+  shape = {int(first.getType().getDimSize(0)), columnsOf(first)};
+  runDim = stores.front().getWindow().contiguous();
+  SetVector<Value> tiles;
+  for (StoreOp store : stores)
+    tiles.insert(store.getValue());
+  for (size_t index = 0; index < tiles.size(); ++index) {
+    const Value tile = tiles[index];
+    Operation *op = tile.getDefiningOp();
+    if (!isa<RankedTensorType>(tile.getType()) || isa_and_present<SplatOp, arith::ConstantOp>(op))
+      continue;
+    if (isa_and_present<HalfOp, JoinOp, SumRunsOp>(op)) {
+      shape[1] = columnsOf(isa<HalfOp>(op) ? tile : op->getOperand(0));
+      runDim = 1;
+    } else if (isa_and_present<LoadOp, SpreadOp>(op)) {
+      inputs.push_back(tile);
+      continue;
+    } else if (!op || !op->hasTrait<OpTrait::Elementwise>()) {
+      sums = tile;
+      continue;
+    }
+    tiles.insert_range(op->getOperands());
+  }
+}
+
+SmallVector<Outputs, 1> Outputs::of(KernelOp kernel) {
+  llvm::MapVector<Block *, SmallVector<StoreOp>> byBlock;
+  for (const StoreOp store : collect<StoreOp>(kernel))
+    byBlock[store->getBlock()].push_back(store);
+  return llvm::map_to_vector<1>(byBlock, [](const auto &entry) { return Outputs(entry.second); });
+}
+
+void Epilogue::moveTo(const Piece &elements, SumsReader reader) {
+  if (elements.origin != current.origin)
+    lines.clear();
+  known.clear();
+  current = elements;
+  readSums = std::move(reader);
+}
+
+Piece Epilogue::pieceOf(Value tile) {
+  const int columns = columnsOf(tile), usual = outputs.shape[1];
+  if (columns == usual)
+    return current;
+  const Int start = e(current.origin[1]);
+  const Offset first = current.elements.front();
+  return Piece::run({current.origin[0], columns > usual ? start * 2 : start / Outputs::kRun},
+                    {first[0], first[1] * columns / usual}, 1, current.size() * columns / usual);
+}
+
+Values Epilogue::fetch(Value input) {
+  const Piece piece = pieceOf(input);
+  if (auto load = input.getDefiningOp<LoadOp>())
+    return {loadPiece(e, load.getWindow(), piece, load.getWindow().vectorLength())};
+
+  auto op = input.getDefiningOp<SpreadOp>();
+  const int axis = int(op.getAxis()), block = int(op.getBlock());
+  const Int start = e(op.getIndices()[op.getDim()]);
+  Values values;
+  for (const Offset offset : piece.elements) {
+    Value &value = lines[{op, offset[axis]}];
+    if (!value) {
+      const Int own = e(piece.origin[axis]) + offset[axis];
+      const Bool inside = e(op.getLimit()) - start - piece.origin[axis] > offset[axis];
+      const int dim = int(op.getDim() + 2 - op.getIndices().size());
+      Address address = {op.getBuffer(), op.getIndices(),
+                         along<Value>(dim, (start % block + own) / block, e(0)), inside};
+      address.indices[op.getDim()] = start / block;
+      value = address.load(e, 1);
+    }
+    values.push_back(value);
+  }
+  return values;
+}
+
+void Epilogue::provide(Value input, ValueRange fetched) {
+  const Value all = e.join(Values(fetched));
+  auto line = input.getDefiningOp<SpreadOp>();
+  known[input] = line ? decode(e, all, getElementTypeOrSelf(line.getBuffer())) : all;
+}
+
+Value Epilogue::evaluate(Value tile) {
+  if (!isa<RankedTensorType>(tile.getType()))
+    return tile;
+  if (!known.contains(tile)) {
+    const Value piece = compute(tile);
+    known[tile] = piece;
+  }
+  return known[tile];
+}
+
+Value Epilogue::compute(Value tile) {
+  if (tile == outputs.sums)
+    return readSums(pieceOf(tile));
+  if (llvm::is_contained(outputs.inputs, tile)) {
+    provide(tile, fetch(tile));
+    return known[tile];
+  }
+  Operation *op = tile.getDefiningOp();
+  const int size = current.size() * columnsOf(tile) / outputs.shape[1];
+  const auto type = VectorType::get(size, getElementTypeOrSelf(tile));
+  if (auto splat = dyn_cast<SplatOp>(op))
+    return e.createOrFold<vector::BroadcastOp>(type, splat.getValue());
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return e.make<arith::ConstantOp>(
+        cast<DenseElementsAttr>(constant.getValue()).resizeSplat(type));
+  if (auto sum = dyn_cast<SumRunsOp>(op))
+    return sumRun(sum);
+
+  SmallVector<std::pair<Value, int>> elements;
+  if (auto join = dyn_cast<JoinOp>(op)) {
+    for (int index = 0; index < size; ++index)
+      elements.emplace_back(evaluate(join->getOperand(index % 2)), index / 2);
+    return e.gather(elements);
+  }
+  auto half = dyn_cast<HalfOp>(op);
+  if (!half)
+    return computeElementwise(cast<OpResult>(tile));
+  if (half.getInterleaved()) {
+    for (int index = 0; index < size; ++index)
+      elements.emplace_back(evaluate(half.getValue()), 2 * index + int(half.getSecond()));
+    return e.gather(elements);
+  }
+  // Only sums are halved in this way, or the zeros that stand for those of an empty K.
+  if (half.getValue() != outputs.sums)
+    return e.slice(evaluate(half.getValue()), 0, size);
+  const Offset shift = {0, half.getSecond() ? outputs.shape[1] : 0};
+  return readSums(Piece::run(current.origin, current.elements.front() + shift, 1, size));
+}
+
+Value Epilogue::computeElementwise(OpResult tile) {
+  const Values operands = llvm::map_to_vector(tile.getOwner()->getOperands(),
+                                              [&](Value operand) { return evaluate(operand); });
+  Operation *copy = e.clone(*tile.getOwner());
+  copy->setOperands(operands);
+  const int size = current.size() * columnsOf(tile) / outputs.shape[1];
+  for (Value result : copy->getResults())
+    result.setType(VectorType::get(size, getElementTypeOrSelf(result)));
+  return copy->getResult(tile.getResultNumber());
+}
+
+Value Epilogue::sumRun(SumRunsOp op) {
+  const Value run = evaluate(op.getValue()), zero = e.number(e.getF32Type(), 0);
+  const Int room = e(op.getCount()) - current.origin[1];
+  Value total;
+  for (auto [index, offset] : llvm::enumerate(current.elements)) {
+    const Value term = e.make<arith::SelectOp>(
+        room > offset[1], e.make<vector::ExtractOp>(run, int64_t(index)), zero);
+    total = total ? e.make<arith::AddFOp>(total, term) : term;
+  }
+  return e.make<vector::FromElementsOp>(VectorType::get(1, total.getType()), total);
+}

@@ -1,0 +1,120 @@
+//===- Fragments.cpp - An instruction's operands, from shared memory ------===//
+
+#include "Fragments.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::tile;
+
+FragmentReader::FragmentReader(Emitter &e, SharedDotOp op, const Config &config, int axis,
+                               int count)
+    : e(e), op(op), config(config), axis(axis), count(count),
+      map(axis == config.rowAxis() ? config.instruction->a : config.instruction->b),
+      layout(SharedLayout::of(op->getOperand(axis), config)),
+      element(getElementTypeOrSelf(op->getOperand(axis))),
+      slot(layout.slotAddress(e, op.getSlot())), lanes(orient(map.laneBits, axis)),
+      registers(orient(map.registerBits, axis)) {}
+
+Values FragmentReader::read(int k) {
+  return config.instruction->kind == MatrixInstruction::Kind::MmaSync ? readMatrices(k)
+                                                                      : readVectors(k);
+}
+
+Value FragmentReader::part(Value fragment, int issue) {
+  const int length = int(carrierOf(element, map.registers()).getNumElements());
+  return e.slice(fragment, issue * length, length);
+}
+
+Point FragmentReader::lanePlace(ArrayRef<Offset> steps) {
+  Point point = placeOf(e, laneInTeam(e, config), steps);
+  point[axis] = teamStart(e, config, axis) + point[axis];
+  return point;
+}
+
+/// Each word of a fragment is an 8 x 8 matrix of 16 bits, and one load takes up to four of them.
+Values FragmentReader::readMatrices(int k) {
+  const int inWord = 32 / layout.bits, most = 4 * inWord / map.registers();
+  Values fragments;
+  for (int first = 0; first < count; first += most) {
+    const int taken = std::min(most, count - first);
+    Steps steps = doubling(1 - layout.contiguous, 1, 8);
+    steps.append(registers.begin() + llvm::Log2_32(inWord), registers.end());
+    if (taken > 1)
+      steps.push_back(startOf(1, 0));
+    const Int address =
+        layout.addressOf(slot, layout.offsetOf(e, lanePlace(steps)), startOf(first, k));
+    const Value loaded = e.make<LoadMatricesOp>(carrierOf(element, taken * map.registers()),
+                                                address, layout.contiguous == axis);
+    for (int index = 0; index < taken; ++index)
+      fragments.push_back(part(loaded, index));
+  }
+  return fragments;
+}
+
+/// A sum may take its k in any order on which A and B agree. Give each lane neighbouring ones, for
+/// several instructions at once, so that its loads are wide. Scales tie each k to its place.
+std::pair<Steps, Steps> FragmentReader::regroupDepth() const {
+  Steps byLane = lanes, byRegister = registers;
+  byRegister.append(doubling(1 - axis, config.instruction->k, config.depth()));
+  int next = 1;
+  for (Offset &step : llvm::concat<Offset>(byRegister, byLane))
+    if (step[1 - axis] != 0 && config.instruction->scaleBlock == 0)
+      step[1 - axis] = std::exchange(next, 2 * next);
+  return {byLane, byRegister};
+}
+
+/// A lane's registers, from loads of up to `longest` neighbours along `dim`. `together` of them
+/// share an element of the vectors that `load` gives.
+static Value gatherRuns(Emitter &e, ArrayRef<Offset> registers, int dim, int longest, int together,
+                        function_ref<Value(Offset, int)> load) {
+  int length = 1;
+  while (length < longest && llvm::is_contained(registers, along(dim, length, 0)))
+    length *= 2;
+  std::map<Offset, Value> loaded;
+  SmallVector<std::pair<Value, int>> elements;
+  for (int index = 0; index < 1 << registers.size(); index += together) {
+    Offset at = placeOf(index, registers);
+    const int position = at[dim] % length;
+    at[dim] -= position;
+    Value &vector = loaded[at];
+    if (!vector)
+      vector = load(at, length);
+    elements.emplace_back(vector, position / together);
+  }
+  return e.gather(elements);
+}
+
+Values FragmentReader::readVectors(int k) {
+  const auto [byLane, byRegister] = regroupDepth();
+  const Int own = layout.offsetOf(e, lanePlace(byLane));
+  Values fragments;
+  for (int fragment = 0; fragment < count; ++fragment)
+    fragments.push_back(gatherRuns(e, byRegister, layout.contiguous, kVectorBytes * 8 / layout.bits,
+                                   layout.bits < 8 ? 2 : 1, [&](Offset at, int length) {
+                                     return e.make<SharedLoadOp>(
+                                         carrierOf(element, length),
+                                         layout.addressOf(slot, own, startOf(fragment, k) + at));
+                                   }));
+  return fragments;
+}
+
+Values FragmentReader::readScales(int k) {
+  const MatrixInstruction &instruction = *config.instruction;
+  Values fragments(count);
+  if (instruction.scaleBlock == 0)
+    return fragments;
+  const LaneMap &held = axis == config.rowAxis() ? instruction.aScale : instruction.bScale;
+  const ScaleLayout scales(op.getScales(axis), axis, config);
+  const Point place = lanePlace(orient(held.laneBits, axis));
+  const Int own = scales.addressOf(e, op.getSlot(), place[axis]) + place[1 - axis];
+  for (int fragment = 0; fragment < count; ++fragment)
+    fragments[fragment] = gatherRuns(
+        e, orient(held.registerBits, axis), 1 - axis, kVectorBytes, 1, [&](Offset at, int length) {
+          at = at + startOf(fragment, k / instruction.scaleBlock);
+          return e.make<SharedLoadOp>(carrierOf(scales.element, length),
+                                      own + scales.offsetOf(at[axis], at[1 - axis]));
+        });
+  return fragments;
+}

@@ -1,0 +1,142 @@
+//===- Loaders.cpp - Copies that one warp makes for the warp groups -------===//
+//
+// Loaders take turns, so that the latency of one's loads lies under the steps of the others. Those
+// loads start before the slot is free, where registers can hold them.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Distribute.h"
+#include "Scales.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::tile;
+
+namespace {
+
+/// Eight lanes take the 128 bytes of a panel's row, so the warp takes four rows at a time.
+class WarpCopy {
+public:
+  WarpCopy(Emitter &e, CopyOp op, const Config &config)
+      : e(e), op(op), window(op.getWindow()), layout(SharedLayout::of(op.getStages(), config)),
+        inner(window.contiguous()), outer(1 - inner), rows(int(op.getShape()[outer])),
+        columns(int(op.getShape()[inner])), length(kVectorBytes * 8 / layout.bits),
+        lanes(config.target->warpLanes), lane(e.id(IdKind::Lane)),
+        origin(along<Value>(inner, lane % kLanesInRow * length, lane / kLanesInRow)) {}
+
+  /// Each lane looks up one row in 32, and tells the others.
+  void gather() {
+    auto view = window.buffer.getDefiningOp<IndexedOp>();
+    const Int count = e(e.createOrFold<memref::DimOp>(view.getMatrix(), outer));
+    Values entries;
+    for (int first = 0; first < rows; first += lanes) {
+      const Address entry = {view.getRows(),
+                             {window.start(outer)},
+                             {e(0), lane + first},
+                             (lane + first < rows) & isInside(e, window,
+                                                              along<Value>(outer, lane, e(0)),
+                                                              along(outer, first, 0), outer)};
+      entries.push_back(entry.load(e, 1));
+    }
+
+    e.setInsertionPoint(op);
+    const Int slot = layout.slotAddress(e, op.getSlot()), own = layout.offsetOf(e, origin);
+    Values indices(window.indices.begin(), window.indices.end());
+    indices[outer] = e(0);
+    for (int first = 0; first < rows; first += lanes) {
+      e.when(neededRows() > first, [&] {
+        const Int entry =
+            e(e.convert(e.make<vector::ExtractOp>(entries[first / lanes], 0), e.getIndexType()));
+        const Bool exists =
+            (entry >= 0) & (entry < count) &
+            isInside(e, window, along<Value>(outer, lane, e(0)), along(outer, first, 0), outer);
+        const Int checked = e.select(exists, entry, -1);
+        for (int row = 0; row < std::min(lanes, rows - first); row += lanes / kLanesInRow) {
+          const Int source = e.shuffle(checked, e(origin[outer]) + row, false);
+          for (int column = 0; column < columns; column += layout.panelColumns()) {
+            const Offset at = along(inner, column, first + row);
+            const Point from = along<Value>(inner, e(origin[inner]) + column, source);
+            e.make<AsyncCopyOp>(view.getMatrix(), indices, from[0], from[1],
+                                (source >= 0) & isInside(e, window, origin, at, inner),
+                                layout.addressOf(slot, own, at) + shift());
+          }
+        }
+      });
+    }
+  }
+
+  void unpack() {
+    // So many pieces are in flight, in two registers each or three.
+    constexpr int kPieces = 16, kSwizzleRows = 8;
+    e.setInsertionPoint(op);
+    const int panels = int(llvm::divideCeil(columns, layout.panelColumns()));
+    const int batch = std::gcd(
+        rows, std::max(kSwizzleRows, int(llvm::bit_floor(unsigned(4 * kPieces / panels)))));
+    e.when(
+        hasWholeRuns(e, window, length, columns), [&] { unpackRows(batch, length); },
+        [&] { unpackRows(1, window.vectorLength()); });
+    e.make<PublishOp>();
+  }
+
+private:
+  static constexpr int kLanesInRow = kSwizzleBytes / kVectorBytes;
+
+  /// A second half starts on a panel, or on a multiple of the swizzle's eight rows.
+  int shift() const { return layout.offsetOf({0, int(op.getShift())}); }
+
+  Int neededRows() {
+    if (window.mask[outer] != Mask::Any)
+      return e(rows);
+    return (e(window.limit[outer]) - window.start(outer)).min(rows);
+  }
+
+  void unpackRows(int batch, int longest) {
+    const int together = lanes / kLanesInRow;
+    const Int slot = layout.slotAddress(e, op.getSlot()) + shift();
+    e.loop(0, neededRows(), std::max(batch, together), [&](Int first) {
+      Point at = origin;
+      at[outer] = first + origin[outer];
+      const Int own = layout.offsetOf(e, at);
+      SmallVector<std::pair<Offset, Fetched>> pieces;
+      for (int row = 0; row < batch; row += together) {
+        for (int column = 0; column < columns; column += layout.panelColumns()) {
+          const Offset offset = along(inner, column, row);
+          pieces.emplace_back(
+              offset, fetchPiece(e, window, Piece::run(at, offset, inner, length), longest));
+        }
+      }
+      for (const auto &[offset, piece] : pieces)
+        e.make<SharedStoreOp>(piece.finish(e, window, getElementTypeOrSelf(op.getStages())),
+                              layout.addressOf(slot, own, offset));
+    });
+  }
+
+  Emitter &e;
+  mutable CopyOp op;
+  const Window window;
+  const SharedLayout layout;
+  const int inner, outer, rows, columns, length, lanes;
+  const Int lane;
+  const Point origin;
+};
+
+} // namespace
+
+void gg::tile::copyByLoader(CopyOp op, const Config &config) {
+  Emitter e(op.getSlot().getDefiningOp());
+  if (op.getScales()) {
+    ScaleCopy copy(e, op, config, e.id(IdKind::Lane), config.target->warpLanes);
+    const Values fetched = copy.fetch();
+    e.setInsertionPoint(op);
+    copy.put(fetched, op.getSlot());
+  } else if (op.getBuffer().getDefiningOp<IndexedOp>()) {
+    WarpCopy(e, op, config).gather();
+  } else {
+    WarpCopy(e, op, config).unpack();
+  }
+}

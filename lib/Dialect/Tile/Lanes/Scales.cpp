@@ -1,0 +1,108 @@
+//===- Scales.cpp - Scales that are applied past the copy -----------------===//
+
+#include "Scales.h"
+
+#include "gg/Target/Staging.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::tile;
+
+/// Spare threads repeat the last row.
+void ScaleCopy::dealRows(int count, Int thread, int threads) {
+  const int stored = count / layout.alike;
+  const Value own = thread * layout.alike;
+  for (int first = 0; first < stored; first += threads)
+    rows.emplace_back(first + threads <= stored ? own
+                                                : thread.min(stored - first - 1) * layout.alike,
+                      first * layout.alike);
+}
+
+int ScaleCopy::vectorLength() const {
+  auto view = window.buffer.getDefiningOp<ScaledOp>();
+  const Value scale = view.getScale();
+  const int aligned = int(view->getParentOfType<KernelOp>().describe(scale).getAlign() * 8 /
+                          getElementTypeOrSelf(scale).getIntOrFloatBitWidth());
+  if (view.getSwizzled())
+    return view.getBlock()[axis] == 1 ? std::min({aligned, window.multiple, kSwizzledBlocks}) : 1;
+  return getContiguousDim(scale.getType()) == axis ? 1 : std::min(aligned, window.multiple);
+}
+
+Values ScaleCopy::fetch() {
+  const int block = int(window.buffer.getDefiningOp<ScaledOp>().getBlock()[1 - axis]);
+  const int length = vectorLength();
+  Values fetched;
+  for (auto [own, first] : rows) {
+    Values runs;
+    for (int index = 0; index < layout.count; index += length)
+      runs.push_back(
+          locateScale(e, window, along<Value>(axis, own, e(0)), along(axis, first, index * block))
+              .load(e, length));
+    fetched.push_back(e.join(runs));
+  }
+  return fetched;
+}
+
+void ScaleCopy::put(ArrayRef<Value> fetched, Value slot) {
+  const Type stored = getElementTypeOrSelf(window.buffer.getDefiningOp<ScaledOp>().getScale());
+  const int bytes = layout.rowBytes() / layout.count;
+  const int length = std::min(layout.count, kVectorBytes / bytes);
+  for (auto [row, raw] : llvm::zip(rows, fetched)) {
+    const Value values =
+        stored == layout.element ? raw : e.round(decode(e, raw, stored), layout.element);
+    const Int own = layout.addressOf(e, slot, row.first);
+    for (int index = 0; index < layout.count; index += length)
+      e.make<SharedStoreOp>(e.slice(values, index, length),
+                            own + layout.offsetOf(row.second + shift, index));
+  }
+}
+
+Promoter::Promoter(Emitter &e, SharedDotOp op, const Config &config, const SumsLayout &layout)
+    : e(e), op(op), config(config), layout(layout), origin(layout.origin(e)) {}
+
+/// Null if the operand has no such scales.
+Value Promoter::read(int axis, int row) {
+  const Value stages = op.getScales(axis);
+  if (!stages || !getElementTypeOrSelf(stages).isF32())
+    return {};
+  const ScaleLayout scales(stages, axis, config);
+  row -= row % scales.alike;
+  if (loaded.count({axis, row}) == 0) {
+    const Steps registers = orient(config.instruction->d.registerBits, config.rowAxis());
+    int length = 1;
+    while (scales.alike == 1 && length < 4 && llvm::is_contained(registers, along(axis, length, 0)))
+      length *= 2;
+    const int first = row - row % length;
+    const Int address = scales.addressOf(e, op.getSlot(), origin[axis]) + scales.offsetOf(first, 0);
+    const Value run = e.make<SharedLoadOp>(VectorType::get(length, e.getF32Type()), address);
+    for (int index = 0; index < length; ++index)
+      loaded[{axis, first + index}] = e.make<vector::ExtractOp>(run, index);
+  }
+  return loaded[{axis, row}];
+}
+
+Values Promoter::scalesOf(Offset position) {
+  Values scales;
+  for (const Offset element : layout.piece(origin, position).elements) {
+    const Value lhs = read(0, element[0]), rhs = read(1, element[1]);
+    Value &product = products[{lhs, rhs}];
+    if (!product) {
+      product = e.number(e.getF32Type(), op.getFactor());
+      for (const Value scale : {lhs, rhs})
+        if (scale)
+          product = e.createOrFold<arith::MulFOp>(scale, product);
+    }
+    scales.push_back(product);
+  }
+  return scales;
+}
+
+Value Promoter::add(Offset position, Value part, Value sums) {
+  const Value scales = e.make<vector::FromElementsOp>(part.getType(), scalesOf(position));
+  return e.make<vector::FMAOp>(part, scales, sums);
+}

@@ -1,0 +1,61 @@
+//===- Scales.h - Scales that are applied past the copy ---------*- C++ -*-===//
+
+#ifndef GG_LIB_DIALECT_TILE_LANES_SCALES_H
+#define GG_LIB_DIALECT_TILE_LANES_SCALES_H
+
+#include "Layouts.h"
+
+#include <map>
+
+namespace gg::tile {
+
+/// Brings a tile's scales into shared memory. Each of `threads` takes whole rows of them.
+class ScaleCopy {
+public:
+  template <typename Op>
+  ScaleCopy(Emitter &e, Op op, const Config &config, Int thread, int threads)
+      : e(e), window(op.getWindow()), axis(int(*op.getScales())),
+        layout(op.getStages(), axis, config), shift(int(op.getShift())) {
+    dealRows(int(op.getShape()[axis]), thread, threads);
+  }
+
+  /// One vector for each of the thread's rows.
+  Values fetch();
+  void put(llvm::ArrayRef<mlir::Value> fetched, mlir::Value slot);
+
+private:
+  void dealRows(int count, Int thread, int threads);
+  int vectorLength() const;
+
+  Emitter &e;
+  const Window window;
+  const int axis;
+  const ScaleLayout layout;
+  const int shift;
+  llvm::SmallVector<std::pair<mlir::Value, int>> rows;
+};
+
+/// Adds a K step's products to the sums, with the operands' scales.
+class Promoter {
+public:
+  Promoter(Emitter &e, SharedDotOp op, const Config &config, const SumsLayout &layout);
+
+  /// Reads the scales of a piece now, if that has not been done.
+  Values scalesOf(Offset position);
+  mlir::Value add(Offset position, mlir::Value products, mlir::Value sums);
+
+private:
+  mlir::Value read(int axis, int row);
+
+  Emitter &e;
+  SharedDotOp op;
+  const Config &config;
+  const SumsLayout &layout;
+  const Point origin;
+  std::map<std::pair<int, int>, mlir::Value> loaded;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Value>, mlir::Value> products;
+};
+
+} // namespace gg::tile
+
+#endif // GG_LIB_DIALECT_TILE_LANES_SCALES_H
