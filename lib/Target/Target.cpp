@@ -39,9 +39,49 @@ MatrixInstruction square(llvm::StringRef name, Kind kind, int bits, int size, in
   return {name, kind, bits, size, size, k, operand, operand, d};
 }
 
-struct Instructions {
-  const Steps quads = columns(2, 8) + rows(1, 8);
+/// NVIDIA's result: the four lanes of a quad share a row.
+Steps quads() { return columns(2, 8) + rows(1, 8); }
 
+/// A register of A or B holds a word's worth of neighbouring k, whatever their type.
+MatrixInstruction mmaSyncOf(llvm::StringRef name, int bits) {
+  const int word = 32 / bits, k = 8 * word;
+  const Steps lanes = columns(word, 4 * word) + rows(1, 8);
+  return {name,
+          Kind::MmaSync,
+          bits,
+          16,
+          8,
+          k,
+          lanesAndRegisters(lanes, columns(1, word) + rows(8, 16) + columns(k / 2, k)),
+          lanesAndRegisters(lanes, columns(1, word) + columns(k / 2, k)),
+          lanesAndRegisters(quads(), columns(1, 2) + rows(8, 16))};
+}
+
+/// A lane holds all the scales of one row, and the instruction reads the first lanes of each quad.
+MatrixInstruction scaledMmaSync(llvm::StringRef name, int bits, int block) {
+  MatrixInstruction instruction = mmaSyncOf(name, bits);
+  const Steps blocks = columns(1, instruction.k / block);
+  instruction.scaleBlock = block;
+  instruction.powerOfTwoScales = block == 32;
+  instruction.aScale = lanesAndRegisters(rows(8, 16) + shared(1) + rows(1, 8), blocks);
+  instruction.bScale = lanesAndRegisters(shared(2) + rows(1, 8), blocks);
+  return instruction;
+}
+
+/// Each quarter of the wave holds the scales of one block.
+MatrixInstruction scaledMfma(llvm::StringRef name, MatrixInstruction instruction) {
+  instruction.name = name;
+  instruction.scaleBlock = 32;
+  instruction.aScale = instruction.bScale = lanesAndRegisters(rows(1, 16) + columns(1, 4), {});
+  return instruction;
+}
+
+MatrixInstruction withUnsignedZero(MatrixInstruction instruction) {
+  instruction.unsignedZero = true;
+  return instruction;
+}
+
+struct Instructions {
   const MatrixInstruction fma{
       "fma_16x32x4",
       Kind::Fma,
@@ -52,16 +92,12 @@ struct Instructions {
       lanesAndRegisters(shared(3) + rows(4, 16), columns(1, 4) + rows(1, 4)),
       lanesAndRegisters(rows(4, 32) + shared(2), columns(1, 4) + rows(1, 4)),
       lanesAndRegisters(columns(4, 32) + rows(4, 16), columns(1, 4) + rows(1, 4))};
-  const MatrixInstruction mmaSync{
-      "mma_16x8x16",
-      Kind::MmaSync,
-      16,
-      16,
-      8,
-      16,
-      lanesAndRegisters(quads, columns(1, 2) + rows(8, 16) + columns(8, 16)),
-      lanesAndRegisters(quads, columns(1, 2) + columns(8, 16)),
-      lanesAndRegisters(quads, columns(1, 2) + rows(8, 16))};
+  const MatrixInstruction mmaSync = mmaSyncOf("mma_16x8x16", 16);
+  const MatrixInstruction mmaSyncFp8 = mmaSyncOf("mma_16x8x32_fp8", 8);
+  const MatrixInstruction mmaSyncMxfp8 = scaledMmaSync("mma_16x8x32_mxfp8", 8, 32);
+  const MatrixInstruction mmaSyncMxfp4 = scaledMmaSync("mma_16x8x64_mxfp4", 4, 32);
+  const MatrixInstruction mmaSyncNvfp4 = scaledMmaSync("mma_16x8x64_nvfp4", 4, 16);
+
   const MatrixInstruction wgmma{
       "wgmma_64x8x16",
       Kind::Wgmma,
@@ -71,7 +107,7 @@ struct Instructions {
       16,
       {},
       {},
-      lanesAndRegisters(quads + rows(16, 64), columns(1, 2) + rows(8, 16))};
+      lanesAndRegisters(quads() + rows(16, 64), columns(1, 2) + rows(8, 16))};
 
   const MatrixInstruction wgmmaFp8{"wgmma_64x8x32_fp8", Kind::Wgmma, 8, 64, 8, 32, {}, {}, wgmma.d};
 
@@ -85,6 +121,17 @@ struct Instructions {
   const MatrixInstruction mfmaF32 =
       square("mfma_16x16x4", Kind::Mfma, 32, 16, 4,
              lanesAndRegisters(rows(1, 16) + columns(1, 4), {}), cdnaResult);
+  const MatrixInstruction mfmaFnuz =
+      withUnsignedZero(square("mfma_16x16x32_fp8", Kind::Mfma, 8, 16, 32, mfma32.a, cdnaResult));
+  const MatrixInstruction mfmaFp8 =
+      square("mfma_16x16x128_fp8", Kind::Mfma, 8, 16, 128,
+             lanesAndRegisters(rows(1, 16) + columns(16, 64), columns(1, 16) + columns(64, 128)),
+             cdnaResult);
+  const MatrixInstruction mfmaMxfp8 = scaledMfma("mfma_16x16x128_mxfp8", mfmaFp8);
+  const MatrixInstruction mfmaMxfp4 = scaledMfma(
+      "mfma_16x16x128_mxfp4",
+      square("", Kind::Mfma, 4, 16, 128,
+             lanesAndRegisters(rows(1, 16) + columns(32, 128), columns(1, 32)), cdnaResult));
 
   const MatrixInstruction wmmaRdna3 =
       square("wmma_16x16x16_rdna3", Kind::Wmma, 16, 16, 16,
@@ -94,6 +141,9 @@ struct Instructions {
       square("wmma_16x16x16_rdna4", Kind::Wmma, 16, 16, 16,
              lanesAndRegisters(rows(1, 16) + columns(4, 8), columns(1, 4) + columns(8, 16)),
              lanesAndRegisters(columns(1, 16) + rows(8, 16), rows(1, 8)));
+  const MatrixInstruction wmmaFp8 =
+      square("wmma_16x16x16_fp8", Kind::Wmma, 8, 16, 16,
+             lanesAndRegisters(rows(1, 16) + columns(8, 16), columns(1, 8)), wmmaRdna4.d);
 };
 
 const Instructions &instructions() {
@@ -151,6 +201,12 @@ Target rdna(llvm::StringRef name, int multiprocessors, const MatrixInstruction &
   return target;
 }
 
+/// Adds instructions for FP8 and FP4.
+Target with(Target target, llvm::ArrayRef<const MatrixInstruction *> narrow) {
+  llvm::append_range(target.instructions, narrow);
+  return target;
+}
+
 Target host() {
   Target target;
   target.name = "cpu";
@@ -171,19 +227,21 @@ Place LaneMap::ofLane(int lane) const { return sumOfSteps(laneBits, lane); }
 Place LaneMap::ofRegister(int index) const { return sumOfSteps(registerBits, index); }
 
 llvm::ArrayRef<Target> gg::allTargets() {
+  const Instructions &all = instructions();
   static const Target targets[] = {
       host(),
       nvidia("sm_80", "+ptx78", 164, 108),
       nvidia("sm_86", "+ptx78", 100, 84),
-      nvidia("sm_89", "+ptx78", 100, 128),
+      with(nvidia("sm_89", "+ptx78", 100, 128), {&all.mmaSyncFp8}),
       hopper(),
-      nvidia("sm_100a", "+ptx86", 228, 148),
-      nvidia("sm_120a", "+ptx87", 100, 170),
-      cdna("gfx90a", 64, 104, 1, instructions().mfma16),
-      cdna("gfx942", 64, 304, 8, instructions().mfma16),
-      cdna("gfx950", 160, 256, 8, instructions().mfma32),
-      rdna("gfx1100", 48, instructions().wmmaRdna3),
-      rdna("gfx1201", 32, instructions().wmmaRdna4),
+      with(nvidia("sm_100a", "+ptx86", 228, 148), {&all.mmaSyncFp8}),
+      with(nvidia("sm_120a", "+ptx87", 100, 170),
+           {&all.mmaSyncFp8, &all.mmaSyncMxfp8, &all.mmaSyncMxfp4, &all.mmaSyncNvfp4}),
+      cdna("gfx90a", 64, 104, 1, all.mfma16),
+      with(cdna("gfx942", 64, 304, 8, all.mfma16), {&all.mfmaFnuz}),
+      with(cdna("gfx950", 160, 256, 8, all.mfma32), {&all.mfmaFp8, &all.mfmaMxfp8, &all.mfmaMxfp4}),
+      rdna("gfx1100", 48, all.wmmaRdna3),
+      with(rdna("gfx1201", 32, all.wmmaRdna4), {&all.wmmaFp8}),
   };
   return targets;
 }

@@ -13,7 +13,7 @@ function(gg_unit_test name)
   add_dependencies(check-gg-unit check-${name})
 endfunction()
 
-gg_unit_test(gg-emulator-tests EmulatorKernel.cpp EmulatorTest.cpp LaneMapsTest.cpp
+gg_unit_test(gg-emulator-tests EmulatorKernel.cpp EmulatorTest.cpp LaneMapsTest.cpp MatrixInstructionsTest.cpp
   LINK GGEmulator LLVMAsmParser)
 target_compile_definitions(gg-emulator-tests PRIVATE
   GG_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Inputs")

@@ -2,6 +2,9 @@
 
 #include "Fragments.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 #include <map>
 
 using namespace mlir;
@@ -18,8 +21,38 @@ FragmentReader::FragmentReader(Emitter &e, SharedDotOp op, const Config &config,
       registers(orient(map.registerBits, axis)) {}
 
 Values FragmentReader::read(int k) {
-  return config.instruction->kind == MatrixInstruction::Kind::MmaSync ? readMatrices(k)
-                                                                      : readVectors(k);
+  const bool matrices = config.instruction->kind == MatrixInstruction::Kind::MmaSync;
+  Values fragments = matrices ? readMatrices(k) : readVectors(k);
+  if (dropsSigns())
+    for (auto [index, fragment] : llvm::enumerate(fragments))
+      fragment = takeSigns(fragment, startOf(int(index), k));
+  return fragments;
+}
+
+/// The instruction's e4m3 scales are unsigned, so the FP4 values of a block take its scale's sign.
+/// A word of the fragment lies within one block, and a word of scales spans the instruction.
+Value FragmentReader::takeSigns(Value fragment, Offset start) {
+  constexpr int kInWord = 8;
+  const int block = config.instruction->scaleBlock;
+  const ScaleLayout scales(op.getScales(axis), axis, config);
+  const Point place = lanePlace(lanes);
+  const Int own = scales.addressOf(e, op.getSlot(), place[axis]);
+  const Type word = e.getI32Type();
+  Values signs;
+  for (int index = 0; index < map.registers(); index += kInWord) {
+    const Offset step = placeOf(index, registers);
+    const Int address = own + scales.offsetOf(start[axis] + step[axis], start[1 - axis] / block);
+    const Value all =
+        e.reinterpret(e.make<SharedLoadOp>(carrierOf(scales.element, 4), address), word);
+    const Int byte = (e(place[1 - axis]) + step[1 - axis]) / block;
+    const Value top = e.make<arith::ShLIOp>(all, e.convert(e(24) - byte * 8, word));
+    signs.push_back(e.make<arith::AndIOp>(e.make<arith::ShRSIOp>(top, e.integer(31)),
+                                          e.integer(int32_t(0x88888888))));
+  }
+  const auto words = VectorType::get(int64_t(signs.size()), word);
+  const Value flipped = e.make<arith::XOrIOp>(e.reinterpret(fragment, words),
+                                              e.make<vector::FromElementsOp>(words, signs));
+  return e.reinterpret(flipped, fragment.getType());
 }
 
 Value FragmentReader::part(Value fragment, int issue) {
@@ -116,5 +149,11 @@ Values FragmentReader::readScales(int k) {
           return e.make<SharedLoadOp>(carrierOf(scales.element, length),
                                       own + scales.offsetOf(at[axis], at[1 - axis]));
         });
+  if (dropsSigns())
+    for (Value &fragment : fragments) {
+      const Value sizes =
+          e.make<arith::AndIOp>(e.reinterpret(fragment, e.getI32Type()), e.integer(0x7f7f7f7f));
+      fragment = e.reinterpret(sizes, fragment.getType());
+    }
   return fragments;
 }

@@ -22,6 +22,8 @@ public:
 private:
   Point lanePlace(llvm::ArrayRef<Offset> steps);
   Offset startOf(int fragment, int k) const { return along(axis, fragment * config.span(axis), k); }
+  bool dropsSigns() const { return !config.instruction->powerOfTwoScales; }
+  mlir::Value takeSigns(mlir::Value fragment, Offset start);
   Values readMatrices(int k);
   std::pair<Steps, Steps> regroupDepth() const;
   Values readVectors(int k);
