@@ -44,7 +44,7 @@ def _free_bytes() -> int:
 class Measurement:
     def __init__(self, args: argparse.Namespace) -> None:
         source = args.workloads or ("standard" if DEVICE.type == "cuda" else "small")
-        workloads = _own_workloads(args) if args.own else _workloads.read(source)
+        workloads = list(_own_workloads(args)) if args.own else _workloads.read(source)
         self.cases = _workloads.choose(workloads, args)
         self.format_name, self.format = args.format or "bf16", FORMATS.get(args.format)
         self.pinned = {f"c{i}": {"config": values} for i, values in enumerate(args.config, 1)}

@@ -3,7 +3,7 @@
 import argparse
 import json
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -165,7 +165,7 @@ def add_options(options: argparse._ActionsContainer, only: Sequence[str] = ("",)
     )
 
 
-def choose(workloads: Iterable[Workload], args: argparse.Namespace) -> list[Case]:
+def choose(workloads: Sequence[Workload], args: argparse.Namespace) -> list[Case]:
     cases = [
         (workload, form)
         for workload in workloads
@@ -174,5 +174,9 @@ def choose(workloads: Iterable[Workload], args: argparse.Namespace) -> list[Case
         if args.form in (None, form)
     ]
     if not cases:
-        raise ArgumentError("no workload matches these options")
+        names = ", ".join(f"{workload.name} ({workload.suite})" for workload in workloads)
+        raise ArgumentError(
+            f"no workload matches these options; there are {names or 'none'}. "
+            "--workloads chooses another set"
+        )
     return cases
