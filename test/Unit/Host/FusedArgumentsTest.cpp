@@ -40,9 +40,12 @@ protected:
   alignas(16) char memory[64] = {};
   int32_t ends[2] = {32, 70};
   void *table[2] = {memory + 16, memory + 32};
-  std::vector<GgBuffer> buffers = {
-      packed(memory + 1, {5, 3}), packed(memory + 3, {5, 70}),       packed(ends, {2}),
-      packed(memory + 5, {9}),    {table, 3, {2, 5, 4}, {-1, 4, 1}}, packed(memory + 48, {3})};
+  std::vector<GgBuffer> buffers = {packed(memory + 1, {5, 3}),
+                                   packed(memory + 3, {5, 70}),
+                                   packed(ends, {2}),
+                                   packed(memory + 5, {9}),
+                                   {static_cast<void *>(table), 3, {2, 5, 4}, {-1, 4, 1}},
+                                   packed(memory + 48, {3})};
 };
 
 TEST_F(FusedArguments, OnesThatFitAreTaken) { EXPECT_THAT(launch(), succeeds()); }
