@@ -40,5 +40,10 @@ def installed():
 
 
 @pytest.fixture
+def unwarned(monkeypatch):
+    monkeypatch.setattr("gg.torch._moe._activations._warned", set())
+
+
+@pytest.fixture
 def fresh_dynamo():
     torch.compiler.reset()

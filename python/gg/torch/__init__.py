@@ -4,6 +4,7 @@ from gg.torch._device import synchronize
 from gg.torch._general import masked_grouped_mm
 from gg.torch._install import install, uninstall
 from gg.torch._launch import launch
+from gg.torch._moe import moe
 from gg.torch._operator import grouped_mm
 from gg.torch._quantize_operator import quantize
 from gg.torch._quantized import Quantized
@@ -15,6 +16,7 @@ __all__ = [
     "install",
     "launch",
     "masked_grouped_mm",
+    "moe",
     "quantize",
     "scaled_grouped_mm",
     "synchronize",

@@ -32,8 +32,8 @@ class Routing(NamedTuple):
 
 def route(ids: Tensor, groups: int, weights: Tensor | None = None) -> Routing:
     """A stable sort, by group, of the choices `ids` [T, top]."""
-    count, histogram = ids.numel(), None
-    if count * (count + groups) > MOST_COMPARISONS:
+    histogram = None
+    if _needs_histogram(ids, groups):
         [histogram] = run(_histogram, (ids,), groups)
     return Routing(*run(_route, (ids, weights, histogram), groups))
 
@@ -54,6 +54,26 @@ def combine(
 def sum_rows(partial: Tensor, positions: Tensor, out_dtype: torch.dtype | None = None) -> Tensor:
     """[T, top]: the sum of row `positions[t, j]` of `partial`, or 0 if there is no such row."""
     return run(_sum_rows, (partial, positions), out_dtype or partial.dtype)[0]
+
+
+def write_ahead(
+    ids: Tensor, groups: int, weights: Tensor, rows: Tensor, backward: bool
+) -> list[str]:
+    """The IR that a block of experts will ask for, so that it can be compiled with the products."""
+    functions, histogram = [], None
+    if _needs_histogram(ids, groups):
+        functions.append(_histogram(ids, groups))
+        histogram = torch.empty(functions[0].results[0].shape, dtype=torch.int32, device="meta")
+    positions = torch.empty(ids.shape, dtype=torch.int32, device="meta")
+    functions.append(_route(ids, weights if backward else None, histogram, groups))
+    functions.append(_combine(rows, positions, weights, rows.dtype))
+    if backward:
+        functions.append(_combine(rows, positions, None, rows.dtype))
+    return [function.write() for function in functions]
+
+
+def _needs_histogram(ids: Tensor, groups: int) -> bool:
+    return ids.numel() * (ids.numel() + groups) > MOST_COMPARISONS
 
 
 def _histogram(ids: Tensor, groups: int) -> Function:

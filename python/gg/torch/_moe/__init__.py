@@ -1,0 +1,110 @@
+"""`moe`: a whole block of experts, forward and backward, as generated kernels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _is_any_autocast_enabled
+
+from gg._errors import ArgumentError
+from gg.torch._moe._activations import on_preactivation, trace_built_in, trace_function
+from gg.torch._moe._block import Weights, check_block, take_apart
+from gg.torch._moe._operator import fused
+from gg.torch._moe._unfused import Afterwards, unfused
+from gg.torch._problem import FLOAT_TYPES
+
+
+def moe(
+    x: Tensor,
+    expert_ids: Tensor,
+    expert_weights: Tensor,
+    w_up: Weights,
+    w_down: Weights,
+    *,
+    activation: str | Callable[..., Tensor] = "swiglu",
+    bias_up: Tensor | None = None,
+    bias_down: Tensor | None = None,
+    interleaved: bool = False,
+) -> Tensor:
+    """Send each token through its experts, and sum their results by weight.
+
+    With `e = expert_ids[t, j]`, row `t` of the result is the sum over `j` of
+
+        expert_weights[t, j] * (activation(x[t] @ w_up[e] + bias_up[e]) @ w_down[e] + bias_down[e])
+
+    An id outside the experts adds nothing, whatever its weight. The call does not wait for the
+    device, and the same inputs give the same bits.
+
+    Args:
+        x: `[..., hidden]`, in bf16, f16 or f32.
+        expert_ids: `[..., top]`, in int32 or int64.
+        expert_weights: `[..., top]`.
+        w_up: `[experts, hidden, 2 * inner]` for the gate and up columns of a gated activation, else
+            `[experts, hidden, inner]`. Pass `.mT` of weights that are stored as `nn.Linear` does.
+            It has the type of `x`, or is `Quantized`.
+        w_down: `[experts, inner, hidden]`, likewise.
+        activation: "swiglu", "geglu", "geglu_tanh", "clamped_swiglu" or "relu2"; or an elementwise
+            function, of `(gate, up)` if `w_up` is gated and else of one tensor. A function that
+            cannot be traced runs unfused, with one warning.
+        bias_up: `[experts, w_up's columns]`.
+        bias_down: `[experts, hidden]`.
+        interleaved: The columns are gate, up, gate, up and so on. By default the gates come first.
+    """
+    tensors = x, expert_ids, expert_weights, w_up, w_down, bias_up, bias_down
+    return run_block(*tensors, activation, bool(interleaved))
+
+
+def run_block(
+    x: Tensor,
+    ids: Tensor,
+    weights: Tensor,
+    w_up: Weights,
+    w_down: Weights,
+    bias_up: Tensor | None,
+    bias_down: Tensor | None,
+    activation: str | Callable[..., Tensor],
+    interleaved: bool | None,
+    afterwards: Afterwards | None = None,
+) -> Tensor:
+    """Where `interleaved` is None, the activation splits the gate and up columns itself."""
+    if torch.compiler.is_dynamo_compiling() or _is_any_autocast_enabled():
+        x, w_up, w_down = _autocast(x), _autocast(w_up), _autocast(w_down)
+    check_block(x, ids, weights, w_up, w_down, bias_up, bias_down)
+    shape, inner = x.shape, w_down.shape[1]
+    # A branch decides a comparison of symbolic sizes, which bool() does not.
+    gated = True if w_up.shape[2] != inner else False  # noqa: SIM210
+    if len(shape) != 2:
+        x, ids, weights = (t.reshape(-1, t.shape[-1]) for t in (x, ids, weights))
+    if interleaved and not gated:
+        raise ArgumentError(
+            "interleaved needs a w_up with twice as many columns as w_down has rows"
+        )
+
+    if isinstance(activation, str):
+        traced = trace_built_in(activation, gated, bool(interleaved))
+    elif callable(activation):
+        function = activation
+        if interleaved is not None:
+            function = on_preactivation(activation, gated, interleaved)
+        traced = "" if afterwards else trace_function(function, inner, gated, x, w_up, bias_up)
+    else:
+        found = type(activation).__name__
+        raise ArgumentError(f"activation must be a name or a function, not {found}")
+
+    if traced:
+        up_kind, up, *up_scales = take_apart(w_up)
+        down_kind, down, *down_scales = take_apart(w_down)
+        differentiable = x, weights, up, down, bias_up, bias_down
+        out = fused(*differentiable, ids, *up_scales, *down_scales, up_kind, down_kind, traced)
+    else:
+        out = unfused(x, ids, weights, w_up, w_down, bias_up, bias_down, function, afterwards)
+    return out if len(shape) == 2 else out.view(shape)
+
+
+def _autocast(tensor: Any) -> Any:
+    if isinstance(tensor, Tensor) and tensor.dtype in FLOAT_TYPES:
+        device = "cuda" if tensor.is_cuda else "cpu"
+        if torch.is_autocast_enabled(device):
+            return tensor.to(torch.get_autocast_dtype(device))
+    return tensor

@@ -1,0 +1,164 @@
+"""The matmul kernels of an expert block, on rows that are sorted by expert.
+
+    up          h = gather(x) @ w_up + bias_up, stored only for a backward pass; a = activation(h)
+    down        y = a @ w_down + bias_down
+    dh          p = gather(dout) @ w_down^T; from it and h: dh, weight * a, and sums of p * a
+    dweights    <gather(dout), bias_down>, which the sums of p * a lack
+    dw_down     (weight * a)^T @ gather(dout)
+    dbias_down  weight^T @ gather(dout)
+    dw_up       gather(x)^T @ dh
+    dbias_up    ones^T @ dh
+    dx          dh @ w_up^T
+
+Each kernel takes the offsets, and then its tensors in the order in which they are named here.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gg.torch._moe._block import Block, Needs
+from gg.torch._moe._product import ROWS, Product, matrix_buffer
+from gg.torch._moe._scalar import Activation, Graph
+from gg.torch._operand import Operand
+
+SUMMED_COLUMNS = 8
+
+
+class Choices(NamedTuple):
+    """How a block is computed. They change its speed, not its result."""
+
+    sorted_for: frozenset[str] = frozenset()
+    """The kernels that read a sorted copy of x or dout, and do not gather."""
+    scatter: bool = False
+    """`down` stores each token's rows side by side."""
+    configs: tuple[tuple[str, tuple[tuple[str, int | str], ...]], ...] = ()
+    """Pinned entries of `config`, by the kernel's name."""
+
+
+def is_column_major(weights: Tensor) -> bool:
+    """Their gradient is then computed transposed, or autograd would copy it."""
+    return weights.stride(-2) == 1 and weights.stride(-1) != 1
+
+
+def write_kernels(
+    block: Block, needs: Needs, expected_rows: int, choices: Choices
+) -> Mapping[str, Product]:
+    writer = _Writer(block, expected_rows, choices)
+    writer.up(any(needs))
+    writer.down()
+    needs_dh = needs.x or needs.w_up or needs.bias_up
+    if needs_dh or needs.w_down or needs.weights:
+        writer.dh(needs_dh, needs.w_down, needs.weights)
+    if needs.weights and block.bias_down is not None:
+        writer.dweights(block.bias_down)
+    if needs.w_down:
+        writer.dw("dw_down", writer.inner, is_column_major(block.w_down))
+    if needs.bias_down and block.bias_down is not None:
+        writer.dbias("dbias_down", block.bias_down)
+    if needs.w_up:
+        writer.dw("dw_up", writer.columns, not is_column_major(block.w_up))
+    if needs.bias_up and block.bias_up is not None:
+        writer.dbias("dbias_up", block.bias_up)
+    if needs.x:
+        writer.dx()
+    return writer.kernels
+
+
+def as_columns(bias: Tensor, dtype: torch.dtype) -> Tensor:
+    """Each expert's bias as a matrix of one column."""
+    return bias.to(dtype).unsqueeze(1).mT
+
+
+class _Writer:
+    def __init__(self, block: Block, expected_rows: int, choices: Choices) -> None:
+        self.block, self.expected_rows, self.choices = block, expected_rows, choices
+        self.dtype, self.activation = block.x.dtype, Activation.decode(block.activation)
+        self.groups, self.inner, self.hidden = block.down.shape
+        self.columns = self.activation.arity * self.inner
+        self.kernels: dict[str, Product] = {}
+
+    def _begin(self, name: str) -> Product:
+        hints: dict[str, object] = {"expected_rows": self.expected_rows}
+        if config := dict(self.choices.configs).get(name):
+            hints["config"] = dict(config)
+        kernel = self.kernels[name] = Product(name, self.groups, hints)
+        return kernel
+
+    def _tokens(self, kernel: Product, transposed: bool = False) -> Operand:
+        take = kernel.rows if kernel.name in self.choices.sorted_for else kernel.gathered
+        return take("input", self.dtype, self.hidden, transposed)
+
+    def up(self, keep: bool) -> None:
+        kernel, part, graph = self._begin("up"), self.activation.part, Graph()
+        lhs, rhs = self._tokens(kernel), kernel.weights("w", self.block.up, self.dtype)
+        product = matrix_buffer("product", torch.float32, ROWS, self.columns)
+        kernel.matmul(lhs, rhs, product, self.block.bias_up)
+
+        h = [graph.input(number) for number in range(self.activation.arity)]
+        values = self.activation(*h, graph.of(0))[:1]
+        results = [("element", matrix_buffer("a", self.dtype, ROWS, self.inner))]
+        if keep:
+            values += h
+            results.append((part, matrix_buffer("h", self.dtype, ROWS, self.columns)))
+        kernel.epilogue(part, [], results, graph.region(len(h), values))
+
+    def down(self) -> None:
+        kernel = self._begin("down")
+        lhs = kernel.rows("a", self.dtype, self.inner)
+        rhs = kernel.weights("w", self.block.down, self.dtype)
+        y = matrix_buffer("y", self.dtype, ROWS, self.hidden)
+        kernel.matmul(lhs, rhs, y, self.block.bias_down)
+        if self.choices.scatter:
+            kernel.scatter()
+
+    def dh(self, *wanted: bool) -> None:
+        """It yields those that are wanted of dh, weight * a, and the sums."""
+        kernel, part, graph = self._begin("dh"), self.activation.part, Graph()
+        lhs, rhs = self._tokens(kernel), kernel.weights("w", self.block.down.mT, self.dtype)
+        kernel.matmul(lhs, rhs, matrix_buffer("p", torch.float32, ROWS, self.inner))
+        inputs = [
+            (part, kernel.rows("h", self.dtype, self.columns)),
+            ("row", kernel.row_vector("weights", torch.float32)),
+        ]
+
+        p, *h, weight = (graph.input(number) for number in range(self.activation.arity + 2))
+        a, *dh = self.activation(*h, p * weight)
+        sums = -(-self.inner // SUMMED_COLUMNS)
+        offered = [
+            (part, matrix_buffer("dh", self.dtype, ROWS, self.columns), dh),
+            ("element", matrix_buffer("weighted", self.dtype, ROWS, self.inner), [weight * a]),
+            ("sums", matrix_buffer("sums", torch.float32, ROWS, sums), [p * a]),
+        ]
+        chosen = [each for each, is_wanted in zip(offered, wanted, strict=True) if is_wanted]
+        region = graph.region(len(h) + 2, [value for *_, values in chosen for value in values])
+        kernel.epilogue("element", inputs, [each[:2] for each in chosen], region)
+
+    def dweights(self, bias: Tensor) -> None:
+        kernel = self._begin("dweights")
+        lhs = self._tokens(kernel)
+        rhs = kernel.weights("w", as_columns(bias, self.dtype), self.dtype)
+        kernel.matmul(lhs, rhs, matrix_buffer("sums", torch.float32, ROWS, 1))
+
+    def dw(self, name: str, columns: int, tokens_first: bool) -> None:
+        """The product of the tokens with sorted rows of so many columns, over each group's rows."""
+        kernel = self._begin(name)
+        tokens = self._tokens(kernel, transposed=tokens_first)
+        rows = kernel.rows("rows", self.dtype, columns, transposed=not tokens_first)
+        lhs, rhs = (tokens, rows) if tokens_first else (rows, tokens)
+        shape = (self.hidden, columns) if tokens_first else (columns, self.hidden)
+        kernel.matmul(lhs, rhs, matrix_buffer("dw", self.dtype, self.groups, *shape))
+
+    def dbias(self, name: str, bias: Tensor) -> None:
+        kernel, columns = self._begin(name), bias.shape[1]
+        lhs = kernel.rows("factors", self.dtype, 1, transposed=True)
+        rhs = kernel.rows("dh", self.dtype, columns) if name == "dbias_up" else self._tokens(kernel)
+        kernel.matmul(lhs, rhs, matrix_buffer("dbias", bias.dtype, self.groups, 1, columns))
+
+    def dx(self) -> None:
+        kernel = self._begin("dx")
+        lhs = kernel.rows("dh", self.dtype, self.columns)
+        rhs = kernel.weights("w", self.block.up.mT, self.dtype)
+        kernel.matmul(lhs, rhs, matrix_buffer("dx", self.dtype, ROWS, self.hidden))

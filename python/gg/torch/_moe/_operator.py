@@ -1,0 +1,148 @@
+"""The operator `gg::moe`, and the two that are its passes under autograd.
+
+As with `grouped_mm`, a call goes through the dispatcher only when something there waits for it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from gg._errors import ArgumentError, Error
+from gg.torch._dispatcher import differentiated, library, unobserved
+from gg.torch._moe._block import TENSORS, Block, Needs
+from gg.torch._moe._kernels import is_column_major
+from gg.torch._moe._passes import backward, forward
+from gg.torch._moe._product import empty_rows
+from gg.torch._moe._scalar import Activation
+
+_NOTHING = Needs()
+
+
+def fused(*arguments: Any) -> Tensor:
+    """Takes a `Block`'s fields, which have been checked."""
+    if is_dynamo_compiling() or not unobserved(arguments[:TENSORS]):
+        result: Tensor = torch.ops.gg.moe.default(*arguments)
+    elif differentiated(arguments[:6]):
+        result = _apply(*arguments, _needs(arguments), True)
+    else:
+        result = forward(Block._make(arguments), _NOTHING)[0]
+    return result
+
+
+def _needs(arguments: tuple[Any, ...]) -> Needs:
+    x, weights, w_up, w_down, *biases = (t is not None and t.requires_grad for t in arguments[:6])
+    up_kind, down_kind = arguments[TENSORS : TENSORS + 2]
+    if (w_up and up_kind) or (w_down and down_kind):
+        raise ArgumentError("Quantized weights are frozen, but their data requires grad")
+    return Needs(x, weights, w_up, w_down, *biases)
+
+
+def refuse_second_derivative() -> None:
+    if torch.is_grad_enabled():
+        raise Error("gg.torch.moe has no second derivative; leave create_graph=True away")
+
+
+class _Block(torch.autograd.Function):
+    """Takes a `Block`'s fields, the `Needs`, and whether the tensors are unobserved."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        *fields, ctx.needs, direct = arguments
+        if direct:
+            out: Tensor
+            out, *kept = forward(Block._make(fields), ctx.needs)
+        else:
+            with torch._C._AutoDispatchBelowAutograd():
+                out, *kept = torch.ops.gg.moe_forward.default(*fields, ctx.needs)
+        ctx.texts = fields[TENSORS:]
+        ctx.save_for_backward(*fields[:TENSORS], *kept)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_derivative()
+        saved = ctx.saved_tensors
+        block, kept = Block(*saved[:TENSORS], *ctx.texts), saved[TENSORS:]
+        if unobserved((*grads, *saved)):
+            found = iter(backward(block, ctx.needs, grads[0], kept))
+        else:
+            found = iter(torch.ops.gg.moe_backward.default(*block, ctx.needs, grads[0], kept))
+        unused = [False] * (len(ctx.needs_input_grad) - len(ctx.needs))
+        return tuple(next(found) if needed else None for needed in (*ctx.needs, *unused))
+
+
+_apply: Callable[..., Tensor] = _Block.apply
+
+
+def _autograd(*arguments: Any) -> Tensor:
+    if differentiated(arguments[:6]):
+        return _apply(*arguments, _needs(arguments), False)
+    with torch._C._AutoDispatchBelowAutograd():
+        result: Tensor = torch.ops.gg.moe.default(*arguments)
+    return result
+
+
+def _checked(arguments: tuple[Any, ...]) -> tuple[Block, Needs]:
+    block = Block._make(arguments[: len(Block._fields)])
+    block.check()
+    if block.x.dim() != 2:
+        raise ArgumentError(f"x must be 2-D, but has shape {list(block.x.shape)}")
+    return block, Needs(*arguments[len(block)]) if len(arguments) > len(block) else _NOTHING
+
+
+def _fake_forward(*arguments: Any) -> tuple[Tensor, ...]:
+    block, _ = _checked(arguments)
+    x, ids, rows = block.x, block.ids, block.ids.numel()
+    groups, inner, _ = block.down.shape
+    h = empty_rows(x, (rows, inner * Activation.decode(block.activation).arity), x.dtype)
+    indices = (x.new_empty(shape, dtype=torch.int32) for shape in (groups, rows, ids.shape))
+    return x.new_empty(x.shape), h, *indices, x.new_empty(rows, dtype=torch.float32)
+
+
+def _fake_backward(*arguments: Any) -> list[Tensor]:
+    block, needs = _checked(arguments)
+
+    def gradient(index: int, tensor: Any) -> Any:
+        if index < 2:
+            return tensor.new_empty(tensor.shape)
+        if tensor.dim() == 3 and is_column_major(tensor):
+            return empty_rows(tensor, tensor.mT.shape, tensor.dtype).mT
+        return empty_rows(tensor, tensor.shape, tensor.dtype)
+
+    return [gradient(index, block[index]) for index, needed in enumerate(needs) if needed]
+
+
+def define(name: str, signature: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:
+    library.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))
+    library.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"gg::{name}", fake, lib=library)
+
+
+# Exported programs store these schemas.
+_BLOCK = (
+    "Tensor x, Tensor weights, Tensor w_up, Tensor w_down, Tensor? bias_up, Tensor? bias_down, "
+    "Tensor ids, Tensor? up_scale, Tensor? up_factor, Tensor? down_scale, Tensor? down_factor, "
+    "str up_kind, str down_kind, str activation"
+)
+define(
+    "moe",
+    f"({_BLOCK}) -> Tensor",
+    lambda *arguments: forward(*_checked(arguments))[0],
+    lambda *arguments: _fake_forward(*arguments)[0],
+)
+library.impl("moe", _autograd, "Autograd")
+define(
+    "moe_forward",
+    f"({_BLOCK}, bool[] needs) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
+    lambda *arguments: forward(*_checked(arguments)),
+    _fake_forward,
+)
+define(
+    "moe_backward",
+    f"({_BLOCK}, bool[] needs, Tensor dout, Tensor[] kept) -> Tensor[]",
+    lambda *arguments: backward(*_checked(arguments), *arguments[-2:]),
+    _fake_backward,
+)

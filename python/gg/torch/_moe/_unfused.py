@@ -1,0 +1,107 @@
+"""The block as separate kernels, with PyTorch running the activation between them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gg._errors import ArgumentError
+from gg.torch import _rows
+from gg.torch._moe._block import Weights
+from gg.torch._moe._operator import define, refuse_second_derivative
+from gg.torch._moe._trace import Function
+from gg.torch._operator import grouped_mm
+
+# Takes the experts' results and each row's expert.
+Afterwards = Callable[[Tensor, Tensor], Tensor]
+
+
+def unfused(
+    x: Tensor,
+    ids: Tensor,
+    weights: Tensor,
+    w_up: Weights,
+    w_down: Weights,
+    bias_up: Tensor | None,
+    bias_down: Tensor | None,
+    activation: Function,
+    afterwards: Afterwards | None,
+) -> Tensor:
+    groups, inner, _ = w_down.shape
+    offsets, *routing = torch.ops.gg.moe_route.default(ids, groups, weights.detach())
+    h = grouped_mm(_spread(x, *routing[:2]), w_up, offs=offsets, bias=bias_up)
+    a = activation(h)
+    if not isinstance(a, Tensor) or a.shape != (h.shape[0], inner):
+        found = list(a.shape) if isinstance(a, Tensor) else type(a).__name__
+        raise ArgumentError(
+            f"the activation must return a tensor of shape {[h.shape[0], inner]}, not {found}"
+        )
+    y = grouped_mm(a.to(x.dtype), w_down, offs=offsets, bias=bias_down)
+    if afterwards is not None:
+        rows = torch.arange(y.shape[0], dtype=offsets.dtype, device=y.device)
+        y = afterwards(y, torch.searchsorted(offsets[:-1], rows, right=True))
+    return _collect(y, weights, *routing).to(x.dtype)
+
+
+def _combine(rows: Tensor, positions: Tensor, weights: Tensor | None = None) -> Tensor:
+    result: Tensor = torch.ops.gg.moe_combine.default(rows, positions, weights)
+    return result
+
+
+class _Spread(torch.autograd.Function):
+    """From a row for each token to the sorted rows."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, tokens: Tensor, positions: Tensor) -> Tensor:
+        ctx.save_for_backward(positions)
+        return _combine(x, tokens[:, None])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_derivative()
+        return _combine(grad, *ctx.saved_tensors), None, None
+
+
+class _Collect(torch.autograd.Function):
+    """From the sorted rows to each token's weighted sum."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, y: Tensor, weights: Tensor, tokens: Tensor, positions: Tensor, sorted: Tensor
+    ) -> Tensor:
+        ctx.save_for_backward(y if weights.requires_grad else None, tokens, positions, sorted)
+        return _combine(y, positions, weights)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_derivative()
+        y, tokens, positions, sorted = ctx.saved_tensors
+        of_weights = None
+        if y is not None:
+            products = torch.linalg.vecdot(_combine(grad, tokens[:, None]).float(), y.float())
+            of_weights = _combine(products[:, None], positions.view(-1, 1)).view(positions.shape)
+        return _combine(grad, tokens[:, None], sorted[:, None]), of_weights, None, None, None
+
+
+_spread: Callable[..., Tensor] = _Spread.apply
+_collect: Callable[..., Tensor] = _Collect.apply
+
+
+def _fake_route(ids: Tensor, groups: int, weights: Tensor) -> tuple[Tensor, ...]:
+    indices = (ids.new_empty(n, dtype=torch.int32) for n in (groups, ids.numel(), ids.shape))
+    return *indices, ids.new_empty(ids.numel(), dtype=torch.float32)
+
+
+define(
+    "moe_route",
+    "(Tensor ids, int groups, Tensor weights) -> (Tensor, Tensor, Tensor, Tensor)",
+    lambda *arguments: tuple(_rows.route(*arguments)),
+    _fake_route,
+)
+define(
+    "moe_combine",
+    "(Tensor rows, Tensor positions, Tensor? weights) -> Tensor",
+    _rows.combine,
+    lambda rows, positions, weights: rows.new_empty(positions.shape[0], rows.shape[1]),
+)

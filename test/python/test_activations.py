@@ -1,0 +1,227 @@
+"""Tracing activations. PyTorch evaluates the traced expressions, so most tests compile nothing."""
+
+import functools
+import operator
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import gg
+from gg.torch._moe._activations import GATED, on_preactivation, trace_built_in, trace_function
+from gg.torch._moe._recall import recall
+from gg.torch._moe._scalar import Activation, Graph, Scalar
+from gg.torch._moe._trace import Untraceable
+from moe_support import block, check
+from support import F32, run_python
+
+WIDTH = 8
+OPERATIONS = {
+    "addf": torch.add, "subf": torch.sub, "mulf": torch.mul, "divf": torch.div, "negf": torch.neg,
+    "absf": torch.abs, "powf": torch.pow, "roundeven": torch.round, "select": torch.where,
+    "maximumf": torch.maximum, "minimumf": torch.minimum,
+    "oeq": torch.eq, "une": torch.ne, "ogt": torch.gt, "oge": torch.ge, "olt": torch.lt,
+    "ole": torch.le, "andi": operator.and_, "ori": operator.or_, "xori": operator.xor,
+}  # fmt: skip
+
+
+def evaluate(encoded, *inputs):
+    graph, values = Graph(), []
+    results = Activation.decode(encoded)(*map(graph.input, range(len(inputs))))
+    for index, (name, *operands) in enumerate(graph.nodes):
+        if name == "input":
+            values.append(inputs[operands[0]])
+        elif name == "constant":
+            values.append(torch.full_like(inputs[0], Scalar(graph, index).constant))
+        else:
+            operation = OPERATIONS.get(name) or getattr(torch, name)
+            values.append(operation(*(values[i] for i in operands)))
+    return [values[result.index] for result in results]
+
+
+def assert_traced(encoded, function, arity=1):
+    edges = torch.tensor([0, 1, -1, 3, -3, 6, 7, -7, 30, -30, 200, -200])
+    points = [torch.cat([edges.roll(n), 3 * torch.randn(200)]) for n in range(arity + 1)]
+    *inputs, grad = (t.double().requires_grad_() for t in points)
+    want = function(*inputs)
+    wanted = want, *torch.autograd.grad(want, inputs, grad, materialize_grads=True)
+    for got, want in zip(evaluate(encoded, *points), wanted, strict=True):
+        torch.testing.assert_close(got.double(), want, rtol=1e-4, atol=1e-4)
+
+
+def in_place(x):
+    y = F.silu(x.clone(), inplace=True)
+    y *= x
+    return y.clamp_(max=5)
+
+
+HALF = torch.tensor(0.5)
+FUNCTIONS = {
+    **{
+        name: getattr(F, name)
+        for name in (
+            "celu", "elu", "gelu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
+            "leaky_relu", "logsigmoid", "mish", "relu6", "selu", "softplus", "softshrink",
+            "softsign", "tanhshrink",
+        )
+    },
+    "identity": lambda x: x,
+    "module": torch.nn.Sequential(torch.nn.GELU("tanh"), torch.nn.Dropout().eval()),
+    "partial": functools.partial(F.leaky_relu, negative_slope=0.3),
+    "in_place": in_place,
+    "straight_through": lambda x: x + (x.round() - x).detach(),
+    "masks": lambda x: torch.where((x > 0) & ~(x > 2), x, 0.25) + x * (x < -1),
+    "constant_tensors": lambda x: torch.max(x, torch.tensor(0.25)) * HALF + torch.ones_like(x),
+    "powers": lambda x: (x.abs() + 1) ** 1.5 + x**3 - (x * x + 1) ** -2 + 2 ** (x / 50),
+    "quotients": lambda x: torch.lerp(1 / (x * x + 1), x / 3, 0.3).sub(x, alpha=2),
+    "hyperbolic": lambda x: torch.sinh(x / 50) / torch.cosh(x / 40),
+    "views": lambda x: x.flatten().sin().view_as(x).double().to(x.dtype),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_value_and_derivative(name):
+    assert_traced(recall(FUNCTIONS[name], WIDTH, False), FUNCTIONS[name])
+
+
+@pytest.mark.parametrize("name", GATED)
+def test_built_ins(name):
+    assert_traced(trace_built_in(name, True, False), GATED[name], 2)
+
+
+@pytest.mark.parametrize(
+    ("split", "part"),
+    [
+        (lambda h: h.chunk(2, dim=-1), "concatenated"),
+        (lambda h: h.float().split(h.shape[-1] // 2, 1), "concatenated"),
+        (lambda h: h.unflatten(-1, (2, WIDTH)).unbind(-2), "concatenated"),
+        (lambda h: (h[..., ::2], h[..., 1::2].contiguous()), "interleaved"),
+        (lambda h: h.view(len(h), -1, 2).unbind(-1), "interleaved"),
+    ],
+)
+def test_the_split_is_recognised(split, part):
+    def backwards(first, second):
+        return first * second.tanh()
+
+    encoded = recall(lambda h: backwards(*split(h)), WIDTH, True)
+    assert Activation.decode(encoded).part == part
+    assert_traced(encoded, backwards, 2)
+
+
+def test_an_unused_argument_has_a_zero_gradient():
+    encoded = recall(on_preactivation(lambda gate, up: up, True, False), WIDTH, True)
+    assert_traced(encoded, lambda gate, up: up, 2)
+
+
+def test_a_function_and_its_derivative_share_their_work():
+    nodes = Activation.decode(trace_built_in("swiglu", True, False)).nodes
+    assert [name for name, *_ in nodes if name in ("exp", "divf")] == ["exp", "divf"]
+
+
+def test_no_trace_is_stale():
+    settings, factor = {"inner": F.silu, "shift": 1}, torch.tensor(2.0)
+
+    def function(x):
+        return settings["inner"](x + settings["shift"]) * factor
+
+    changes = (
+        lambda: None,
+        lambda: settings.update(shift=2),
+        lambda: settings.update(inner=torch.tanh),
+        lambda: factor.data.fill_(3),
+        lambda: settings.update(shift=1),
+    )
+    for change in changes:
+        change()
+        assert_traced(recall(function, WIDTH, False), function)
+
+
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return 2 * grad
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda x: x - x.mean(-1, keepdim=True), "not an elementwise operator"),
+        (lambda x: x.flip(-1), "not an elementwise operator"),
+        (lambda x: x * x[:, :1], "not elementwise"),
+        (lambda x: x.mT.reshape(x.shape), "not elementwise"),
+        (lambda x: x * torch.arange(WIDTH), "not one constant"),
+        (lambda x: x / len(x), "number of rows"),
+        (lambda x: x * x.tolist()[0][0], "calls tolist"),
+        (lambda x: x if x.max() > 0 else -x, "not an elementwise operator"),
+        (lambda x: x.int().float(), "torch.int32"),
+        (lambda x: x[:, 1:], "shape"),
+        (lambda x: x * HALF.add_(0), "changes a tensor of its own"),
+        (lambda x: x.missing, "AttributeError"),
+        (F.dropout, "random"),
+        (torch.nn.PReLU(), "needs a gradient"),
+        (Doubled.apply, "backward pass of its own"),
+    ],
+)
+def test_refusals(function, reason):
+    recall(torch.clone, WIDTH, False)
+    state = torch.get_rng_state()
+    for _ in range(2):  # Traced, then remembered.
+        with pytest.raises(Untraceable, match=reason):
+            recall(function, WIDTH, False)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_backward_pass_of_its_own_is_refused_when_compiled(fresh_dynamo, unwarned):
+    def traced(x):
+        return x + 1, trace_function(Doubled.apply, WIDTH, False, x)
+
+    with pytest.warns(RuntimeWarning, match="backward pass of its own"):
+        run = torch.compile(traced, fullgraph=True, backend="eager")
+        assert not run(torch.ones(3, requires_grad=True))[1]
+
+
+def test_two_different_splits_are_refused():
+    with pytest.raises(Untraceable, match="splitting"):
+        recall(lambda h: h[:, :WIDTH] * h[:, ::2], WIDTH, True)
+
+
+def test_the_callers_modes_do_not_matter():
+    def function(x):
+        return (x * 0.123).sin()
+
+    with torch.inference_mode(), torch.device("meta"), torch.autocast("cpu"):
+        encoded = recall(function, WIDTH, False)
+    assert_traced(encoded, function)
+
+
+@pytest.mark.parametrize("text", ["", '["element",[["x : f32 }",0]],[0,0]]', '["row",[],[]]'])
+def test_an_operator_takes_no_other_text(text):
+    with pytest.raises(gg.ArgumentError, match="no activation"):
+        Activation.decode(text)
+
+
+@pytest.mark.emulated
+def test_every_operation_compiles():
+    def function(x):
+        size, steps = x.abs() + 1, (x.ceil() + x.floor() + x.round() + x.trunc()).detach()
+        smooth = x.cos() + x.sin() + x.erf() + x.tanh() + x.exp2() + x.expm1() + x.sigmoid()
+        logs = size.log() + size.log1p() + size.log2() + size.sqrt() + size.rsqrt() + size**1.5
+        mask = ((x > 1) | (x <= -1)) ^ ((x >= 2) & (x < 3) & (x != 0) | (x == 9))
+        return torch.where(mask, smooth, logs.clamp(1, 5)) + steps
+
+    arguments = block(dtype=F32, gated=False, linear=False)
+    check(arguments, function, wanted=("x",), activation=function, tolerance=1e-4)
+
+
+def test_tracing_imports_nothing_slow():
+    assert run_python("""
+        import sys
+        from gg.torch._moe._activations import GATED, trace_built_in
+        for name in GATED:
+            trace_built_in(name, True, False)
+        print([name for name in ("sympy", "torch._dynamo") if name in sys.modules])
+    """) == "[]"

@@ -1,0 +1,313 @@
+"""gg.torch.moe against a loop over the experts."""
+
+import functools
+import warnings
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.utils.checkpoint import checkpoint
+
+import gg
+import gg.torch
+from gg._library import api
+from gg._memory_cache import compile_all
+from gg.torch import moe
+from gg.torch._moe import _activations
+from gg.torch._moe._block import Block, Needs
+from gg.torch._moe._kernels import Choices, write_kernels
+from gg.torch._moe._passes import choosing
+from moe_support import EXPERTS, HIDDEN, INNER, TOKENS, TOP, block, check, swiglu
+from support import BF16, DEVICE, F16, F32, assert_same_bits, needs_gpu
+
+pytestmark = pytest.mark.filterwarnings("error:gg runs these experts unfused")
+
+
+def gpt_oss(gate, up):
+    gate, up = gate.clamp(max=7), up.clamp(-7, 7)
+    return (up + 1) * gate / (1 + torch.exp(-1.702 * gate))
+
+
+def biased():
+    return block(dtype=F32, bias=True, linear=False) | {"interleaved": True}
+
+
+@pytest.mark.emulated
+@pytest.mark.sanitizer
+def test_result_and_gradients():
+    arguments = block()
+    found = check(arguments)
+    for name in ("w_up", "w_down"):
+        assert found[name].stride() == arguments[name].stride()
+        assert not found[name][1].any()  # The empty expert.
+    assert not found["expert_weights"][arguments["expert_weights"].isnan()].any()
+
+
+@pytest.mark.emulated
+def test_biases_and_interleaved_columns():
+    arguments = biased()
+    arguments["x"] *= 4  # Far enough to be clamped.
+    found = check(arguments, gpt_oss, activation="clamped_swiglu")
+    assert found["w_up"].is_contiguous()
+
+
+@pytest.mark.emulated
+def test_odd_sizes():
+    check(block(hidden=35, inner=21, dtype=F16), lambda g, u: F.gelu(g) * u, activation="geglu")
+
+
+def test_without_a_gate():
+    check(block(gated=False), lambda h: F.relu(h) ** 2, activation="relu2")
+
+
+def test_sizes_of_several_tiles():
+    check(block(tokens=700, hidden=136, inner=296))
+
+
+@pytest.mark.parametrize("wanted", [(), ("x",), ("expert_weights",), ("w_down",)])
+def test_only_some_gradients(wanted):
+    check(block(), wanted=wanted)
+
+
+@pytest.mark.parametrize("tokens", [0, 1])
+def test_few_tokens(tokens):
+    check(block(tokens=tokens))
+
+
+def test_no_token_has_an_expert():
+    arguments = block()
+    arguments["expert_ids"].fill_(EXPERTS)
+    arguments["x"].fill_(torch.nan)
+    leaves = [
+        arguments[name].requires_grad_() for name in ("x", "expert_weights", "w_up", "w_down")
+    ]
+    out = moe(**arguments)
+    for tensor in (out, *torch.autograd.grad(out, leaves, torch.full_like(out, torch.nan))):
+        assert not tensor.any()
+
+
+def test_strided_arguments_and_leading_dimensions():
+    arguments = block(tokens=36)
+    want = moe(**arguments)
+    for name in ("x", "expert_ids", "expert_weights", "w_down"):
+        arguments[name] = torch.stack([arguments[name]] * 2, -1)[..., 1]
+    check(arguments)
+    for name in ("x", "expert_ids", "expert_weights"):
+        arguments[name] = arguments[name].unflatten(0, (4, 9))
+    assert_same_bits(moe(**arguments), want.view(4, 9, HIDDEN))
+
+
+def test_a_token_has_the_same_bits_in_any_batch():
+    arguments = block()
+    whole = moe(**arguments)
+    for name in ("x", "expert_ids", "expert_weights"):
+        arguments[name] = arguments[name][3:4]
+    assert_same_bits(moe(**arguments), whole[3:4])
+
+
+def test_token_counts_share_kernels():
+    counts = [n for n in range(2, 200) if rows_hint(n) == rows_hint(TOKENS)]
+    check(block())
+    before = gg.cache_info()[:2]
+    for tokens in (counts[0], counts[-1]):
+        check(block(tokens=tokens))
+    assert gg.cache_info()[:2] == before
+
+
+def rows_hint(tokens):
+    return api.ggRepresentativeRows(tokens * TOP, EXPERTS)
+
+
+def test_keeps_only_the_input_and_the_preactivation():
+    arguments, saved = block(), []
+    for name in ("x", "expert_weights", "w_up", "w_down"):
+        arguments[name].requires_grad_()
+    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
+        moe(**arguments)
+    given = {tensor.data_ptr() for tensor in arguments.values()}
+    new = [t.shape for t in saved if t.data_ptr() not in given and t.numel() > TOKENS * TOP]
+    assert new == [(TOKENS * TOP, 2 * INNER)]
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("format", ["mxfp4", "fp8_128x128"])
+def test_frozen_quantized_weights(format):
+    arguments = block(inner=64)
+    for name in ("w_up", "w_down"):
+        arguments[name] = gg.torch.quantize(arguments[name].mT, format).mT
+    check(arguments, wanted=("x", "expert_weights"))
+
+
+def test_autocast():
+    arguments = block(dtype=F32)
+    found = check(arguments, run=torch.autocast(DEVICE, BF16)(moe))
+    assert (found["out"].dtype, found["w_up"].dtype) == (BF16, F32)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing(reentrant):
+    x, *rest = block().values()
+    for tensor in (x, *rest[1:]):
+        tensor.requires_grad_()
+    (want,) = torch.autograd.grad(moe(x, *rest).sum(), x)
+    run = functools.partial(moe, activation=lambda gate, up: F.silu(gate).mul(up))
+    checkpoint(run, x, *rest, use_reentrant=reentrant).sum().backward()
+    assert_same_bits(x.grad, want)
+
+
+def test_second_derivative_is_refused():
+    arguments = block()
+    out = moe(**arguments | {"x": arguments["x"].requires_grad_()})
+    with pytest.raises(gg.Error, match="no second derivative"):
+        torch.autograd.grad(out.sum(), arguments["x"], create_graph=True)
+
+
+def test_pinned_choices():
+    with choosing(Choices(frozenset({"up", "dh", "dw_down", "dw_up"}), scatter=True)):
+        check(block())
+    pinned = Choices(configs=(("down", (("band", 999),)),))
+    with choosing(pinned), pytest.raises(gg.CompileError, match="band"):
+        moe(**block())
+
+
+def test_a_changed_closure_changes_the_result():
+    def activation(gate, up):
+        return swiglu(gate, up) * scale
+
+    for scale in (1.0, -3.0):  # noqa: B007
+        check(block(), activation, wanted=(), activation=activation)
+
+
+def test_unfused_with_one_warning(unwarned):
+    def normalised(gate, up):
+        return gate.softmax(-1) * up
+
+    with pytest.warns(RuntimeWarning, match="unfused.*is not an elementwise") as caught:
+        for tokens in (TOKENS, TOKENS - 1):
+            arguments = block(tokens=tokens, dtype=F32, bias=True, linear=False)
+            check(arguments, normalised, activation=normalised)
+    assert len(caught) == 1
+
+
+def test_an_activations_parameters_get_gradients(unwarned):
+    ours, theirs = torch.nn.PReLU().to(DEVICE), torch.nn.PReLU().double()
+    arguments = block(dtype=F32, gated=False, linear=False)
+    with pytest.warns(RuntimeWarning, match="needs a gradient"):
+        check(arguments, theirs, activation=ours)
+        moe(**arguments, activation=ours).sum().backward()
+    assert ours.weight.grad.abs() > 0
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=needs_gpu)])
+def test_compiled(fresh_dynamo, backend):
+    run = torch.compile(moe, fullgraph=True, backend=backend, dynamic=True)
+    check(block(), run=run)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        check(block(tokens=TOKENS - 1), run=run)
+
+
+def test_compiled_function_follows_its_attributes(fresh_dynamo):
+    class Scaled(torch.nn.Module):
+        def forward(self, gate, up):
+            return swiglu(gate, up) * self.scale
+
+    activation, run = Scaled(), torch.compile(moe, fullgraph=True, backend="aot_eager")
+    for activation.scale in (2.0, 1.0, -3.0):
+        check(block(), activation, wanted=(), run=run, activation=activation)
+
+
+def test_compiled_unfused(fresh_dynamo, unwarned):
+    def normalised(gate, up):
+        return gate.softmax(-1) * up
+
+    run = torch.compile(moe, fullgraph=True, backend="aot_eager")
+    with pytest.warns(RuntimeWarning, match="unfused"):
+        check(block(dtype=F32, bias=True, linear=False), normalised, run=run, activation=normalised)
+
+
+def test_exported():
+    class Experts(torch.nn.Module):
+        def forward(self, **arguments):
+            return moe(**arguments, activation=swiglu)
+
+    program = torch.export.export(Experts(), (), block())
+    assert torch.ops.gg.moe.default in [node.target for node in program.graph.nodes]
+    check(block(), run=program.module())
+
+
+def as_block(x, expert_ids, expert_weights, w_up, w_down, bias_up=None, bias_down=None, **options):
+    activation = _activations.trace_built_in(options["activation"], True, options["interleaved"])
+    tensors = x, expert_weights, w_up, w_down, bias_up, bias_down, expert_ids
+    return Block(*tensors, None, None, None, None, "", "", activation)
+
+
+@pytest.mark.parametrize("case", ["biased", "odd"])
+def test_fake_results_have_the_real_strides(case):
+    if case == "biased":
+        given = as_block(**biased(), activation="clamped_swiglu")
+    else:
+        given = as_block(
+            **block(hidden=35, inner=21, dtype=F16), activation="geglu", interleaved=False
+        )
+    needs = [tensor is not None for tensor in given[:6]]
+    out, *kept = torch.ops.gg.moe_forward(*given, needs)
+    for operator, rest in (("moe_forward", ()), ("moe_backward", (out, kept))):
+        arguments = (*given, needs, *rest)
+        torch.library.opcheck(
+            getattr(torch.ops.gg, operator), arguments, test_utils="test_faketensor"
+        )
+
+
+def test_hopper_kernels_compile():
+    arguments = block(hidden=256, inner=128)
+    given = as_block(**arguments, activation="swiglu", interleaved=False)
+    kernels = write_kernels(given, Needs(*[True] * 4), rows_hint(4096), Choices())
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        compiled = compile_all((kernel.ir for kernel in kernels.values()), target="sm_90a")
+    assert [kernel.plan["target"] for kernel in compiled] == ["sm_90a"] * 6
+
+
+@needs_gpu
+def test_cuda_graph_reads_the_routing_anew():
+    arguments, other = block(), block()
+    leaves = [
+        arguments[name].requires_grad_() for name in ("x", "expert_weights", "w_up", "w_down")
+    ]
+
+    def step():
+        out = moe(**arguments, activation=swiglu)
+        return out.detach(), *torch.autograd.grad(out, leaves, out.detach())
+
+    step()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        captured = step()
+    for name, tensor in arguments.items():
+        tensor.detach().copy_(other[name])
+    graph.replay()
+    for got, want in zip(captured, step(), strict=True):
+        assert_same_bits(got, want)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda a: {"w_up": a["w_up"].mT, "w_down": a["w_down"].mT}, "pass their `.mT`"),
+        (lambda a: {"w_down": a["w_down"][:, :7]}, r"w_down \[experts, inner, 64\]"),
+        (lambda a: {"w_up": a["w_up"].float()}, "w_up must be torch.bfloat16, as x is"),
+        (lambda a: {"w_up": None}, "w_up must be a dense tensor, not NoneType"),
+        (lambda a: {"x": a["x"][1:]}, r"\[36, 64\], \[37, 2\] and \[37, 2\]"),
+        (lambda a: {"x": a["x"].to("meta")}, "but x is on meta"),
+        (lambda a: {"expert_ids": a["expert_ids"].float()}, "expert_ids must be torch.int32 or"),
+        (lambda a: {"w_up": a["w_up"][:0], "w_down": a["w_down"][:0]}, "only the number of tokens"),
+        (lambda a: {"bias_up": a["x"]}, r"bias_up must have shape \[6, 96\]"),
+        (lambda a: {"activation": "silu"}, "one of 'swiglu'"),
+        (lambda a: {"activation": "relu2"}, "relu2 needs a w_up with as many columns"),
+        (lambda a: {"activation": 3}, "a name or a function, not int"),
+        (lambda a: {"w_up": a["w_up"][..., :INNER], "interleaved": True}, "interleaved needs"),
+    ],
+)
+def test_bad_arguments(change, message):
+    arguments = block()
+    with pytest.raises(gg.ArgumentError, match=message):
+        moe(**arguments | change(arguments))
