@@ -31,6 +31,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # These import PyTorch, which takes seconds and which the compiler does not need.
-    if name in ("torch", "compat"):
+    if name in ("torch", "compat", "transformers"):
         return importlib.import_module(f"gg.{name}")
     raise AttributeError(f"module 'gg' has no attribute {name!r}")

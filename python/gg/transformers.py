@@ -1,0 +1,36 @@
+"""gg as an experts implementation of Hugging Face transformers."""
+
+from typing import Any
+
+from torch import Tensor
+from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
+
+from gg.torch._moe import run_block
+from gg.torch._moe._activations import warn_unfused
+
+__all__ = ["register"]
+
+
+def register() -> None:
+    """Let models take `experts_implementation="gg"`."""
+    ALL_EXPERTS_FUNCTIONS.register("gg", _experts_forward)
+
+
+def _experts_forward(
+    self: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
+) -> Tensor:
+    # Older versions lack the newer flags. `is_concatenated` is not read: the gate function decides.
+    gated = getattr(self, "has_gate", True)
+    name = "gate_up_proj" if gated else "up_proj"
+    w_up, w_down = getattr(self, name), self.down_proj
+    if not self.is_transposed:
+        w_up, w_down = w_up.mT, w_down.mT
+    bias_up = bias_down = afterwards = None
+    if self.has_bias:
+        bias_up, bias_down = getattr(self, name + "_bias"), self.down_proj_bias
+    if getattr(self, "has_post_expert_norm", False):
+        warn_unfused("a norm follows each expert")
+        afterwards = self._apply_post_expert_norm
+    tensors = hidden_states, top_k_index, top_k_weights, w_up, w_down, bias_up, bias_down
+    out = run_block(*tensors, self._apply_gate if gated else self.act_fn, None, afterwards)
+    return out.to(hidden_states.dtype)
