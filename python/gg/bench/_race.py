@@ -46,13 +46,13 @@ def waits_for_device(run: Run) -> bool:
     return any("called a synchronizing" in str(warning.message) for warning in caught)
 
 
-def _capture(runs: Sequence[Run]) -> Run:
+def _capture(runs: Sequence[Run], graphed: bool) -> Run:
     def run_all() -> None:
         for run in runs:
             run()
 
     run_all()
-    if DEVICE.type == "cpu" or waits_for_device(runs[0]):
+    if DEVICE.type == "cpu" or not graphed or waits_for_device(runs[0]):
         return run_all
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -89,11 +89,13 @@ def _replay_ms(turns: list[tuple[Run, int]]) -> list[float]:
     return [start.elapsed_time(stop) / repeats for (start, stop), (_, repeats) in spans]
 
 
-def race(runs: Mapping[str, Sequence[Run]], turns: Turns = SHORT_TURNS) -> dict[str, float]:
+def race(
+    runs: Mapping[str, Sequence[Run]], turns: Turns = SHORT_TURNS, graphed: bool = True
+) -> dict[str, float]:
     """Microseconds a call for each contestant, whose runs do one job on different tensors."""
     entries, each = {}, turns.each
     for name in runs:
-        replay = _capture(runs[name])
+        replay = _capture(runs[name], graphed)
         once = _replay_ms([(replay, 2)] * 2)[1]
         entries[name] = (replay, max(1, round(turns.milliseconds / once)))
         each = min(each, max(2, int(PATIENCE_MS / once)))
