@@ -11,6 +11,7 @@
 
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace gg::tile;
@@ -23,7 +24,10 @@ constexpr uint32_t kScalarInstructions = 0x4;
 void overlapStep(Block &step, const gg::Config &config) {
   // Reads of fragments and products alternate, a few times in a step.
   SmallVector<SmallVector<MmaOp>> runs;
+  Operation *lastRead = nullptr;
   for (Operation &op : step) {
+    if (isa<SharedLoadOp>(op))
+      lastRead = &op;
     if (isa<SharedLoadOp>(op) && (runs.empty() || !runs.back().empty())) {
       // RDNA's fragments are large, and there are enough waves to cover the wait for them.
       if (!runs.empty() && config.instruction->kind != gg::MatrixInstruction::Kind::Mfma)
@@ -33,10 +37,14 @@ void overlapStep(Block &step, const gg::Config &config) {
       runs.back().push_back(product);
     }
   }
-  if (runs.empty() || runs.back().empty())
+  if (runs.empty() || runs.front().empty())
     return;
 
-  const MmaOp cut = runs.back()[runs.back().size() / 2];
+  // The scales of the sums are read after all products.
+  const bool readsLast = runs.back().empty();
+  if (readsLast)
+    runs.pop_back();
+  Operation *cut = readsLast ? lastRead->getNextNode() : runs.back()[runs.back().size() / 2];
   Emitter e(cut);
   e.make<ROCDL::SchedBarrier>(kScalarInstructions);
   // A lone slot is free once its fragments have been read; the products need not have ended.
@@ -47,10 +55,17 @@ void overlapStep(Block &step, const gg::Config &config) {
   // LLVM would sink every product past a branch, away from its reads.
   if (step.getOps<RegionBranchOpInterface>().empty())
     return;
-  e.setInsertionPointAfter(runs.back().back());
-  for (OpOperand &sums : step.getTerminator()->getOpOperands())
-    if (sums.get().getDefiningOp<MmaOp>())
-      sums.set(gg::hideFromLlvm(e, sums.get()));
+  SmallVector<OpOperand *> sums;
+  Operation *last = cut;
+  for (OpOperand &yielded : step.getTerminator()->getOpOperands())
+    if (Operation *maker = yielded.get().getDefiningOp();
+        isa_and_present<MmaOp, vector::FMAOp>(maker)) {
+      sums.push_back(&yielded);
+      last = last->isBeforeInBlock(maker) ? maker : last;
+    }
+  e.setInsertionPointAfter(last);
+  for (OpOperand *yielded : sums)
+    yielded->set(gg::hideFromLlvm(e, yielded->get()));
 }
 
 } // namespace

@@ -28,6 +28,15 @@ constexpr unsigned kLdsSpace = 3, kConstantSpace = 4, kBufferSpace = 8;
 /// A buffer is this long from a tile's first element. Loads past it give zeros, and stores vanish.
 constexpr int64_t kBufferBytes = int64_t(1) << 31;
 
+/// The first op of its block that uses an op's results, or holds one that does.
+Operation *findFirstUse(Operation *op) {
+  Operation *first = nullptr;
+  for (Operation *user : op->getUsers())
+    if (user = op->getBlock()->findAncestorOpInBlock(*user); !first || user->isBeforeInBlock(first))
+      first = user;
+  return first ? first : op;
+}
+
 class RocdlLowering : public KernelLowering {
 public:
   using KernelLowering::KernelLowering;
@@ -79,11 +88,7 @@ private:
       return KernelLowering::lower(op);
     return TypeSwitch<Operation *, Result>(op)
         .Case([&](BarrierOp) { return e.make<amdgpu::LDSBarrierOp>(), Values(); })
-        .Case([&](GlobalLoadOp load) {
-          const Value bits =
-              e.make<ROCDL::RawPtrBufferLoadOp>(carrierOf(load.getType()), placeOf(load));
-          return Values{bitcast(bits, load.getType())};
-        })
+        .Case([&](GlobalLoadOp load) { return Values{lowerBufferLoad(load)}; })
         .Case([&](GlobalStoreOp store) {
           Values operands = {bitcast(store.getValue(), carrierOf(store.getValue().getType()))};
           operands.append(placeOf(store));
@@ -95,6 +100,17 @@ private:
                                                        : Values{lowerMma(mma)};
         })
         .Default([&](Operation *) { return KernelLowering::lower(op); });
+  }
+
+  Value lowerBufferLoad(GlobalLoadOp op) {
+    const VectorType type = op.getType();
+    Value bits = e.make<ROCDL::RawPtrBufferLoadOp>(carrierOf(type), placeOf(op));
+    // LLVM would take a word of bytes apart right after its load, and wait for it there.
+    if (type.getElementTypeBitWidth() == 8 && llvm::is_contained({4, 8}, type.getNumElements())) {
+      e.setInsertionPoint(findFirstUse(op));
+      bits = hideFromLlvm(e, bits);
+    }
+    return bitcast(bits, type);
   }
 
   Int shuffle(Int value, Int lane, bool uniform) override {

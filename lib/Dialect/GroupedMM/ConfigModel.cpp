@@ -121,6 +121,7 @@ private:
   }
 
   int stageBytes() const { return getStageBytes(config, formats); }
+  bool quantized() const { return formats[0].narrow() || formats[1].narrow(); }
   bool promotes() const { return promotesSums(config, formats); }
   Staging staging(int axis) const { return planStaging(config, formats[axis], axis); }
 
@@ -256,18 +257,22 @@ private:
   /// Several blocks share a multiprocessor, so that one multiplies while another starts or stores.
   void chooseForAsyncCopies() {
     pickTile(wide, fewTokens() ? std::max(16, config.span(wide))
-                               : fitted(wide, manyTokens() && !promotes() ? 128 : 64, 64));
+                               : fitted(wide, manyTokens() ? 128 : 64, 64));
     pickTile(tall, fewTokens() ? 64 : fitted(tall, 128, 64));
-    pickTeams(wide, ceilDiv(config.tile[wide], 64));
-    const int teams = bits <= 16 && config.teams[wide] > 1 ? 2 : 4;
+    // Quantized operands leave a warp half the room for sums, so one block has twice the warps.
+    const bool crowded = quantized();
+    pickTeams(wide, ceilDiv(config.tile[wide], crowded ? 32 : 64));
+    const int teams = crowded ? std::clamp(8 / config.teams[wide], 1, 4)
+                      : bits == 16 && config.teams[wide] > 1 ? 2
+                                                             : 4;
     pickTeams(tall, std::min(teams, ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
-    config.blocksPerMultiprocessor = pickSize("blocks", fewTokens() ? 3 : 2);
+    config.blocksPerMultiprocessor = pickSize("blocks", fewTokens() ? 3 : crowded ? 1 : 2);
 
     // Where k is contiguous, whole cache lines are worth more than a third stage.
     const bool alongK = !isColumnMajor(op.getLhs()) || isColumnMajor(op.getRhs());
     config.tileK = kSwizzleBytes * 8 / bits;
-    const bool halve = (stagesThatFit() < (alongK ? 2 : 3) && !promotes()) ||
-                       config.instruction->kind == Kind::Fma;
+    const bool halve =
+        (stagesThatFit() < (alongK ? 2 : 3) && !crowded) || config.instruction->kind == Kind::Fma;
     config.tileK = pickSize("tile_k", halve ? config.tileK / 2 : config.tileK);
     pick("stages", std::clamp(stagesThatFit(), 2, 5));
 
@@ -279,8 +284,9 @@ private:
   void chooseForRegisterCopies() {
     // A wave of 64 lanes holds twice the sums of one of 32.
     const bool wideWaves = target.warpLanes == 64;
-    const bool roomy = bits <= 16 && !promotes();
-    const bool square = wideWaves && roomy && countTiles(256) >= target.multiprocessors;
+    const bool roomy = bits <= 16 && !promotes() && (wideWaves || !quantized());
+    const bool square =
+        wideWaves && roomy && !quantized() && countTiles(256) >= target.multiprocessors;
     const int width = !manyTokens() ? 64 : square ? 256 : 128;
     pickTile(wide, fewTokens() ? std::max(16, config.span(wide)) : fitted(wide, width, 64));
     pickTile(tall, fewTokens() ? 64 : fitted(tall, manyTokens() && roomy ? 256 : 128, 64));

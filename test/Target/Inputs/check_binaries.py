@@ -1,5 +1,6 @@
 """Compiles the kernels of an expert layer for one target, and reads each binary."""
 
+import argparse
 import json
 import re
 import subprocess
@@ -14,6 +15,35 @@ sys.dont_write_bytecode = True
 import amd_counts  # noqa: E402
 
 SOURCE = BENCHMARKS / "expert_layer.mlir"
+# The types of the data and of the scales, and the k of a block.
+FORMATS = {
+    "fp8": ("f8E4M3FN", "f32", 128),
+    "mxfp8": ("f8E4M3FN", "f8E8M0FNU", 32),
+    "mxfp4": ("f4E2M1FN", "f8E8M0FNU", 32),
+    "nvfp4": ("f4E2M1FN", "f8E4M3FN", 16),
+}
+QUANTIZED = """
+func.func @{entry}(%x: !x, %xs: !xs, %w: !w, %ws: !ws, %ends: tensor<8xi32>)
+    -> tensor<?x1536xbf16> {{
+  %a = grouped_mm.dequantize %x, %xs block [1, {block}] : !x, !xs -> tensor<?x2048xbf16>
+  %b = grouped_mm.dequantize %w, %ws block [{block}, 1] : !w, !ws -> tensor<8x2048x1536xbf16>
+  %y = grouped_mm.matmul %a, %b offsets %ends : tensor<8xi32> tail zero {{expected_rows = {rows}}}
+      : tensor<?x2048xbf16>, tensor<8x2048x1536xbf16> -> tensor<?x1536xbf16>
+  return %y : tensor<?x1536xbf16>
+}}
+"""
+ROWS = {"forward": 16384, "decode": 32}
+
+
+def write_quantized(format):
+    """The layer's forward and decode kernels, with both operands in a format."""
+    data, scale, block = FORMATS[format]
+    return f"""
+!x = tensor<?x2048x{data}>
+!xs = tensor<?x{2048 // block}x{scale}>
+!w = tensor<8x2048x1536x{data}, #grouped_mm.layout<column_major>>
+!ws = tensor<8x{2048 // block}x1536x{scale}, #grouped_mm.layout<column_major>>
+""" + "".join(QUANTIZED.format(entry=entry, rows=rows, block=block) for entry, rows in ROWS.items())
 
 
 def run(*command):
@@ -33,7 +63,7 @@ def require_instructions(code, instructions):
         assert instruction in code, f"there is no {instruction}"
 
 
-def check_hsaco(binary, plan, shared_bytes, instructions):
+def check_hsaco(binary, plan, shared_bytes, instructions, source):
     notes = run("llvm-readelf", "--notes", binary)
     number = amd_counts.Assembly(notes).number
     assert only(r"amdhsa.target: +(\S+)", notes) == f"amdgcn-amd-amdhsa--{plan['target']}"
@@ -49,7 +79,7 @@ def check_hsaco(binary, plan, shared_bytes, instructions):
     # RDNA's work-group processor and CDNA's compute unit have four SIMDs each.
     waves = plan["threads"] * plan["blocks_per_multiprocessor"] / number("wavefront_size") / 4
     entry = plan["entry"].removeprefix("gg_")
-    assembly = amd_counts.Assembly(compile_kernel(entry, plan["target"], "--emit=asm"))
+    assembly = amd_counts.Assembly(compile_kernel(source, entry, plan["target"], "--emit=asm"))
     assert assembly.number("Occupancy") >= waves, "the plan's blocks do not all fit at once"
     assert assembly.waterfalls() == 0
     for loop in assembly.loops():
@@ -77,24 +107,32 @@ def check_cubin(binary, plan, shared_bytes, instructions, log):
     require_instructions(run("nvdisasm", "-c", binary), instructions)
 
 
-def compile_kernel(entry, target, *options):
-    return run("gg-compile", SOURCE, f"--entry={entry}", f"--target={target}", *options)
+def compile_kernel(source, entry, target, *options):
+    return run("gg-compile", source, f"--entry={entry}", f"--target={target}", *options)
 
 
-def main(target, shared_kib, *instructions):
-    """`shared_kib` is a multiprocessor's, from the vendor's documents."""
-    for entry in amd_counts.ENTRIES:
+def main(folder):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("target")
+    parser.add_argument("shared_kib", type=int, help="a multiprocessor's, from the vendor")
+    parser.add_argument("instructions", nargs="+")
+    parser.add_argument("--format", choices=FORMATS)
+    options = parser.parse_args()
+    source, entries, binary = SOURCE, amd_counts.ENTRIES, folder / "kernel"
+    if options.format:
+        source, entries = folder / "quantized.mlir", ROWS
+        source.write_text(write_quantized(options.format))
+    for entry in entries:
         print(entry, flush=True)
-        with tempfile.TemporaryDirectory() as folder:
-            binary = Path(folder, "kernel")
-            log = compile_kernel(entry, target, "-v", "-o", binary)
-            plan = json.loads(binary.with_suffix(".json").read_bytes())
-            assert plan["target"] == target
-            if target.startswith("gfx"):
-                check_hsaco(binary, plan, int(shared_kib) << 10, instructions)
-            else:
-                check_cubin(binary, plan, int(shared_kib) << 10, instructions, log)
+        log = compile_kernel(source, entry, options.target, "-v", "-o", binary)
+        plan = json.loads(binary.with_suffix(".json").read_bytes())
+        assert plan["target"] == options.target
+        if options.target.startswith("gfx"):
+            check_hsaco(binary, plan, options.shared_kib << 10, options.instructions, source)
+        else:
+            check_cubin(binary, plan, options.shared_kib << 10, options.instructions, log)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))

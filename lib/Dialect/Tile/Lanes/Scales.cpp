@@ -37,14 +37,11 @@ Values ScaleCopy::fetch() {
   const int block = int(window.buffer.getDefiningOp<ScaledOp>().getBlock()[1 - axis]);
   const int length = vectorLength();
   Values fetched;
-  for (auto [own, first] : rows) {
-    Values runs;
+  for (auto [own, first] : rows)
     for (int index = 0; index < layout.count; index += length)
-      runs.push_back(
+      fetched.push_back(
           locateScale(e, window, along<Value>(axis, own, e(0)), along(axis, first, index * block))
               .load(e, length));
-    fetched.push_back(e.join(runs));
-  }
   return fetched;
 }
 
@@ -52,7 +49,9 @@ void ScaleCopy::put(ArrayRef<Value> fetched, Value slot) {
   const Type stored = getElementTypeOrSelf(window.buffer.getDefiningOp<ScaledOp>().getScale());
   const int bytes = layout.rowBytes() / layout.count;
   const int length = std::min(layout.count, kVectorBytes / bytes);
-  for (auto [row, raw] : llvm::zip(rows, fetched)) {
+  const size_t runs = fetched.size() / rows.size();
+  for (auto [number, row] : llvm::enumerate(rows)) {
+    const Value raw = e.join(fetched.slice(number * runs, runs));
     const Value values =
         stored == layout.element ? raw : e.round(decode(e, raw, stored), layout.element);
     const Int own = layout.addressOf(e, slot, row.first);

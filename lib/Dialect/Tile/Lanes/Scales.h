@@ -19,7 +19,7 @@ public:
     dealRows(int(op.getShape()[axis]), thread, threads);
   }
 
-  /// One vector for each of the thread's rows.
+  /// The loads of the thread's rows. Only `put` joins them, since that waits for them.
   Values fetch();
   void put(llvm::ArrayRef<mlir::Value> fetched, mlir::Value slot);
 
