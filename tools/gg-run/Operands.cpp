@@ -149,7 +149,10 @@ private:
       return block == 0 ? kMaxExtent : (position / block + 1) * block;
     };
     for (int64_t group = 0; group < problem.sizes[G]; ++group) {
-      const auto [first, end] = problem.box(group);
+      auto [first, end] = problem.box(group);
+      // A scale for the whole of K may multiply the sum, even that of no terms.
+      if (problem.ragged != K && operand.block[outer == K ? 0 : 1] == 0)
+        end[K] = 1;
       for (Index at = first; at[outer] < end[outer]; at[outer] = next(at[outer], 0))
         for (at[inner] = first[inner]; at[inner] < end[inner]; at[inner] = next(at[inner], 1))
           scales.store(operand.scaleOffset(scales, at), palette[random() % palette.size()]);
