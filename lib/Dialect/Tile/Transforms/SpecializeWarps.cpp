@@ -110,7 +110,9 @@ public:
       return work.emitOpError("uses a value that only the scheduler's warp would have");
 
     e.setInsertionPointToEnd(kernel.getBody());
-    const unsigned loaders = collect<RingOp>(kernel).front().getLoaders();
+    // There is no ring if an epilogue takes no notice of the product.
+    SmallVector<RingOp> rings = collect<RingOp>(kernel);
+    const unsigned loaders = rings.empty() ? 0 : rings.front().getLoaders();
     queue = e.make<RingOp>(kQueueSlots, 1, TileArguments::kCount, IntegerAttr(), loaders);
     auto roles = e.make<RolesOp>();
     e.fill(roles.getConsumer(), {}, [&](ValueRange) { buildConsumer(roles.getConsumer()); });
