@@ -116,12 +116,13 @@ void Tensor::fillIntegers(llvm::ArrayRef<int64_t> values) {
   fill(shape, 0, [&] { return values.consume_front(); });
 }
 
-void Tensor::poison(int dim, int64_t first, int64_t end, int64_t batch) {
+void Tensor::poison(int dim, int64_t first, int64_t end, std::optional<int64_t> batch) {
   GgBuffer part = shape;
   part.sizes[dim] = end - first;
-  if (shape.rank == 3)
+  if (batch)
     part.sizes[0] = 1;
-  fill(part, batch * shape.strides[0] + first * shape.strides[dim], [&] { return nan(); });
+  fill(part, batch.value_or(0) * shape.strides[0] + first * shape.strides[dim],
+       [&] { return nan(); });
 }
 
 int64_t Tensor::offset(llvm::ArrayRef<int64_t> position) const {

@@ -10,6 +10,7 @@
 #include "llvm/ADT/StringRef.h"
 
 #include <array>
+#include <optional>
 #include <random>
 
 namespace llvm {
@@ -39,8 +40,8 @@ public:
   /// Values from -1 to 1; of FP8 and FP4, every code but NaN.
   void fillRandomly(std::mt19937_64 &random);
   void fillIntegers(llvm::ArrayRef<int64_t> values);
-  /// Makes NaN of the elements [first, end) along `dim`, within one batch if it has rank 3.
-  void poison(int dim, int64_t first, int64_t end, int64_t batch = 0);
+  /// Makes NaN of the elements [first, end) along `dim`, perhaps only within one batch.
+  void poison(int dim, int64_t first, int64_t end, std::optional<int64_t> batch = std::nullopt);
 
   /// The bits of the nearest value.
   uint64_t encode(double value) const;

@@ -137,7 +137,8 @@ void tileMatmul(MatmulOp op, const gg::Config &config) {
   for (auto [output, result] : llvm::zip(frame.fusion.outputs, frame.results()))
     output.stored().replaceAllUsesWith(result);
   // An operand may serve other matmuls too.
-  for (Operation *member : llvm::reverse(frame.fusion.ops()))
+  const SmallVector<Operation *> members = frame.fusion.ops();
+  for (Operation *member : llvm::reverse(members))
     if (member->use_empty())
       member->erase();
 }
