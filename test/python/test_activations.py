@@ -218,10 +218,13 @@ def test_every_operation_compiles():
 
 
 def test_tracing_imports_nothing_slow():
-    assert run_python("""
+    assert (
+        run_python("""
         import sys
         from gg.torch._moe._activations import GATED, trace_built_in
         for name in GATED:
             trace_built_in(name, True, False)
         print([name for name in ("sympy", "torch._dynamo") if name in sys.modules])
-    """) == "[]"
+    """)
+        == "[]"
+    )

@@ -60,7 +60,7 @@ def build(format, swizzled, index):
     form, sides, along = CASES[index]
     choose = random.Random(f"{format} {swizzled} {index}").choice
     partner = (BF16, F16, F32)[(index + index // 6 + len(format) + swizzled) % 3]
-    rows = choose((ROWS, 300) if DEVICE == "cpu" else (ROWS, 300, 1500))
+    rows = choose((ROWS, 300) if DEVICE == "cpu" else (ROWS, ROWS, 300, 1500))
     counts = [rows // 5 | 1, 0, rows // 2]
     if form == "ragged K":
         height, width = BLOCKS[format]
@@ -86,24 +86,42 @@ def build(format, swizzled, index):
     return operands, {"offs": offsets(counts)}, reference(*values, counts)
 
 
-def check_cases(format, swizzled, indices):
-    cases = [build(format, swizzled, index) for index in indices]
-    runs = in_parallel(functools.partial(prepare, *pair, **named) for pair, named, _ in cases)
-    wrong = []
-    for index, run, (pair, _, want) in zip(indices, runs, cases, strict=True):
-        dtype = next((x.dtype for x in pair if isinstance(x, torch.Tensor)), BF16)
-        got = run().cpu()
-        if got.dtype != dtype or not torch.equal(got, want.to(dtype)):
-            wrong.append((index, CASES[index], dtype, pair[0].shape))
-    assert not wrong
+def fault_of(case):
+    """What is wrong with a case's kernel, if anything."""
+    pair, named, want = case
+    dtype = next((x.dtype for x in pair if isinstance(x, torch.Tensor)), BF16)
+    try:
+        got = prepare(*pair, **named)().cpu()
+    except gg.CompileError as error:
+        return str(error)
+    if got.dtype != dtype or not torch.equal(got, want.to(dtype)):
+        return f"wrong result for {dtype} and {list(pair[0].shape)} x {list(pair[1].shape)}"
+    return None
+
+
+def check_cases(keys):
+    cases = [build(*key) for key in keys]
+    faults = in_parallel(functools.partial(fault_of, case) for case in cases)
+    report = [
+        f"build{key}, {CASES[key[2]]}: {fault}"
+        for key, fault in zip(keys, faults, strict=True)
+        if fault
+    ]
+    assert not report, "\n".join(report)
+
+
+@needs_gpu
+def test_every_format_in_every_form_and_side():
+    check_cases([(*storage, index) for storage in STORAGES for index in range(len(CASES))])
 
 
 @pytest.mark.emulated
+@pytest.mark.skipif(DEVICE != "cpu", reason="a GPU runs all the cases")
 @pytest.mark.parametrize("format, swizzled", STORAGES)
-def test_every_form_and_side(format, swizzled):
-    """Without a GPU each format takes three of the cases, and together they take all."""
+def test_a_sample_of_forms_and_sides(format, swizzled):
+    """Each format takes three of the cases, and together they take all."""
     first = STORAGES.index((format, swizzled)) % 8
-    check_cases(format, swizzled, range(first, len(CASES), 8) if DEVICE == "cpu" else range(24))
+    check_cases([(format, swizzled, index) for index in range(first, len(CASES), 8)])
 
 
 def through_identity(q, dtype=BF16):
@@ -228,6 +246,25 @@ def test_scales_lie_anywhere_and_only_odd_layouts_are_copied():
         assert_exact(got, reference(x, w.mT, COUNTS))
         for call in _call._calls.values():
             assert [buffer.name for _, _, buffer in call.copied_inputs] == copied
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("format, swizzled", [("fp8_row", False), ("nvfp4", True)])
+def test_sizes_of_zero_and_one(format, swizzled):
+    for rows, n, k in ((0, 1, 2), (1, 1, 2), (3, 8, 0), (3, 0, 32)):
+        (qx, x), (qw, w) = (
+            stored(format, *shape, k, swizzled=swizzled) for shape in ([rows], [1, n])
+        )
+        assert_exact(grouped_mm(qx, qw.mT, offs=offsets([rows])), reference(x, w.mT, [rows]))
+
+
+def test_a_ragged_k_of_any_length_shares_kernels():
+    before = sum(gg.cache_info()[:2])
+    for k in range(2, 400, 14):
+        (qa, a), (qb, b) = stored("nvfp4", 24, k), stored("nvfp4", 8, k, swizzled=True)
+        counts = [k // 32 * 16, k - k // 32 * 16]
+        assert_exact(grouped_mm(qa, qb.mT, offs=offsets(counts)), reference(a, b.mT, counts))
+    assert sum(gg.cache_info()[:2]) - before <= 4
 
 
 def test_data_in_odd_layouts():

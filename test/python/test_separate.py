@@ -149,7 +149,7 @@ def test_a_graph_keeps_its_table_while_other_calls_make_theirs():
 def test_calls_do_not_wait_and_keep_their_tables_apart():
     a, b, counts, offs = example("weight_grad")
     first, second = buffers(), buffers()
-    for _ in range(2):  # The first round compiles, and allocates pinned memory.
+    for _ in range(3):  # The first rounds compile, and allocate pinned memory.
         torch.cuda.synchronize()
         torch.cuda._sleep(200_000_000)
         for out in (first, second):

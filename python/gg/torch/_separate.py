@@ -1,5 +1,6 @@
 """A result whose matrices lie in tensors of their own."""
 
+import array
 import functools
 import operator
 from collections.abc import Sequence
@@ -56,7 +57,7 @@ def address_table(addresses: list[int], device: torch.device) -> Tensor:
         table = torch.zeros(len(addresses), dtype=torch.int64, device=device)
         torch._foreach_add_(table.unbind(), addresses)
         return table
-    table = torch.tensor(addresses, dtype=torch.int64, device="cpu")
+    table = torch.frombuffer(array.array("q", addresses), dtype=torch.int64)
     return table.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else table
 
 
