@@ -136,6 +136,16 @@ def test_no_trace_is_stale():
         assert_traced(recall(function, WIDTH, False), function)
 
 
+def test_a_constant_that_is_made_in_the_first_call():
+    for value in (2.0, 3.0):
+        factor = functools.cache(functools.partial(torch.tensor, value))
+
+        def function(x, factor=factor):
+            return x * factor()
+
+        assert_traced(recall(function, WIDTH, False), function)
+
+
 class Doubled(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -204,7 +214,6 @@ def test_an_operator_takes_no_other_text(text):
         Activation.decode(text)
 
 
-@pytest.mark.emulated
 def test_every_operation_compiles():
     def function(x):
         size, steps = x.abs() + 1, (x.ceil() + x.floor() + x.round() + x.trunc()).detach()

@@ -6,6 +6,7 @@ import warnings
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 import gg
@@ -129,8 +130,9 @@ def test_keeps_only_the_input_and_the_preactivation():
     assert new == [(TOKENS * TOP, 2 * INNER)]
 
 
-@pytest.mark.emulated
-@pytest.mark.parametrize("format", ["mxfp4", "fp8_128x128"])
+@pytest.mark.parametrize(
+    "format", [pytest.param("mxfp4", marks=pytest.mark.emulated), "fp8_128x128"]
+)
 def test_frozen_quantized_weights(format):
     arguments = block(inner=64)
     for name in ("w_up", "w_down"):
@@ -160,6 +162,14 @@ def test_second_derivative_is_refused():
     out = moe(**arguments | {"x": arguments["x"].requires_grad_()})
     with pytest.raises(gg.Error, match="no second derivative"):
         torch.autograd.grad(out.sum(), arguments["x"], create_graph=True)
+
+
+def test_other_derivatives_are_refused():
+    x, *rest = block().values()
+    with pytest.raises(gg.Error, match=r"torch\.func"):
+        torch.func.grad(lambda x: moe(x, *rest).sum())(x)
+    with forward_ad.dual_level(), pytest.raises(gg.Error, match="no forward-mode"):
+        moe(forward_ad.make_dual(x, x), *rest)
 
 
 def test_pinned_choices():
@@ -303,6 +313,8 @@ def test_cuda_graph_reads_the_routing_anew():
         (lambda a: {"bias_up": a["x"]}, r"bias_up must have shape \[6, 96\]"),
         (lambda a: {"activation": "silu"}, "one of 'swiglu'"),
         (lambda a: {"activation": "relu2"}, "relu2 needs a w_up with as many columns"),
+        (lambda a: {"activation": F.silu}, r"must be a function of \(gate, up\)"),
+        (lambda a: {"activation": torch.nn.SiLU()}, r"must be a function of \(gate, up\)"),
         (lambda a: {"activation": 3}, "a name or a function, not int"),
         (lambda a: {"w_up": a["w_up"][..., :INNER], "interleaved": True}, "interleaved needs"),
     ],

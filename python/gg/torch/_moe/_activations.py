@@ -1,6 +1,7 @@
 """The built-in activations, and the choice between fusing an activation and calling it."""
 
 import functools
+import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -41,11 +42,28 @@ def _constant_when_compiled(function: T) -> T:
 
 def on_preactivation(function: Callable[..., Tensor], gated: bool, interleaved: bool) -> Function:
     """A function of the gate and up columns as one of the matrix that holds both."""
-    if not gated:
-        return function
-    if interleaved:
-        return lambda h: function(h[..., ::2], h[..., 1::2])
-    return lambda h: function(*h.chunk(2, -1))
+
+    def on_pairs(h: Tensor) -> Tensor:
+        gate, up = (h[..., ::2], h[..., 1::2]) if interleaved else h.chunk(2, -1)
+        try:
+            return function(gate, up)
+        except (TypeError, RuntimeError) as error:
+            if _takes_one_tensor(function):
+                raise ArgumentError(
+                    "w_up is gated, so the activation must be a function of (gate, up), such as "
+                    "`lambda gate, up: F.silu(gate) * up`"
+                ) from error
+            raise
+
+    return on_pairs if gated else function
+
+
+def _takes_one_tensor(function: Any) -> bool:
+    try:
+        inspect.signature(getattr(function, "forward", function)).bind(None)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 @_constant_when_compiled

@@ -73,12 +73,18 @@ class _Block(torch.autograd.Function):
         unused = [False] * (len(ctx.needs_input_grad) - len(ctx.needs))
         return tuple(next(found) if needed else None for needed in (*ctx.needs, *unused))
 
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        raise Error("gg.torch.moe has no forward-mode derivative")
+
 
 _apply: Callable[..., Tensor] = _Block.apply
 
 
 def _autograd(*arguments: Any) -> Tensor:
     if differentiated(arguments[:6]):
+        if torch._C._are_functorch_transforms_active():
+            raise Error("torch.func cannot differentiate gg.torch.moe; use torch.autograd")
         return _apply(*arguments, _needs(arguments), False)
     with torch._C._AutoDispatchBelowAutograd():
         result: Tensor = torch.ops.gg.moe.default(*arguments)

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from gg.torch._dispatcher import PLAIN_TYPES
 from gg.torch._moe._trace import (
     PROBE_ROWS,
     Function,
@@ -27,19 +28,20 @@ from gg.torch._moe._trace import (
 
 # Forgetting a trace costs a new one, not a compile.
 MAX_TRACES = 256
-_PLAIN = (
-    numbers.Real, str, type(None), type(...),
-    torch.dtype, torch.device, torch.layout, torch.memory_format,
-)  # fmt: skip
+_COMMONEST = {int, float, bool, str, type(None), type(...)}
+_PLAIN = (numbers.Real, str, torch.dtype, torch.device, torch.layout, torch.memory_format)
 
 
 class _Step:
     """One call: its result or why it cannot be traced, and the calls that have followed it."""
 
-    __slots__ = ("following", "refusal", "result")
+    __slots__ = ("following", "numbers", "refusal", "result")
 
-    def __init__(self, result: Any = None) -> None:
-        self.result, self.refusal = result, ""
+    def __init__(self) -> None:
+        self.result: Any = None
+        self.numbers: dict[int, int] = {}
+        """Those of the result's tensors, by their `id`."""
+        self.refusal = ""
         self.following: dict[Any, _Step] = {}
 
 
@@ -53,9 +55,9 @@ _traces = itertools.count(1)
 
 def recall(function: Function, width: int, gated: bool) -> str:
     """The encoded activation for what `function` does now. Raises `Untraceable`."""
-    for attempt in range(3):  # Another thread may clear the tree after a trace.
+    for attempt in range(3):  # A function may do more in its first run than in later ones.
         if attempt:
-            in_isolation(lambda: _record(function, width, gated))
+            in_isolation(lambda: _Recording().run(function, width, gated))
         try:
             if root := _roots.get((width, gated)):
                 return _Replay(root).run(function)
@@ -64,39 +66,44 @@ def recall(function: Function, width: int, gated: bool) -> str:
     raise Untraceable("it changes from call to call")
 
 
-def _key(value: Any) -> Any:
-    """Tensors are known by the order in which they appeared."""
-    if isinstance(value, Tensor):
-        return value.__dict__.get("_gg_number") or _constant(value)
-    if isinstance(value, tuple | list):
-        return tuple(map(_key, value))
-    if isinstance(value, slice):
-        return slice, _key((value.start, value.stop, value.step))
-    if isinstance(value, _PLAIN):
-        return repr(value)
-    raise Untraceable(f"it passes PyTorch a {type(value).__name__}")
+class _Run:
+    """Knows the tensors of one run by the order in which they appeared, and others by value."""
+
+    numbers: dict[int, int]
+
+    def key(self, value: Any) -> Any:
+        if type(value) in _COMMONEST:
+            return repr(value)
+        if isinstance(value, Tensor):
+            return self.numbers.get(id(value)) or _constant(value)
+        if isinstance(value, (tuple, list)):
+            return tuple(map(self.key, value))
+        if isinstance(value, slice):
+            return slice, self.key((value.start, value.stop, value.step))
+        if isinstance(value, _PLAIN):
+            return repr(value)
+        raise Untraceable(f"it passes PyTorch a {type(value).__name__}")
+
+    def call_key(self, func: Any, args: Any, kwargs: Any) -> Any:
+        # An autograd.Function's forward pass runs so, and says nothing of its backward pass.
+        if not torch.is_grad_enabled():
+            raise Untraceable("it switches autograd off, or has a backward pass of its own")
+        return func, self.key(args), self.key([*kwargs.items()]) if kwargs else None
 
 
 def _constant(tensor: Tensor) -> str:
     with torch._C.DisableTorchFunction():
         if tensor.requires_grad:
             raise Untraceable("it uses a tensor that needs a gradient")
-        plain = type(tensor) in (Tensor, torch.nn.Parameter)
+        plain = type(tensor) in PLAIN_TYPES
         if not plain or not tensor.is_cpu or tensor.numel() != 1:
             raise Untraceable("it uses a tensor that is not one constant on the CPU")
         return f"{tensor.dtype} {tensor.tolist()}"
 
 
-def _call_key(func: Any, args: Any, kwargs: Any) -> Any:
-    # The forward pass of a torch.autograd.Function runs so, and says nothing of its backward pass.
-    if not torch.is_grad_enabled():
-        raise Untraceable("it switches autograd off, or has a backward pass of its own")
-    return func, _key(args), (kwargs and _key([*kwargs.items()])) or None
-
-
-class _Replay(TorchFunctionMode):
+class _Replay(_Run, TorchFunctionMode):
     def __init__(self, root: _Step) -> None:
-        self.step = root
+        self.step, self.numbers = root, root.numbers.copy()
 
     def run(self, function: Function) -> str:
         try:
@@ -104,13 +111,13 @@ class _Replay(TorchFunctionMode):
                 result = function(self.step.result)
         except Exception as error:
             raise describe_error(error) from error
-        encoded: str = self._follow(_key(result))
+        encoded: str = self._follow(self.key(result))
         return encoded
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch._C._set_grad_enabled:
             return func(*args)
-        return self._follow(_call_key(func, args, kwargs))
+        return self._follow(self.call_key(func, args, kwargs))
 
     def _follow(self, key: Any) -> Any:
         step = self.step.following.get(key)
@@ -119,28 +126,41 @@ class _Replay(TorchFunctionMode):
         if step.refusal:
             raise Untraceable(step.refusal)
         self.step = step
+        self.numbers.update(step.numbers)
         return step.result
 
 
-def _record(function: Function, width: int, gated: bool) -> None:
-    trace = Trace(PROBE_ROWS[0], width, gated)
-    path: list[tuple[Any, _Step]] = []
-    counter = itertools.count(1)
+class _Recording(_Run):
+    """Traces a function, and adds the path of its calls to the tree."""
 
-    def number(result: Any) -> Any:
-        for leaf in tree_leaves(result):
-            if isinstance(leaf, Tensor) and id(leaf) not in given:
-                leaf.__dict__.setdefault("_gg_number", next(counter))
-        return result
+    def __init__(self) -> None:
+        self.numbers = {}
+        self.path: list[tuple[Any, _Step]] = []
 
-    def observe(call: Callable[[], Any], func: Any, args: Any, kwargs: Any) -> Any:
+    def run(self, function: Function, width: int, gated: bool) -> None:
+        trace, root, leaf = Trace(PROBE_ROWS[0], width, gated), _Step(), _Step()
+        self._store(root, trace.probe)
+        try:
+            first = trace.run(function, self._observe)
+            leaf.result = agree(first, Trace(PROBE_ROWS[1], width, gated).run(function))
+        except Untraceable as refusal:
+            leaf.refusal = str(refusal)
+        if hasattr(trace, "result"):
+            self.path.append((self.key(trace.result), leaf))
+
+        if next(_traces) % MAX_TRACES == 0:
+            _roots.clear()
+        step = _roots.setdefault((width, gated), root)
+        for key, following in self.path:
+            step = step.following.setdefault(key, following)
+
+    def _observe(self, call: Callable[[], Any], func: Any, args: Any, kwargs: Any) -> Any:
         if func is torch._C._set_grad_enabled:
             return call()
-        step, key = _Step(), _call_key(func, args, kwargs)
-        given.update((id(leaf), leaf) for leaf in tree_leaves((args, kwargs)))
-        path.append((key, step))
+        step = _Step()
+        self.path.append((self.call_key(func, args, kwargs), step))
         try:
-            step.result = number(call())
+            self._store(step, call())
         except Untraceable as refusal:
             step.refusal = str(refusal)
             raise
@@ -149,19 +169,8 @@ def _record(function: Function, width: int, gated: bool) -> None:
             raise
         return step.result
 
-    given: dict[int, Any] = {}  # A call may return its argument, which may be the user's tensor.
-    number(trace.probe)
-    last = _Step()
-    try:
-        first = trace.run(function, observe)
-        last.result = agree(first, Trace(PROBE_ROWS[1], width, gated).run(function))
-    except Untraceable as refusal:
-        last.refusal = str(refusal)
-    if hasattr(trace, "result"):
-        path.append((_key(trace.result), last))
-
-    if next(_traces) % MAX_TRACES == 0:
-        _roots.clear()
-    step = _roots.setdefault((width, gated), _Step(trace.probe))
-    for key, following in path:
-        step = step.following.setdefault(key, following)
+    def _store(self, step: _Step, result: Any) -> None:
+        step.result = result
+        for leaf in tree_leaves(result):
+            if isinstance(leaf, Tensor):
+                step.numbers[id(leaf)] = self.numbers.setdefault(id(leaf), len(self.numbers) + 1)

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from gg._errors import ArgumentError
 from gg.torch._moe._rules import RULES
 from gg.torch._moe._scalar import Activation, Graph, Scalar
 
@@ -38,7 +39,9 @@ class Untraceable(BaseException):
     """Says why. It is no `Exception`, so that it passes through the function's own handlers."""
 
 
-def describe_error(error: Exception) -> Untraceable:
+def describe_error(error: Exception) -> BaseException:
+    if isinstance(error, ArgumentError):  # Running unfused would not help.
+        return error
     first_line = str(error).partition("\n")[0]
     return Untraceable(f"tracing it raised {type(error).__name__}: {first_line}")
 
