@@ -62,7 +62,7 @@ def expert_parallel_moe(
     local_ids = send(ids, -1) - dist.get_rank() * local_experts
     results = gg.torch.moe(send(x, torch.nan), local_ids, send(weights, torch.nan), w_up, w_down)
     returned: Tensor = torch.nn.functional.pad(exchange(results), (0, 0, 0, 1))
-    return returned[places].unflatten(0, (ranks, len(x))).sum(0)
+    return returned[places].view(ranks, *x.shape).sum(0)
 
 
 def compare(case: str, experts_in_use: int, device: torch.device) -> None:

@@ -4,7 +4,7 @@ As with `grouped_mm`, a call goes through the dispatcher only when something the
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -52,14 +52,13 @@ class _Block(torch.autograd.Function):
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         *fields, ctx.needs, direct = arguments
         if direct:
-            out: Tensor
             out, *kept = forward(Block._make(fields), ctx.needs)
         else:
             with torch._C._AutoDispatchBelowAutograd():
                 out, *kept = torch.ops.gg.moe_forward.default(*fields, ctx.needs)
         ctx.texts = fields[TENSORS:]
         ctx.save_for_backward(*fields[:TENSORS], *kept)
-        return out
+        return cast(Tensor, out)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
