@@ -64,7 +64,9 @@ class Function:
         self.sizes["G"] = rng.choice([1, 2, 3, 5, 33])
         self.dynamic = {dim for dim in "GMNK" if self.chance(0.6 if dim == self.ragged else 0.1)}
         self.features = {feature for feature in features if self.chance(0.5)}
-        self.element = rng.choice(["bf16", *FLOATS])
+        # What checkpoints hold takes the fastest paths, which chance alone would seldom reach.
+        self.typical = self.chance(0.35)
+        self.element = "bf16" if self.typical else rng.choice(FLOATS)
         self.types, self.arguments, self.lines = {}, [], []
         self.multiple = 1
 
@@ -77,6 +79,7 @@ class Function:
     def layout(self, element, order=None):
         order = order or self.rng.choice(["row_major", "column_major"])
         align = max(self.rng.choice([1, 2, 4, 8, *[16] * 5]), BYTES[element])
+        align = 16 if self.typical else align
         if order == "row_major" and align == 16 and self.chance(0.8):
             return ""
         return f"#grouped_mm.layout<{order}, align = {align}>"
@@ -104,10 +107,14 @@ class Function:
         format = rng.choice(FORMATS)
         for side, dims in enumerate([self.lhs, self.rhs]):
             usual = ["row_major", "column_major"][side]
-            order = usual if self.chance(0.4) else rng.choice(["row_major", "column_major"])
-            if self.chance(0.3):
+            order = (
+                usual
+                if self.typical or self.chance(0.2)
+                else rng.choice(["row_major", "column_major"])
+            )
+            if not self.typical and self.chance(0.4):
                 format = rng.choice(FORMATS)
-            if self.chance(0.15):
+            if not self.typical and self.chance(0.25):
                 scale = rng.choice(["f32", E8M0, FP8, FNUZ])
                 format = (rng.choice([FP4, FP8, FNUZ]), scale, *rng.choices(SIDES, k=2))
             if side in narrow and format[0] == FP4:
@@ -118,7 +125,7 @@ class Function:
     def dequantize(self, name, dims, order, format):
         data, scale, *block = format
         # The input gradient contracts the other dimension than the one that blocks run along.
-        if (name == "b") != self.chance(0.15):
+        if (name == "b") != (not self.typical and self.chance(0.25)):
             block.reverse()
         along_k = block[dims[-2:].index("K")]
         if self.ragged == "K":
@@ -200,7 +207,8 @@ class Function:
             if self.chance(0.25):
                 clauses += self.clause(name, *description)
         if self.chance(0.5):
-            clauses += f" {{expected_rows = {rng.choice([0, 1, 40, 700])}}}"
+            # gg-run takes it for the ragged extent, along which FP4 may be packed.
+            clauses += f" {{expected_rows = {rng.choice([0, 2, 40, 700])}}}"
         self.types["y"] = self.tensor(*result)
         self.lines.append(
             f"%y = grouped_mm.matmul %a, %b{clauses}\n"

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from functions import FEATURES, Function
+from functions import BYTES, FEATURES, Function
 
 TARGETS = [
     "cpu",
@@ -87,10 +87,25 @@ STATEMENTS = [
 ]
 
 
+def damage_type(text, rng):
+    """Changes one type wherever it stands, so that only a verifier can object."""
+    old = rng.choice(re.findall(r"tensor<[^<>]*", text))
+    *sizes, element = old.removeprefix("tensor<").split("x")
+    at = rng.randrange(len(sizes))
+    match rng.randrange(4):
+        case 0:
+            sizes[at : at + 1] = rng.choice([[], [sizes[at], "1"], ["?", sizes[at]]])
+        case 1:
+            element = re.sub(r"^\w+", rng.choice([*BYTES, "i8", "i32"]), element)
+        case _:
+            sizes[at] = rng.choice(["?", "?", "1", str(rng.choice(SMALL))])
+    return text.replace(old, f"tensor<{'x'.join([*sizes, element])}")
+
+
 def damage(text, rng):
     tokens = TOKEN.findall(text)
     at = rng.randrange(len(tokens))
-    match rng.randrange(9):
+    match rng.randrange(12):
         case 0:
             del tokens[at : at + rng.choice([1, 1, 2, 9])]
         case 1:
@@ -117,6 +132,8 @@ def damage(text, rng):
                 ['"a b"', '"9"', '"\\00"', '""', "memset", '"llvm.trap"', "a.b$", "x" * 1000]
             )
             return text.replace("@f", f"{rng.choice(['', 'private '])}@{name}", 1)
+        case _:
+            return damage_type(text, rng)
     return "".join(tokens)
 
 
