@@ -1,6 +1,6 @@
 gg_mlir_library(GGTileToLLVM
   TileToLLVM/ArgumentBlock.cpp TileToLLVM/KernelLowering.cpp TileToLLVM/Values.cpp
-  TileToLLVM/Decode.cpp TileToLLVM/Math.cpp
+  TileToLLVM/Decode.cpp TileToLLVM/Formulas.cpp TileToLLVM/Math.cpp
   TileToCPU/TileToCPU.cpp
   TileToNVVM/BulkCopies.cpp TileToNVVM/Mma.cpp TileToNVVM/Ring.cpp
   TileToNVVM/TileToNVVM.cpp TileToNVVM/Wgmma.cpp

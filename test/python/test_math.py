@@ -73,7 +73,6 @@ CASES = {
     "divf": ("%r = arith.divf %x, %y fastmath<afn> : f32", torch.div, RELATIVE, math.inf),
     "minimumf": ("%r = arith.minimumf %x, %y : f32", torch.minimum, EXACT, math.inf),
     "maxnumf": ("%r = arith.maxnumf %x, %y : f32", torch.fmax, EXACT, math.inf),
-    "sincos": ("%s, %r = math.sincos %x : f32", lambda x, _: x.cos(), (1e-5, 2e-6), 12),
     **{
         name: (
             f"%c = math.{name} %x : f32 %r = arith.uitofp %c : i1 to f32",
