@@ -39,6 +39,10 @@ STEPS = [
     "%Ra = math.absf %A : f32; %Rs = arith.addf %Ra, %one : f32; %R = math.rsqrt %Rs : f32",
     "%Rc = arith.cmpf ogt, %A, %one : f32; %R = arith.select %Rc, %A, %B : f32",
     "%Rc = arith.cmpf olt, %A, %one : f32; %R = arith.uitofp %Rc : i1 to f32",
+    "%Ri = arith.fptosi %A : f32 to i32; %Rj = arith.fptosi %B : f32 to i32;"
+    "%Rm = arith.maxsi %Ri, %Rj : i32; %R = arith.sitofp %Rm : i32 to f32",
+    "%Rw = arith.extf %A : f32 to f64; %Rp = arith.addf %Rw, %Rw : f64;"
+    "%R = arith.truncf %Rp : f64 to f32",
     "%Rh = arith.truncf %A : f32 to bf16; %R = arith.extf %Rh : bf16 to f32",
     "%Rh = arith.truncf %A : f32 to f16; %Rn = arith.negf %Rh : f16;"
     "%R = arith.extf %Rn : f16 to f32",

@@ -154,6 +154,7 @@ Status checkAndTime(GgKernel &kernel, GgDevice device, Gpu *gpu, const Problem &
   if (tensors.failed())
     return tensors.status();
   std::vector<Tensor> before;
+  before.reserve(problem.outputs.size());
   for (const Attachment &output : problem.outputs)
     before.push_back((*tensors)[output.place]);
 
