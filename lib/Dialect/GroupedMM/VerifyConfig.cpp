@@ -50,7 +50,7 @@ Rules gpuRules(MatmulOp op, const Config &config, const Formats &formats, int wi
           {config.tileK % config.depth() == 0, "tile_k must hold whole instructions"},
           {config.threads() <= 512, "a block may have 512 threads at most"},
           {sums <= 192, "a thread may hold 192 sums at most"},
-          {config.threads() * config.blocksPerMultiprocessor * (sums + 32) <=
+          {config.blocksPerMultiprocessor * (config.threads() * 32 + config.multiplyingThreads() * sums) <=
                (target.backend == Backend::NVVM ? 1 << 16 : 1 << 17),
            "the blocks' sums must fit a multiprocessor's registers"},
           {config.sharedBytes(getStageBytes(config, formats), wide) <= target.blockSharedBytes,
