@@ -14,7 +14,7 @@ from gg.torch._problem import FLOAT_TYPES, INDEX_TYPES, MAX_EXTENT, MAX_GROUPS
 from gg.torch._row_call import Function, reading, require_type, run, writing
 
 # Up to this many comparisons, one kernel that makes them all beats a histogram and a second kernel.
-MOST_COMPARISONS = 1 << 21
+MOST_COMPARISONS = 3 << 18
 # Each part is a block's work, and each of those blocks reads the whole histogram.
 MOST_PARTS, MOST_COUNTS = 64, 1 << 20
 
