@@ -85,7 +85,7 @@ int Config::depth() const {
 }
 
 int Config::storeBufferBytes() const {
-  return std::min(tile[1 - rowAxis()], instruction->m) * kSwizzleBytes;
+  return std::min(tile[1 - rowAxis()] / teams[1 - rowAxis()], instruction->m) * kSwizzleBytes;
 }
 
 int Config::exchangeBytes(int axis) const {
@@ -95,11 +95,13 @@ int Config::exchangeBytes(int axis) const {
 }
 
 int Config::sharedBytes(int stageBytes, int exchangeAxis) const {
-  constexpr int kBarrierBytes = 1024;
+  // Each stage has two barriers, and the queue of tiles has a few slots.
+  constexpr int kBarrierBytes = 16, kQueueBytes = 256;
   if (copy != Copy::Bulk)
     return std::max(stages * stageBytes, exchangeBytes(exchangeAxis));
-  return stages * stageBytes + teams[0] * teams[1] * storeBuffers * storeBufferBytes() +
-         exchangeBytes(exchangeAxis) + kBarrierBytes;
+  return stages * (stageBytes + kBarrierBytes) +
+         teams[0] * teams[1] * storeBuffers * storeBufferBytes() + exchangeBytes(exchangeAxis) +
+         kQueueBytes;
 }
 
 FailureOr<Config> Config::parse(DictionaryAttr values, Location location) {

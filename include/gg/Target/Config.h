@@ -68,6 +68,12 @@ struct Config {
   int span(int axis) const {
     return teams[axis] * (axis == rowAxis() ? instruction->m : instruction->n);
   }
+  /// Whether each team has one stretch along an axis. Elsewhere teams take turns.
+  bool stretches(int axis) const {
+    return axis != rowAxis() && instruction->kind == MatrixInstruction::Kind::Wgmma;
+  }
+  /// From one of a team's instructions to its next.
+  int stride(int axis) const { return stretches(axis) ? instruction->n : span(axis); }
   int multiplyingThreads() const {
     return warps > 0 ? warps * target->warpLanes : teams[0] * teams[1] * instruction->lanes();
   }

@@ -118,6 +118,10 @@ mlir::LogicalResult lowerMath(mlir::LLVM::LLVMFuncOp function, const Target &tar
 /// Adds the conversions of the ops that `lowerMath` leaves.
 void addMathPatterns(mlir::LLVMTypeConverter &converter, mlir::RewritePatternSet &patterns);
 
+/// The same value in registers of this class, through an instruction that is empty but cannot be
+/// moved.
+mlir::Value hideFromLlvm(tile::Emitter &e, mlir::Value value, llvm::StringRef registers);
+
 /// A `tile.decode` in integer and half-precision arithmetic.
 mlir::Value expandDecode(tile::Emitter &e, tile::DecodeOp op);
 

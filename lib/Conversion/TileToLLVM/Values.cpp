@@ -139,3 +139,12 @@ Value KernelLowering::declareGlobal(StringRef suffix, Type type, unsigned space,
   symbols.insert(global);
   return e.make<LLVM::AddressOfOp>(global);
 }
+
+Value gg::hideFromLlvm(Emitter &e, Value value, StringRef registers) {
+  return e
+      .make<LLVM::InlineAsmOp>(value.getType(), ValueRange(value), "",
+                               ("=" + registers + ",0").str(),
+                               /*has_side_effects=*/true, /*is_align_stack=*/false,
+                               LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
+      .getRes();
+}

@@ -48,10 +48,14 @@ Value Ring::pointerInto(Int slot, int offset) {
 }
 
 void Ring::awaitPhase(Value barrier, const Cursor &cursor) {
+  // In nanoseconds. A warp that gives up sooner spins, and takes issue slots and power from the
+  // rest.
+  constexpr int kPatience = 10'000'000;
   const Value parity = lowering.toI32(read(cursor.phase));
   e.repeat(
       [&]() -> Values {
-        return {~Bool(e, e.make<NVVM::MBarrierTryWaitOp>(e.getI1Type(), barrier, parity, Value()))};
+        return {~Bool(e, e.make<NVVM::MBarrierTryWaitOp>(e.getI1Type(), barrier, parity,
+                                                         e.integer(kPatience)))};
       },
       [](ValueRange) {});
 }

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -37,8 +38,20 @@ private:
   Value begin() override {
     constexpr unsigned kSwizzlePeriod = 8 * kSwizzleBytes;
     declareTensorMaps(*this);
+    if (bulk())
+      convergeAfterTiles();
     return declareGlobal("shared", LLVM::LLVMArrayType::get(e.getI8Type(), 0), kSharedSpace,
                          LLVM::Linkage::External, kSwizzlePeriod);
+  }
+
+  /// If one lane's branch were the last thing in a tile, ptxas would take the whole loop for
+  /// divergent, and keep every slot and descriptor in each lane's registers.
+  void convergeAfterTiles() {
+    const OpBuilder::InsertionGuard guard(e);
+    for (scf::WhileOp tiles : collect<scf::WhileOp>(kernel)) {
+      e.setInsertionPoint(tiles.getYieldOp());
+      e.make<NVVM::SyncWarpOp>(e.integer(-1));
+    }
   }
 
   void finish() override {
@@ -111,6 +124,15 @@ private:
           return Values{e.make<NVVM::PermuteOp>(e.getI32Type(), pick.getLow(), pick.getHigh(),
                                                 pick.getSelector(), NVVM::PermuteMode::DEFAULT)};
         })
+        .Case([&](DecodeOp decode) -> Result {
+          if (!bulk() || !isa<Float8E4M3FNType>(decode.getElement()) ||
+              decode.getType().getNumElements() % 2 != 0)
+            return std::nullopt;
+          return Values{lowerDecode(decode)};
+        })
+        .Case([&](OpaqueOp same) {
+          return Values{toIndex(hideFromLlvm(e, toI32(same.getValue()), "r"))};
+        })
         .Case([&](WaitOp user) { return Values{ring(user).wait()}; })
         .Case([&](ReleaseOp user) { return ring(user).release(), Values(); })
         .Case([&](DrainOp user) { return ring(user).drain(), Values(); })
@@ -145,6 +167,16 @@ private:
           return Values();
         })
         .Default(std::nullopt);
+  }
+
+  /// The chip converts two values at a time.
+  Value lowerDecode(DecodeOp op) {
+    Values pairs;
+    for (int first = 0; first < op.getType().getNumElements(); first += 2)
+      pairs.push_back(e.make<NVVM::ConvertF8x2ToF16x2Op>(VectorType::get(2, e.getF16Type()),
+                                                         e.slice(op.getBytes(), first, 2), false,
+                                                         op.getElement()));
+    return e.round(e.join(pairs), e.getF32Type());
   }
 
   /// Barrier 0 is the whole block's.

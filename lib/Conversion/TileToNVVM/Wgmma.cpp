@@ -86,10 +86,18 @@ Value describeTile(KernelLowering &lowering, Value address, bool transposed, int
                 eightRows = int64_t(8) * kSwizzleBytes;
   const int64_t stepBytes =
       int64_t(instruction.k) * (transposed ? kSwizzleBytes : instruction.bits / 8);
+  // A step's descriptors all differ from one by constants, and none carries out of its field.
+  int64_t shift = step * stepBytes;
+  while (auto sum = address.getDefiningOp<arith::AddIOp>()) {
+    const std::optional<int64_t> constant = getConstantIntValue(sum.getRhs());
+    if (!constant)
+      break;
+    shift += *constant;
+    address = sum.getLhs();
+  }
   const Int start =
       lowering.toIndex(e.make<LLVM::PtrToIntOp>(e.getI32Type(), lowering.sharedPointer(address)));
-  const Int low =
-      start / kUnit % kAddressUnits + ((panel / kUnit << 16) + step * stepBytes / kUnit);
+  const Int low = start / kUnit % kAddressUnits + ((panel / kUnit << 16) + shift / kUnit);
   const Value wide = e.make<arith::IndexCastUIOp>(e.getI64Type(), low);
   return e.make<arith::OrIOp>(wide, e.integer(eightRows / kUnit << 32 | kSwizzle128, 64));
 }

@@ -9,6 +9,8 @@
 
 #include "Overlap.h"
 
+#include "../TileToLLVM/KernelLowering.h"
+
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -65,7 +67,7 @@ void overlapStep(Block &step, const gg::Config &config) {
     }
   e.setInsertionPointAfter(last);
   for (OpOperand *yielded : sums)
-    yielded->set(gg::hideFromLlvm(e, yielded->get()));
+    yielded->set(gg::hideFromLlvm(e, yielded->get(), "v"));
 }
 
 } // namespace
@@ -73,12 +75,4 @@ void overlapStep(Block &step, const gg::Config &config) {
 void gg::overlapCopies(KernelOp kernel, const Config &config) {
   for (scf::ForOp loop : collect<scf::ForOp>(kernel))
     overlapStep(*loop.getBody(), config);
-}
-
-Value gg::hideFromLlvm(Emitter &e, Value value) {
-  return e
-      .make<LLVM::InlineAsmOp>(value.getType(), ValueRange(value), "", "=v,0",
-                               /*has_side_effects=*/true, /*is_align_stack=*/false,
-                               LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
-      .getRes();
 }

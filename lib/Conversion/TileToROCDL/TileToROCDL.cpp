@@ -108,7 +108,7 @@ private:
     // LLVM would take a word of bytes apart right after its load, and wait for it there.
     if (type.getElementTypeBitWidth() == 8 && llvm::is_contained({4, 8}, type.getNumElements())) {
       e.setInsertionPoint(findFirstUse(op));
-      bits = hideFromLlvm(e, bits);
+      bits = hideFromLlvm(e, bits, "v");
     }
     return bitcast(bits, type);
   }
@@ -124,7 +124,7 @@ private:
     return e.make<ROCDL::BallotOp>(e.getIntegerType(config.target->warpLanes), condition);
   }
 
-  Value readThreadIdAnew() override { return hideFromLlvm(e, readThreadId()); }
+  Value readThreadIdAnew() override { return hideFromLlvm(e, readThreadId(), "v"); }
 
   /// The operands of a buffer access. Offsets have 32 bits, so the buffer starts at the tile; and
   /// its length is the same for every lane, or the hardware would take them one at a time.

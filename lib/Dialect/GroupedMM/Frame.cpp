@@ -5,6 +5,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace gg::grouped_mm;
 using namespace gg::tile;
@@ -97,6 +99,17 @@ void Frame::readExtents() {
   }
 }
 
+/// The rows that share their scales, in every tile.
+int Frame::countAlike(int operand) {
+  if (fusion.format(operand).alike == 1)
+    return 1;
+  const bool halved = operand == N && fusion.productPart() == Part::Concatenated;
+  const int64_t starts =
+      halved ? std::gcd(tile[N].size, op.getExtents().n) / 2 : tile[operand].size;
+  return int(
+      std::gcd(starts, DequantizeOp(fusion.sources[operand].dequantize).getBlock()[operand]));
+}
+
 void Frame::createViews() {
   for (const int operand : {0, 1}) {
     const StringRef name = operand == 0 ? "lhs" : "rhs";
@@ -110,7 +123,7 @@ void Frame::createViews() {
     operands[operand] = e.make<ScaledOp>(cast<MemRefType>(stored.getType()).clone(format.value),
                                          stored, format.scale ? buffer(name + "_scale") : Value(),
                                          source.dequantize.getBlock(),
-                                         source.dequantize.getSwizzled(), format.alike);
+                                         source.dequantize.getSwizzled(), countAlike(operand));
   }
   for (auto [output, result] : llvm::zip(fusion.outputs, fusion.results())) {
     Value &matrix = outputs.emplace_back(buffer(result.name));

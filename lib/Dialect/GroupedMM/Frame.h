@@ -56,6 +56,7 @@ struct Frame {
 private:
   void createKernel();
   void readExtents();
+  int countAlike(int operand);
   void createViews();
   mlir::Value slice(mlir::Value matrix, Stretch rows, Stretch columns);
 

@@ -35,9 +35,13 @@ Rules gpuRules(MatmulOp op, const Config &config, const Formats &formats, int wi
   const bool warpGroups = config.instruction->kind == MatrixInstruction::Kind::Wgmma;
   const bool promotes = promotesSums(config, formats);
   // A warp group keeps one row of instructions apart at a time.
-  const int strips = warpGroups ? std::max(1, config.tile[1 - wide] / config.span(1 - wide)) : 1;
+  const int strips =
+      warpGroups ? std::max(1, config.tile[config.rowAxis()] / config.span(config.rowAxis())) : 1;
   const int sums =
       config.accumulatorRegisters() + (promotes ? config.accumulatorRegisters() / strips : 0);
+  // A producer's team hands its registers over, but one instruction must fit an even share.
+  const int registers = std::max(config.threads() * (config.accumulatorRegisters() / strips + 32),
+                                 config.threads() * 32 + config.multiplyingThreads() * sums);
   return {{takesOperands(op, *config.instruction),
            "the instruction must take the operands' element type"},
           {!promotes || kPromotionDepth % config.tileK == 0,
@@ -45,12 +49,14 @@ Rules gpuRules(MatmulOp op, const Config &config, const Formats &formats, int wi
           {warpGroups == (config.copy == Copy::Bulk), "wgmma and bulk copies go together"},
           {config.copy != Copy::Async || target.asyncCopies, "the target has no async copies"},
           {config.tile[0] % config.span(0) == 0 && config.tile[1] % config.span(1) == 0 &&
-               config.widthStep % config.span(wide) == 0,
+               config.widthStep %
+                       (warpGroups ? config.span(wide) / config.teams[wide] : config.span(wide)) ==
+                   0,
            "tile_m, tile_n and width_step must be multiples of what the teams' instructions span"},
           {config.tileK % config.depth() == 0, "tile_k must hold whole instructions"},
           {config.threads() <= 512, "a block may have 512 threads at most"},
           {sums <= 192, "a thread may hold 192 sums at most"},
-          {config.blocksPerMultiprocessor * (config.threads() * 32 + config.multiplyingThreads() * sums) <=
+          {config.blocksPerMultiprocessor * registers <=
                (target.backend == Backend::NVVM ? 1 << 16 : 1 << 17),
            "the blocks' sums must fit a multiprocessor's registers"},
           {config.sharedBytes(getStageBytes(config, formats), wide) <= target.blockSharedBytes,
@@ -74,7 +80,8 @@ Rules bulkRules(MatmulOp op, const Config &config, const Formats &formats, int w
   constexpr int kPanel = 64;
   const int width = config.tile[wide];
   const bool tokens = getTokenAxis(op).has_value();
-  const Staging a = planStaging(config, formats[1 - wide], 1 - wide);
+  const int rows = config.rowAxis(), columns = 1 - rows;
+  const Staging a = planStaging(config, formats[rows], rows);
   const bool packed = a.unpacked == Moment::Fragment,
              halved = Fusion(op).productPart() == Part::Concatenated;
   const int rowBytes = config.tileK * config.instruction->bits / 8;
@@ -89,8 +96,11 @@ Rules bulkRules(MatmulOp op, const Config &config, const Formats &formats, int w
        "quantized operands cannot shorten their last step"},
       {config.storeBuffers == 0 || allowsBulkStores(op),
        "this result cannot be written by bulk copies, so store_buffers must be 0"},
-      {config.rowAxis() != wide && config.teams[wide] == 1,
-       "the ragged axis must lie on wgmma's N, with one team along it"},
+      {config.teams[columns] == 1 ||
+           (columns != wide && config.tile[columns] % (config.teams[columns] * kPanel) == 0),
+       "along wgmma's N, the tile's width takes one team, and its other side 64 for each"},
+      {rows != wide || (!packed && config.exchange == 0),
+       "packed weights and an exchange need the tile's width on wgmma's N"},
       {rowBytes == kSwizzleBytes || (llvm::is_contained({256, 512}, rowBytes) && !config.shorten &&
                                      (!packed || config.tileK * a.bits() / 8 <= kSwizzleBytes)),
        "tile_k must be 128 bytes; without shorten also 256 or 512, but 128 of packed weights at "

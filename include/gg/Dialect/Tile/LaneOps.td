@@ -71,6 +71,13 @@ def Tile_PickBytesOp : Tile_Op<"pick_bytes", [Pure]> {
   let assemblyFormat = "$low `,` $high `by` $selector attr-dict";
 }
 
+def Tile_OpaqueOp : Tile_Op<"opaque"> {
+  let summary = "The same index; what is computed from it stays in the loop, and holds no registers";
+  let arguments = (ins Index:$value);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$value attr-dict";
+}
+
 def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sums", "result"]>, AttrSizedOperandSegments]> {
   let summary = "The kernel's matrix instruction, on registers";
   let arguments = (ins Tile_Vector:$a, Tile_Vector:$b, Tile_Vector:$sums,

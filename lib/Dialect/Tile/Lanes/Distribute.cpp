@@ -84,12 +84,15 @@ void distributeFill(FillOp op, const Config &config) {
 /// loaders it keeps what they do not need.
 std::optional<std::pair<int, int>> splitRegisters(RolesOp op, const Config &config) {
   constexpr int kFile = 1 << 16, kUnit = 8, kProducer = 40, kMost = 232, kBesideSums = 64,
-                kAmple = 80;
+                kAmple = 80, kUnpacking = 24;
   const int teams = config.teams[0] * config.teams[1];
   const int even = kFile / (config.threads() * config.blocksPerMultiprocessor) / kUnit * kUnit;
   int sums = config.accumulatorRegisters();
-  if (SmallVector<SharedDotOp> dots = collect<SharedDotOp>(op); !dots.empty() && dots[0].promotes())
+  SmallVector<SharedDotOp> dots = collect<SharedDotOp>(op);
+  if (!dots.empty() && dots[0].promotes())
     sums += sums * config.span(config.rowAxis()) / config.tile[config.rowAxis()];
+  if (!dots.empty() && dots[0].unpacks())
+    sums += kUnpacking;
   if (even >= std::min(kMost, sums + kBesideSums))
     return std::nullopt;
   const int all = even * (teams + 1),
@@ -178,7 +181,7 @@ LogicalResult distributeKernel(KernelOp kernel, const Config &config) {
     if (config.exchange > 0)
       storeByExchange(outputs, config, wide, leaving);
     else
-      storeFromSums(outputs, config, leaving);
+      storeFromSums(outputs, config, wide, leaving);
     for (StoreOp store : outputs.stores)
       store.erase();
   }

@@ -16,8 +16,9 @@ mlir::LogicalResult copyInBulk(CopyOp op, const Config &config);
 /// One warp makes the whole copy.
 void copyByLoader(CopyOp op, const Config &config);
 void distributeDot(SharedDotOp op, const Config &config);
-/// The teams' store buffers start at the address `buffers`.
-void storeFromSums(const Outputs &outputs, const Config &config, int buffers);
+/// A tile's width is along the axis `wide`. The teams' store buffers start at the address
+/// `buffers`.
+void storeFromSums(const Outputs &outputs, const Config &config, int wide, int buffers);
 /// Passes the sums through the exchange at `address`, some rows along `axis` at a time.
 void storeByExchange(const Outputs &outputs, const Config &config, int axis, int address);
 

@@ -3,6 +3,7 @@
 #include "Distribute.h"
 #include "Fragments.h"
 #include "Scales.h"
+#include "Unpack.h"
 
 using namespace mlir;
 using namespace gg;
@@ -18,7 +19,7 @@ public:
 
   void run() {
     if (config.instruction->kind == MatrixInstruction::Kind::Wgmma)
-      multiplyInSharedMemory();
+      op.promotes() ? promoteInSharedMemory() : multiplyInSharedMemory();
     else if (op.promotes())
       promoteInRegisters();
     else
@@ -65,18 +66,24 @@ private:
     const SharedLayout a = SharedLayout::of(op->getOperand(rows), config),
                        b = SharedLayout::of(op->getOperand(columns), config);
     const int k = config.instruction->k, first = row * config.span(rows);
-    const int batch = (op.unpacks() ? kVectorBytes : kSwizzleBytes) * 8 / a.bits;
+    // A batch ends with a panel. Wide sums leave registers for only a few fragments.
+    const bool crowded = op.unpacks() && config.tile[columns] > 64;
+    const int batch = crowded ? kVectorBytes * 8 / a.bits : kSwizzleBytes * 8 / b.bits;
     const Value count = op.getDepth() ? Value(e(op.getDepth()).ceilDiv(k)) : Value();
     const SmallVector<Type> types(layout.count(columns), sums.front().getType());
+    Unpacker unpacker(e, op, config);
     for (int start = 0; start < config.tileK; start += batch) {
-      // A batch is unpacked while the one before it runs, and no earlier one holds registers.
-      if (op.unpacks() && (start > 0 || row > 0))
-        e.make<AwaitDotsOp>(TypeRange(), 1, ValueRange());
-      const Values fragments =
-          op.unpacks() ? unpackFragments(e, op, config, first, start) : Values();
+      Values fragments;
+      if (op.unpacks()) {
+        // A batch is unpacked while the one before it runs, and no earlier one holds registers.
+        const SmallVector<Unpacker::Packed> packed = unpacker.load(first, start, batch);
+        if (start > 0 || row > 0)
+          e.make<AwaitDotsOp>(TypeRange(), 1, ValueRange());
+        fragments = unpacker.unpack(packed);
+      }
       const Value left =
           op.unpacks() ? Value() : addressOf(rows, teamStart(e, config, rows) + first, start);
-      const Value right = addressOf(columns, 0, start);
+      const Value right = addressOf(columns, teamStart(e, config, columns), start);
       pieces = e.make<SharedMmaOp>(types, left, fragments, right, count, pieces,
                                    getElementTypeOrSelf(op->getOperand(columns)), batch / k,
                                    a.contiguous == rows, b.contiguous == columns,
@@ -86,27 +93,57 @@ private:
     return pieces;
   }
 
+  MutableArrayRef<Value> stripAt(int row) {
+    return MutableArrayRef(sums).slice(layout.indexOf(along(rows, row, 0)), layout.count(columns));
+  }
+
+  Values await(const Values &pieces) {
+    return e.make<AwaitDotsOp>(ValueRange(pieces).getTypes(), 0, pieces).getResults();
+  }
+
   void multiplyInSharedMemory() {
-    Promoter promoter(e, op, config, layout);
     for (int row = 0; row < layout.count(rows); ++row) {
-      const auto strip =
-          MutableArrayRef(sums).slice(layout.indexOf(along(rows, row, 0)), layout.count(columns));
-      if (!op.promotes()) {
-        llvm::copy(issue(row, Values(strip), row + 1 == layout.count(rows)), strip.begin());
-        continue;
-      }
-      const Values started = issue(row, {}, true);
-      for (int column = 0; column < std::min(layout.count(columns), countEarlyPieces()); ++column)
-        promoter.scalesOf(along(rows, row, column));
-      auto finished = e.make<AwaitDotsOp>(ValueRange(started).getTypes(), 0, started);
-      for (auto [column, sum] : llvm::enumerate(strip))
-        sum = promoter.add(along(rows, row, int(column)), finished.getResult(column), sum);
+      const Values pieces = issue(row, Values(stripAt(row)), row + 1 == layout.count(rows));
+      llvm::copy(op.getAsync() ? pieces : await(pieces), stripAt(row).begin());
     }
   }
 
+  /// A team skips a row of instructions that lies past a narrow tile. Each row but the first stands
+  /// behind a branch anyway: ptxas would start its products early, for which there are no
+  /// registers.
+  void promoteInSharedMemory() {
+    Promoter promoter(e, op, config, layout);
+    for (int row = 0; row < layout.count(rows); ++row) {
+      const Values before(stripAt(row));
+      const int left = int(op.getType().getDimSize(rows)) - row * config.span(rows);
+      const Bool needed = left < config.span(rows) ? teamStart(e, config, rows) < left
+                          : row == 0
+                              ? e.truth(true)
+                              : e(e.make<OpaqueOp>(op.getSlot()).getResult()) < config.stages;
+      Values after =
+          e.choose(needed, [&] { return promoteRow(row, promoter); }, [&] { return before; });
+      if (row + 1 < layout.count(rows))
+        after = await(after);
+      llvm::copy(after, stripAt(row).begin());
+    }
+  }
+
+  Values promoteRow(int row, Promoter promoter) {
+    const Values started = issue(row, {}, true);
+    for (int column = 0; column < std::min(layout.count(columns), countEarlyPieces()); ++column)
+      promoter.scalesOf(along(rows, row, column));
+    Values pieces = await(started);
+    for (auto [column, sum] : llvm::enumerate(stripAt(row)))
+      pieces[column] = promoter.add(along(rows, row, int(column)), pieces[column], sum);
+    return pieces;
+  }
+
   /// The pieces whose scales have room in registers while the products run.
-  int countEarlyPieces() const {
-    const int budget = config.teams[rows] > 2 ? 136 : 212;
+  int countEarlyPieces() {
+    if (const Value stages = op.getScales(columns);
+        !stages || ScaleLayout(stages, columns, config).alike > 1)
+      return layout.count(columns);
+    const int budget = config.teams[0] * config.teams[1] > 2 ? 136 : 212;
     const int held = config.instruction->d.registers() * (layout.size() + layout.count(columns));
     return std::max(0, budget - held) / 2;
   }

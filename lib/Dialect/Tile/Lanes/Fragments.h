@@ -39,9 +39,6 @@ private:
   const Steps lanes, registers;
 };
 
-/// A warp group's A, for the instructions at `row` that take the 16 packed bytes from `k` on.
-Values unpackFragments(Emitter &e, SharedDotOp op, const Config &config, int row, int k);
-
 } // namespace gg::tile
 
 #endif // GG_LIB_DIALECT_TILE_LANES_FRAGMENTS_H

@@ -85,7 +85,8 @@ ScaleLayout::ScaleLayout(Value stages, int axis, const Config &config)
 
 SumsLayout::SumsLayout(const Config &config, Type type)
     : config(config), tile(cast<ShapedType>(type)),
-      counts{int(tile.getDimSize(0)) / config.span(0), int(tile.getDimSize(1)) / config.span(1)} {}
+      counts{int(llvm::divideCeil(tile.getDimSize(0), config.span(0))),
+             int(llvm::divideCeil(tile.getDimSize(1), config.span(1)))} {}
 
 int SumsLayout::indexOf(Offset position) const {
   const int rows = config.rowAxis();
@@ -119,7 +120,7 @@ Point SumsLayout::origin(Emitter &e) const {
 
 Piece SumsLayout::piece(Point origin, Offset position) const {
   const Steps steps = orient(config.instruction->d.registerBits, config.rowAxis());
-  const Offset first = {position[0] * config.span(0), position[1] * config.span(1)};
+  const Offset first = {position[0] * config.stride(0), position[1] * config.stride(1)};
   Piece piece{origin, {}};
   for (int index = 0; index < config.instruction->d.registers(); ++index)
     piece.elements.push_back(first + placeOf(index, steps));
@@ -140,5 +141,6 @@ Int gg::tile::laneInTeam(Emitter &e, const Config &config) {
 
 Int gg::tile::teamStart(Emitter &e, const Config &config, int axis) {
   const Int index = teamOf(e, config) / (axis == 0 ? 1 : config.teams[0]) % config.teams[axis];
-  return index * (config.span(axis) / config.teams[axis]);
+  return index *
+         ((config.stretches(axis) ? config.tile[axis] : config.span(axis)) / config.teams[axis]);
 }

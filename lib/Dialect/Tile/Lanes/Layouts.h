@@ -65,7 +65,7 @@ struct ScaleLayout {
   int address, rows, count, alike;
 };
 
-/// The sums of a tile, as one piece for each matrix instruction. Teams take turns along each axis,
+/// The sums of a tile, as one piece for each matrix instruction. Teams take turns along the width,
 /// so a narrow tile is the leading part of a wide one and keeps every team busy.
 class SumsLayout {
 public:

@@ -9,6 +9,7 @@
 #include "Scales.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numeric>
@@ -29,41 +30,30 @@ public:
         lanes(config.target->warpLanes), lane(e.id(IdKind::Lane)),
         origin(along<Value>(inner, lane % kLanesInRow * length, lane / kLanesInRow)) {}
 
-  /// Each lane looks up one row in 32, and tells the others.
+  /// Rows that are the same in every K step are looked up once, before the loop.
   void gather() {
-    auto view = window.buffer.getDefiningOp<IndexedOp>();
-    const Int count = e(e.createOrFold<memref::DimOp>(view.getMatrix(), outer));
-    Values entries;
-    for (int first = 0; first < rows; first += lanes) {
-      const Address entry = {view.getRows(),
-                             {window.start(outer)},
-                             {e(0), lane + first},
-                             (lane + first < rows) & isInside(e, window,
-                                                              along<Value>(outer, lane, e(0)),
-                                                              along(outer, first, 0), outer)};
-      entries.push_back(entry.load(e, 1));
-    }
+    auto loop = op->getParentOfType<scf::ForOp>();
+    const bool once = loop && loop.isDefinedOutsideOfLoop(window.start(outer));
+    if (once)
+      e.setInsertionPoint(loop);
+    const Values sources = lookUpRows();
 
     e.setInsertionPoint(op);
-    const Int slot = layout.slotAddress(e, op.getSlot()), own = layout.offsetOf(e, origin);
+    const Int slot = layout.slotAddress(e, op.getSlot()) + shift(),
+              own = layout.offsetOf(e, origin);
     Values indices(window.indices.begin(), window.indices.end());
     indices[outer] = e(0);
     for (int first = 0; first < rows; first += lanes) {
       e.when(neededRows() > first, [&] {
-        const Int entry =
-            e(e.convert(e.make<vector::ExtractOp>(entries[first / lanes], 0), e.getIndexType()));
-        const Bool exists =
-            (entry >= 0) & (entry < count) &
-            isInside(e, window, along<Value>(outer, lane, e(0)), along(outer, first, 0), outer);
-        const Int checked = e.select(exists, entry, -1);
-        for (int row = 0; row < std::min(lanes, rows - first); row += lanes / kLanesInRow) {
-          const Int source = e.shuffle(checked, e(origin[outer]) + row, false);
+        for (int row = first; row < std::min(first + lanes, rows); row += lanes / kLanesInRow) {
+          const Value known = sources[row * kLanesInRow / lanes];
+          const Int source = e(once ? e.make<OpaqueOp>(known) : known);
           for (int column = 0; column < columns; column += layout.panelColumns()) {
-            const Offset at = along(inner, column, first + row);
+            const Offset at = along(inner, column, row);
             const Point from = along<Value>(inner, e(origin[inner]) + column, source);
-            e.make<AsyncCopyOp>(view.getMatrix(), indices, from[0], from[1],
+            e.make<AsyncCopyOp>(window.stored(), indices, from[0], from[1],
                                 (source >= 0) & isInside(e, window, origin, at, inner),
-                                layout.addressOf(slot, own, at) + shift());
+                                layout.addressOf(slot, own, at));
           }
         }
       });
@@ -88,6 +78,26 @@ private:
 
   /// A second half starts on a panel, or on a multiple of the swizzle's eight rows.
   int shift() const { return layout.offsetOf({0, int(op.getShift())}); }
+
+  /// The matrix's row for each that this lane copies, or -1. Each lane looks up one in 32, and
+  /// tells the others.
+  Values lookUpRows() {
+    const Value list = window.buffer.getDefiningOp<IndexedOp>().getRows();
+    const Int count = e(e.createOrFold<memref::DimOp>(window.stored(), outer)),
+              own = e.id(IdKind::Lane);
+    Values checked, sources;
+    for (int first = 0; first < rows; first += lanes) {
+      const Bool listed = (own + first < rows) & isInside(e, window, along<Value>(outer, own, e(0)),
+                                                          along(outer, first, 0), outer);
+      const Address entry = {list, {window.start(outer)}, {e(0), own + first}, listed};
+      const Int row =
+          e(e.convert(e.make<vector::ExtractOp>(entry.load(e, 1), 0), e.getIndexType()));
+      checked.push_back(e.select(listed & (row >= 0) & (row < count), row, -1));
+    }
+    for (int row = 0; row < rows; row += lanes / kLanesInRow)
+      sources.push_back(e.shuffle(checked[row / lanes], own / kLanesInRow + row % lanes, false));
+    return sources;
+  }
 
   Int neededRows() {
     if (window.mask[outer] != Mask::Any)

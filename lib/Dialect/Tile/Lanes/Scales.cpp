@@ -2,6 +2,7 @@
 
 #include "Scales.h"
 
+#include "Unpack.h"
 #include "gg/Target/Staging.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -52,8 +53,9 @@ void ScaleCopy::put(ArrayRef<Value> fetched, Value slot) {
   const size_t runs = fetched.size() / rows.size();
   for (auto [number, row] : llvm::enumerate(rows)) {
     const Value raw = e.join(fetched.slice(number * runs, runs));
-    const Value values =
-        stored == layout.element ? raw : e.round(decode(e, raw, stored), layout.element);
+    const Value values = stored == layout.element
+                             ? raw
+                             : prepareScales(e, raw, stored, getElementTypeOrSelf(window.stored()));
     const Int own = layout.addressOf(e, slot, row.first);
     for (int index = 0; index < layout.count; index += length)
       e.make<SharedStoreOp>(e.slice(values, index, length),

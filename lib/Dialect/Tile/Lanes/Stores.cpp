@@ -31,37 +31,40 @@ public:
   }
 
   /// Each team passes boxes of one instruction's rows through its own buffers, in turn.
-  void storeInBulk(int buffers) {
-    const int boxRows = config.instruction->m, boxColumns = std::min(config.tile[columns], boxRows);
+  void storeInBulk(int buffers, int wide) {
+    const int width = config.tile[columns] / config.teams[columns];
+    const int boxRows = config.instruction->m, boxColumns = std::min(width, boxRows);
     const SharedLayout box = {0, along(rows, boxRows, boxColumns), window.contiguous(),
                               window.bits()};
     const Int team = teamOf(e, config), own = team * (config.storeBuffers * box.bytes()) + buffers;
     const Bool leader = laneInTeam(e, config).is(0);
     int turn = 0;
-    auto storeBox = [&](int row, int column) {
+    const Point start = {teamStart(e, config, 0), teamStart(e, config, 1)};
+    auto storeBox = [&](Offset at) {
       // The last tile's boxes have long left, so one wait frees every buffer.
       if (turn == 0 || turn >= config.storeBuffers) {
         e.when(leader, [&] { e.make<AwaitStoresOp>(turn == 0 ? 0 : config.storeBuffers - 1); });
         e.make<BarrierOp>(team);
       }
       const Int buffer = own + turn++ % config.storeBuffers * box.bytes();
-      writeBox(box, buffer, row, column);
+      writeBox(box, buffer, at[rows] / config.span(rows), at[columns]);
       e.make<PublishOp>();
       e.make<BarrierOp>(team);
-      const Value first = teamStart(e, config, rows) + row * config.span(rows);
-      const Values indices = getIndicesAt(e, window, along<Value>(rows, first, e(column)));
+      const Values indices = getIndicesAt(e, window, {e(start[0]) + at[0], e(start[1]) + at[1]});
       e.when(leader, [&] {
         e.make<BulkStoreOp>(window.buffer, indices, getBulkEnd(window), buffer,
                             box.shape[1 - box.contiguous], box.panelColumns());
       });
     };
-    for (int column = 0; column < config.tile[columns]; column += boxColumns) {
-      const Bool needed =
-          column == 0 ? e.truth(true)
-                      : isInside(e, window, {e(0), e(0)}, along(columns, column, 0), columns);
+    const Offset step = along(rows, config.span(rows), boxColumns),
+                 end = along(rows, config.tile[rows], width);
+    for (int outer = 0; outer < end[wide]; outer += step[wide]) {
+      const Bool needed = outer == 0 && wide != rows
+                              ? e.truth(true)
+                              : isInside(e, window, start, along(wide, outer, 0), wide);
       e.when(needed, [&] {
-        for (int row = 0; row < layout.count(rows); ++row)
-          storeBox(row, column);
+        for (int inner = 0; inner < end[1 - wide]; inner += step[1 - wide])
+          storeBox(along(wide, outer, inner));
       });
     }
   }
@@ -106,7 +109,7 @@ private:
 
 } // namespace
 
-void gg::tile::storeFromSums(const Outputs &outputs, const Config &config, int buffers) {
+void gg::tile::storeFromSums(const Outputs &outputs, const Config &config, int wide, int buffers) {
   StoreWriter writer(outputs, config);
-  config.storeBuffers > 0 ? writer.storeInBulk(buffers) : writer.storeFromRegisters();
+  config.storeBuffers > 0 ? writer.storeInBulk(buffers, wide) : writer.storeFromRegisters();
 }

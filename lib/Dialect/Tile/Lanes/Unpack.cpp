@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Fragments.h"
+#include "Unpack.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -16,11 +16,13 @@ using namespace gg::tile;
 
 namespace {
 
-/// FP4 to bf16, by looking bytes up with the codes themselves as selectors. A selector's sign bit
-/// turns the look-up of a small byte into zero, so one table serves positive codes and another the
-/// negative ones. Their bytes are 64 plus twice the value, which is the mantissa of 192 plus that.
-Value fp4ToBF16(Emitter &e, Value codes) {
-  constexpr int kDoubled[] = {0, 1, 2, 3, 4, 6, 8, 12}, kMiddle = 64;
+constexpr int kBias = 192;
+
+/// Four FP4 codes as bf16 values of `kBias` plus twice their own. The codes themselves select the
+/// mantissas. A selector's sign bit turns the look-up of a small byte into zero, so one table
+/// serves positive codes and another the negative ones.
+Value biasedFp4(Emitter &e, Value codes) {
+  constexpr int kDoubled[] = {0, 1, 2, 3, 4, 6, 8, 12}, kMiddle = kBias - 128;
   auto lookUp = [&](int sign, Value selector) -> Value {
     std::array<int, 2> table = {};
     for (auto [index, doubled] : llvm::enumerate(kDoubled))
@@ -37,89 +39,109 @@ Value fp4ToBF16(Emitter &e, Value codes) {
     pairs.push_back(e.reinterpret(e.make<PickBytesOp>(mantissas, exponent, e.integer(selector)),
                                   VectorType::get(2, e.getBF16Type())));
   }
-  const Value biased = e.join(pairs), half = e.number(biased.getType(), 0.5);
-  return e.make<vector::FMAOp>(biased, half, e.number(biased.getType(), -96));
+  return e.join(pairs);
 }
-
-class Unpacker {
-public:
-  Unpacker(Emitter &e, SharedDotOp op, const Config &config)
-      : e(e), op(op), config(config), axis(config.rowAxis()),
-        layout(SharedLayout::of(op->getOperand(axis), config)),
-        stored(getElementTypeOrSelf(op->getOperand(axis))),
-        element(getElementTypeOrSelf(op->getOperand(1 - axis))),
-        own(SumsLayout(config, op.getType()).origin(e)[axis]), quad(laneInTeam(e, config) % 4) {}
-
-  /// A lane's four values of one row, for each instruction.
-  Values readRow(int row, int k) {
-    const int count = kVectorBytes * 8 / layout.bits / config.instruction->k;
-    const Int address =
-        layout.addressOf(layout.slotAddress(e, op.getSlot()),
-                         layout.offsetOf(e, along<Value>(axis, own, e(0))), along(axis, row, k));
-    const Value words = e.make<SharedLoadOp>(VectorType::get(4, e.getI32Type()), address);
-    auto word = [&](Term index) { return e.make<vector::ExtractOp>(words, index.number); };
-    Values values;
-    for (int step = 0; step < count; ++step) {
-      Value four;
-      if (layout.bits == 4) {
-        const Value low = word(2 * step), high = word(2 * step + 1);
-        four = widen(e.make<PickBytesOp>(low, high, asWord(quad * 0x11 + 0x40)));
-      } else {
-        const Value selector = asWord(quad * 0x22 + 0x10);
-        const Value first = e.make<PickBytesOp>(word(0), word(1), selector),
-                    second = e.make<PickBytesOp>(word(2), word(3), selector);
-        four = widen(e.make<PickBytesOp>(first, second, e.integer(0x5410)));
-      }
-      values.push_back(scale(four, row, k + step * config.instruction->k));
-    }
-    return values;
-  }
-
-private:
-  Value asWord(Int value) { return e.convert(value, e.getI32Type()); }
-
-  /// The first four codes of a word.
-  Value widen(Value codes) {
-    if (layout.bits == 4 && element.isBF16())
-      return fp4ToBF16(e, codes);
-    const Value bytes =
-        e.slice(e.reinterpret(codes, VectorType::get(4, e.getI8Type())), 0, layout.bits / 2);
-    return e.round(decode(e, bytes, stored), element);
-  }
-
-  Value scale(Value values, int row, int k) {
-    const Value stages = op.getScales(axis);
-    if (!stages || getElementTypeOrSelf(stages) != element)
-      return values;
-    // The steps of one batch ask for the same two scales, which are then loaded once.
-    const ScaleLayout scales(stages, axis, config);
-    const int length = std::min(scales.count, 2), block = k / (config.tileK / scales.count);
-    const Int address =
-        scales.addressOf(e, op.getSlot(), own) + scales.offsetOf(row, block - block % length);
-    const Value run = e.make<SharedLoadOp>(VectorType::get(length, element), address);
-    return e.make<arith::MulFOp>(
-        values, e.gather(SmallVector<std::pair<Value, int>>(4, {run, block % length})));
-  }
-
-  Emitter &e;
-  SharedDotOp op;
-  const Config &config;
-  const int axis;
-  const SharedLayout layout;
-  const Type stored, element;
-  /// The lane's first row.
-  const Value own;
-  const Int quad;
-};
 
 } // namespace
 
-Values gg::tile::unpackFragments(Emitter &e, SharedDotOp op, const Config &config, int row, int k) {
-  Unpacker unpacker(e, op, config);
-  const Values upper = unpacker.readRow(row, k), lower = unpacker.readRow(row + 8, k);
+Unpacker::Unpacker(Emitter &e, SharedDotOp op, const Config &config)
+    : e(e), op(op), config(config), axis(config.rowAxis()),
+      layout(SharedLayout::of(op->getOperand(axis), config)),
+      stored(getElementTypeOrSelf(op->getOperand(axis))),
+      element(getElementTypeOrSelf(op->getOperand(1 - axis))),
+      steps(kVectorBytes * 8 / layout.bits / config.instruction->k),
+      own(SumsLayout(config, op.getType()).origin(e)[axis]), quad(laneInTeam(e, config) % 4) {}
+
+SmallVector<Unpacker::Packed> Unpacker::load(int row, int first, int depth) {
+  const Int slot = layout.slotAddress(e, op.getSlot());
+  const Int start = layout.offsetOf(e, along<Value>(axis, own, e(0)));
+  SmallVector<Packed> parts;
+  for (int k = first; k < first + depth; k += steps * config.instruction->k) {
+    parts.push_back({{}, row, k});
+    for (const int half : {0, 1}) {
+      const Int address = layout.addressOf(slot, start, along(axis, row + 8 * half, k));
+      parts.back().words[half] = e.make<SharedLoadOp>(VectorType::get(4, e.getI32Type()), address);
+      readScale(row + 8 * half, k);
+    }
+  }
+  return parts;
+}
+
+Unpacker::Scale Unpacker::readScale(int row, int k) {
+  const Value stages = op.getScales(axis);
+  if (!stages || getElementTypeOrSelf(stages) != element)
+    return {};
+  const ScaleLayout layout(stages, axis, config);
+  const int block = k / (config.tileK / layout.count), length = std::min(layout.count, 4);
+  const int first = block - block % length;
+  Value &run = scales[{row, first}];
+  if (!run)
+    run =
+        e.make<SharedLoadOp>(VectorType::get(length, element),
+                             layout.addressOf(e, op.getSlot(), own) + layout.offsetOf(row, first));
+  return {run, block - first};
+}
+
+/// A word that starts with the lane's four codes for one instruction.
+Value Unpacker::pickCodes(Value words, int step) {
+  auto pick = [&](int first, Int selector) -> Value {
+    const Value low = e.make<vector::ExtractOp>(words, first),
+                high = e.make<vector::ExtractOp>(words, first + 1);
+    return e.make<PickBytesOp>(low, high, e.convert(selector, e.getI32Type()));
+  };
+  if (layout.bits == 4)
+    return pick(2 * step, quad * 0x11 + 0x40);
+  const Value first = pick(0, quad * 0x22 + 0x10), second = pick(2, quad * 0x22 + 0x10);
+  return e.make<PickBytesOp>(first, second, e.integer(0x5410));
+}
+
+/// A lane's four values of one row and one instruction.
+Value Unpacker::widen(Value codes, Scale scale) {
+  auto repeated = [&](Value run) { return e.gather(SmallVector<Scale>(4, {run, scale.second})); };
+  if (layout.bits == 4 && element.isBF16()) {
+    // One fused step takes the bias off and applies the scale, and is exact.
+    const Value half = scale.first ? scale.first : e.number(VectorType::get(1, element), 0.5);
+    const Value bias = e.make<arith::MulFOp>(half, e.number(half.getType(), -kBias));
+    const Value biased = biasedFp4(e, codes), factor = repeated(half);
+    return e.make<vector::FMAOp>(biased, factor, repeated(bias));
+  }
+  const Value bytes = e.reinterpret(codes, VectorType::get(4, e.getI8Type()));
+  const Value values = e.round(decode(e, e.slice(bytes, 0, layout.bits / 2), stored), element);
+  return scale.first ? e.make<arith::MulFOp>(values, repeated(scale.first)) : values;
+}
+
+Values Unpacker::unpack(ArrayRef<Packed> parts) {
   Values fragments;
-  for (auto [first, second] : llvm::zip(upper, lower))
-    fragments.push_back(
-        e.make<vector::ShuffleOp>(first, second, ArrayRef<int64_t>{0, 1, 4, 5, 2, 3, 6, 7}));
+  for (const Packed &part : parts) {
+    for (int step = 0; step < steps; ++step) {
+      Values rows;
+      for (const int half : {0, 1}) {
+        const Value codes = pickCodes(part.words[half], step);
+        rows.push_back(
+            widen(codes, readScale(part.row + 8 * half, part.k + step * config.instruction->k)));
+      }
+      fragments.push_back(
+          e.make<vector::ShuffleOp>(rows[0], rows[1], ArrayRef<int64_t>{0, 1, 4, 5, 2, 3, 6, 7}));
+    }
+  }
   return fragments;
+}
+
+Value gg::tile::prepareScales(Emitter &e, Value bytes, Type scale, Type data) {
+  auto type = cast<VectorType>(cast<VectorType>(bytes.getType()).clone(e.getBF16Type()));
+  if (data.getIntOrFloatBitWidth() != 4)
+    return e.round(decode(e, bytes, scale), e.getBF16Type());
+  Value values;
+  if (isa<Float8E8M0FNUType>(scale)) {
+    // A code is an exponent, and the least a subnormal. The NaN becomes infinite, which the bias
+    // turns back into NaN.
+    const auto words = cast<VectorType>(type.clone(e.getI16Type()));
+    const Value bits =
+        e.make<arith::ShLIOp>(e.make<arith::ExtUIOp>(words, bytes), e.number(words, 7));
+    values =
+        e.make<arith::MaxNumFOp>(e.reinterpret(bits, type), e.number(type, std::ldexp(1.0, -127)));
+  } else {
+    values = e.round(decode(e, bytes, scale), e.getBF16Type());
+  }
+  return e.make<arith::MulFOp>(values, e.number(type, 0.5));
 }

@@ -37,8 +37,10 @@ void eraseAll(Region &region) {
 }
 
 /// Lets a K step's dot run on while the next one starts. Its slot is released one step later.
-void makeAsynchronous(SharedDotOp dot) {
-  if (dot.promotes()) // It reads its products at once, while another team multiplies.
+void makeAsynchronous(SharedDotOp dot, const gg::Config &config) {
+  // One that promotes reads its products at once, while another team multiplies. And ptxas finds no
+  // registers for fragments that outlive a step, if there are many widths.
+  if (dot.promotes() || (dot.unpacks() && config.tile[1 - config.rowAxis()] > 32))
     return;
   auto loop = cast<scf::ForOp>(dot->getParentOp());
   auto release = *loop.getOps<ReleaseOp>().begin();
@@ -175,7 +177,7 @@ private:
     workOnReceivedTiles();
     eraseAll<CommitOp, CopyOp, AcquireOp>(region);
     for (const SharedDotOp dot : collect<SharedDotOp>(region.getParentOp()))
-      makeAsynchronous(dot);
+      makeAsynchronous(dot, kernel.getChoices());
   }
 
   /// The whole warp schedules, and its first lane issues the copies.

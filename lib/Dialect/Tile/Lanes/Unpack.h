@@ -1,0 +1,54 @@
+//===- Unpack.h - Packed weights as a warp group's A ------------*- C++ -*-===//
+
+#ifndef GG_LIB_DIALECT_TILE_LANES_UNPACK_H
+#define GG_LIB_DIALECT_TILE_LANES_UNPACK_H
+
+#include "Layouts.h"
+
+#include <map>
+
+namespace gg::tile {
+
+/// Makes the fragments of instructions from the packed rows in a slot.
+class Unpacker {
+public:
+  Unpacker(Emitter &e, SharedDotOp op, const Config &config);
+
+  /// 16 bytes of each of a lane's two rows.
+  struct Packed {
+    std::array<mlir::Value, 2> words;
+    int row = 0, k = 0;
+  };
+
+  /// Of the instructions at `row`, for `depth` k from `first` on.
+  llvm::SmallVector<Packed> load(int row, int first, int depth);
+  Values unpack(llvm::ArrayRef<Packed> parts);
+
+private:
+  /// An element of a vector; null if there are no scales.
+  using Scale = std::pair<mlir::Value, int>;
+
+  Scale readScale(int row, int k);
+  mlir::Value pickCodes(mlir::Value words, int step);
+  mlir::Value widen(mlir::Value codes, Scale scale);
+
+  Emitter &e;
+  SharedDotOp op;
+  const Config &config;
+  const int axis;
+  const SharedLayout layout;
+  const mlir::Type stored, element;
+  /// The instructions that 16 bytes feed.
+  const int steps;
+  /// The lane's first row.
+  const mlir::Value own;
+  const Int quad;
+  std::map<std::pair<int, int>, mlir::Value> scales;
+};
+
+/// Narrow scales of narrow `data`, as an `Unpacker` reads them: in bf16, and halved for FP4.
+mlir::Value prepareScales(Emitter &e, mlir::Value bytes, mlir::Type scale, mlir::Type data);
+
+} // namespace gg::tile
+
+#endif // GG_LIB_DIALECT_TILE_LANES_UNPACK_H
