@@ -1,0 +1,154 @@
+//===- WarpGroupModel.cpp - Configurations with a producer and wgmma ------===//
+//
+// Features lie on the instruction's M, which is 64, and tokens on its N, which steps by 8. Only
+// many tokens of FP8 lie on M: a thread holds two rows but a quarter of the columns, and shared
+// memory has no bandwidth left to give it a scale for each of those in every K step.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Chooser.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::grouped_mm;
+
+namespace {
+
+constexpr int kTeamRows = 64;
+
+/// The tall side and the wide one.
+using Sides = std::pair<int, int>;
+
+struct WarpGroupModel : Chooser {
+  void choose() {
+    config.copy = Copy::Bulk;
+    pickName("copy", spell(config.copy));
+    config.swap = pickFlag("swap", prefersTokensOnRows() ? wide == 1 : tall == 1);
+    const auto [tallSide, wideSide] = fewTokens()  ? tileForFew()
+                                      : promotes() ? tileForPromotion()
+                                                   : tileForMany();
+    pickTile(wide, wideSide);
+    pickTile(tall, tallSide);
+    config.tileK = pickSize("tile_k", depth());
+    // Two teams with two instructions each leave the sums their registers.
+    const int onRows = ceilDiv(config.tile[config.rowAxis()], kTeamRows);
+    pickTeams(config.rowAxis(), onRows == 4 ? 2 : onRows);
+    pickTeams(1 - config.rowAxis(), 1);
+    pick("cluster", pairsUp(config.tile[tall]) ? 2 : 1);
+
+    // Unpacking takes more registers.
+    const bool small = fewTokens() && config.teams[tall] == 1 && config.tile[wide] <= 32;
+    config.blocksPerMultiprocessor = pickSize("blocks", !small ? 1 : packed() ? 2 : 3);
+    pickWayOut();
+    pick("stages", std::clamp(stagesThatFit(), 2, 16));
+
+    pick("width_step", tokenAxis ? widthStep() : config.tile[wide]);
+    pickFlag("shorten", raggedSum() && !quantized());
+    constexpr int kLongSum = 4096;
+    pickOrder(k >= kLongSum && !tokensOnRows() ? Split::Equal : Split::Even);
+  }
+
+  /// Whether the features stay packed until they are in registers.
+  bool packed() const { return staging(tall).unpacked == Moment::Fragment; }
+  bool tokensOnRows() const { return config.rowAxis() == wide; }
+  bool prefersTokensOnRows() const {
+    return bits == 8 && tokenAxis && manyTokens() && !needsExchange(op) &&
+           (!formats[tall].scale || formats[tall].alike > 1);
+  }
+
+  /// A pair of blocks halves the tokens' traffic, but with an odd count one has nothing to do.
+  bool pairsUp(int side) const {
+    constexpr int kManyTiles = 32;
+    const int tiles = ceilDiv(extent[tall], side);
+    return manyTokens() && !staging(wide).byLanes && (tiles % 2 == 0 || tiles > kManyTiles);
+  }
+
+  /// The area that tiles of these sides cover, as far as it is known before the launch.
+  double coveredArea(int tallSide, int wideSide) const {
+    const auto along =
+        double(llvm::alignTo(extent[tall], int64_t(tallSide) * (pairsUp(tallSide) ? 2 : 1)));
+    return tokenAxis ? along : along * double(llvm::alignTo(extent[wide], wideSide));
+  }
+
+  /// Each half of a tile of pairs takes whole panels, if its columns are contiguous.
+  int leastTall() const {
+    return Fusion(op).productPart() == Part::Concatenated && !formats[1].contiguousK ? 128 : 64;
+  }
+
+  Sides tileForFew() const {
+    // Where unpacking bounds the call, small tiles keep all multiprocessors busy to the end.
+    if (regime == Regime::Sparse || packed())
+      return {leastTall(), 16};
+    return {fitted(tall, 128, leastTall()), 32};
+  }
+
+  /// Sums that are kept apart take as many registers again. While a team adds them up, two others
+  /// keep the matrix units busier than one.
+  Sides tileForPromotion() const {
+    constexpr int kThreeTeams = 3 * kTeamRows;
+    constexpr double kWorseFit = 1.08;
+    const Sides usual(fitted(tall, 128, leastTall()), fitted(wide, 128, 64));
+    if (tokensOnRows())
+      return {usual.first, kThreeTeams};
+    const bool three =
+        bits == 8 && manyTokens() && allowsBulkStores(op) && !op.getAccumulate() &&
+        coveredArea(kThreeTeams, usual.second) < kWorseFit * coveredArea(usual.first, usual.second);
+    return three ? Sides(kThreeTeams, usual.second) : usual;
+  }
+
+  Sides tileForMany() const {
+    // What the loaders bring costs more than what comes in bulk, so it takes the short side.
+    if (tokenAxis && staging(wide).byLanes)
+      return {fitted(tall, staging(tall).byLanes || packed() ? 128 : 256, leastTall()), 128};
+    const Sides usual(fitted(tall, 128, leastTall()),
+                      fitted(wide, packed() && !manyTokens() ? 128 : 256, 64));
+    // Three teams can share a square tile. They are a little slower, unless it fits better,
+    // and have no registers left for an epilogue that reads or addresses each element.
+    constexpr int kSquare = 192;
+    constexpr double kBetterFit = 0.985;
+    const bool square =
+        manyTokens() && allowsBulkStores(op) && !op.getAccumulate() && !quantized() &&
+        !formats[0].gathered && !formats[1].gathered &&
+        coveredArea(kSquare, kSquare) < kBetterFit * coveredArea(usual.first, usual.second);
+    return square ? Sides(kSquare, kSquare) : usual;
+  }
+
+  /// Rows of 128 bytes, or more where reading packed features bounds the call.
+  int depth() const {
+    if (promotes())
+      return kPromotionDepth;
+    const int usual = kSwizzleBytes * 8 / bits;
+    if (manyTokens() || !packed())
+      return usual;
+    int deep = fewTokens() ? kSwizzleBytes * 8 / staging(tall).bits() : 2 * usual;
+    while (deep > usual && deep / 2 >= k)
+      deep /= 2;
+    return deep;
+  }
+
+  /// Each width is a version of the K loop, and one that unpacks takes long to compile.
+  int widthStep() const {
+    if (tokensOnRows())
+      return kTeamRows;
+    return packed() && config.tile[wide] > 64 ? 32 : 16;
+  }
+
+  void pickWayOut() {
+    // A third team's second buffer would cost a stage.
+    const int buffers = config.teams[tall] > 2 && !promotes() ? 1 : 2;
+    config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? buffers : 0);
+    // Masked rows cannot leave in bulk, and a thread's own sums are no neighbours in the result.
+    const bool scattered =
+        op.getCounts() && !fewTokens() && !tokensOnRows() && !values.get("stages");
+    const int chunk = std::min(config.tile[wide], config.tile[tall] > 128 ? 16 : 32);
+    config.exchange = pick("exchange", needsExchange(op) || scattered ? chunk : 0);
+  }
+};
+
+} // namespace
+
+NamedAttrList gg::grouped_mm::chooseForWarpGroups(const Chooser &chooser) {
+  WarpGroupModel model{chooser};
+  model.choose();
+  return model.values;
+}

@@ -1,0 +1,101 @@
+//===- WarpModel.cpp - Configurations whose warps copy and multiply -------===//
+
+#include "Chooser.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::grouped_mm;
+using Kind = MatrixInstruction::Kind;
+
+namespace {
+
+struct WarpModel : Chooser {
+  void choose() {
+    // A lane's neighbouring registers should be neighbours in the result, for wide stores.
+    const bool runsAlongRows = config.instruction->d.registerBits.front().row != 0;
+    config.swap = pickFlag("swap", runsAlongRows != isColumnMajor(op.getResult()));
+    config.copy = target.asyncCopies ? Copy::Async : Copy::Registers;
+    const bool async = pickName("copy", spell(config.copy)) == spell(Copy::Async);
+    async ? chooseForAsyncCopies() : chooseForRegisterCopies();
+    pick("cluster", 1);
+    pick("store_buffers", 0);
+    pick("exchange", needsExchange(op) ? std::max(16, config.span(wide)) : 0);
+    pickFlag("shorten", false);
+    pickOrder(Split::Even);
+  }
+
+  /// Several blocks share a multiprocessor, so that one multiplies while another starts or stores.
+  void chooseForAsyncCopies() {
+    pickTile(wide, fewTokens() ? std::max(16, config.span(wide))
+                               : fitted(wide, manyTokens() ? 128 : 64, 64));
+    pickTile(tall, fewTokens() ? 64 : fitted(tall, 128, 64));
+    // Quantized operands leave a warp half the room for sums, so one block has twice the warps.
+    const bool crowded = quantized();
+    pickTeams(wide, ceilDiv(config.tile[wide], crowded ? 32 : 64));
+    const int teams = crowded ? std::clamp(8 / config.teams[wide], 1, 4)
+                      : bits == 16 && config.teams[wide] > 1 ? 2
+                                                             : 4;
+    pickTeams(tall, std::min(teams, ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
+    config.blocksPerMultiprocessor = pickSize("blocks", fewTokens() ? 3 : crowded ? 1 : 2);
+
+    // Where k is contiguous, whole cache lines are worth more than a third stage.
+    const bool alongK = !isColumnMajor(op.getLhs()) || isColumnMajor(op.getRhs());
+    config.tileK = kSwizzleBytes * 8 / bits;
+    const bool halve =
+        (stagesThatFit() < (alongK ? 2 : 3) && !crowded) || config.instruction->kind == Kind::Fma;
+    config.tileK = pickSize("tile_k", halve ? config.tileK / 2 : config.tileK);
+    pick("stages", std::clamp(stagesThatFit(), 2, 5));
+
+    const int step = std::max({16, config.span(wide), config.tile[wide] / (bits <= 16 ? 4 : 2)});
+    pick("width_step", tokenAxis ? step : config.tile[wide]);
+  }
+
+  /// Registers hold the step that is on its way, so shared memory may go to one deep stage.
+  void chooseForRegisterCopies() {
+    // A wave of 64 lanes holds twice the sums of one of 32.
+    const bool wideWaves = target.warpLanes == 64;
+    const bool roomy = bits <= 16 && !promotes() && (wideWaves || !quantized());
+    const bool square =
+        wideWaves && roomy && !quantized() && countTiles(256) >= target.multiprocessors;
+    const int width = !manyTokens() ? 64 : square ? 256 : 128;
+    pickTile(wide, fewTokens() ? std::max(16, config.span(wide)) : fitted(wide, width, 64));
+    pickTile(tall, fewTokens() ? 64 : fitted(tall, manyTokens() && roomy ? 256 : 128, 64));
+    // Where several lanes hold each element of an operand, there is less room for sums.
+    const MatrixInstruction &used = *config.instruction;
+    const bool crowded = used.a.registers() * used.lanes() > used.m * used.k && bits == 16;
+    pickTeams(wide, std::min(2, ceilDiv(config.tile[wide], used.kind == Kind::Fma ? 32 : 64)));
+    pickTeams(tall, std::min(crowded && manyTokens() ? 8 : 4,
+                             ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
+
+    // A step takes whole cache lines. Decoding waits for memory at each one, so it takes more.
+    config.tileK = kSwizzleBytes * 8 / bits;
+    if (used.kind == Kind::Fma)
+      config.tileK /= 2;
+    else if (fewTokens() && !promotes())
+      while (config.tileK < std::min<int64_t>(k, 256) &&
+             config.tileK * bits / 8 < (regime == Regime::Sparse ? 512 : 256))
+        config.tileK *= 2;
+    config.tileK = pickSize("tile_k", config.tileK);
+    const int wanted = fewTokens() ? 4 : !manyTokens() ? 3 : wideWaves ? 1 : 2;
+    config.blocksPerMultiprocessor =
+        pickSize("blocks", std::clamp(target.multiprocessorSharedBytes / stageBytes(), 1, wanted));
+    pick("stages", std::clamp(stagesThatFit(), 1, 2));
+
+    const int step = std::max({16, config.span(wide), config.tile[wide] / (bits <= 16 ? 8 : 2)});
+    pick("width_step", tokenAxis ? step : config.tile[wide]);
+  }
+
+  /// How many square tiles of this side a typical call has.
+  int64_t countTiles(int side) const {
+    const int64_t width = tokenAxis ? rows / groups : extent[wide];
+    return groups * ceilDiv(width, side) * ceilDiv(extent[tall], side);
+  }
+};
+
+} // namespace
+
+NamedAttrList gg::grouped_mm::chooseForWarps(const Chooser &chooser) {
+  WarpModel model{chooser};
+  model.choose();
+  return model.values;
+}
