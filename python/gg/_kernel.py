@@ -86,13 +86,16 @@ class Launch:
         self._fields: list[Any] = [0] * (2 * len(packed_views))
         self._fields[1::2] = packed_views
 
-    def resized(self, dims: Iterable[tuple[int, int]], size: int) -> "Launch":
-        """The same with another size in each (buffer, dimension)."""
+    def resized(
+        self, sizes: Iterable[tuple[int, int]], strides: Iterable[tuple[int, int]], value: int
+    ) -> "Launch":
+        """The same with `value` as the size, or the stride, of each (buffer, dimension)."""
         views = self._fields[1::2]
-        for buffer, dim in dims:
-            numbers = list(_VIEW.unpack(views[buffer]))
-            numbers[1 + dim] = size
-            views[buffer] = _VIEW.pack(*numbers)
+        for first, places in ((1, sizes), (1 + MAX_RANK, strides)):
+            for buffer, dim in places:
+                numbers = list(_VIEW.unpack(views[buffer]))
+                numbers[first + dim] = value
+                views[buffer] = _VIEW.pack(*numbers)
         return Launch(self._kernel, views, self._device)
 
     def queue(self, addresses: list[int], stream: int) -> None:

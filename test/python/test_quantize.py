@@ -7,7 +7,7 @@ import torch.nn.functional as F
 import gg
 from gg.torch._quantize import quantize_tensors
 from stored import BLOCKS, E2M1, E4M3, FNUZ, swizzle
-from support import BF16, DEVICE, F16, F32, needs_gpu
+from support import BF16, DEVICE, F16, F32, needs_gpu, normal, offsets
 
 LEAST = 2.0**-126
 
@@ -57,7 +57,7 @@ def assert_quantizes(x, format, swizzled=False, fnuz=False):
     data, scale, factor = quantize_tensors(x, format, swizzled, fnuz)
     assert data.dtype == (torch.uint8 if format.endswith("fp4") else FNUZ if fnuz else E4M3)
     assert data.stride(-2) % 16 == 0
-    assert scale.is_contiguous()
+    assert (scale.mT if format == "fp8_1x128" else scale).is_contiguous()
     got = (data.view(torch.uint8), scale if scale.dtype == F32 else scale.view(torch.uint8), factor)
     want = reference(x, format, swizzled, fnuz)
     torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True, check_device=False)
@@ -152,6 +152,37 @@ def test_empty_tensors(shape):
         values = gg.torch.Quantized(data, scale, format, swizzled, factor).dequantize()
         assert values.shape == shape
         assert factor is None or (factor == LEAST).all()
+
+
+def test_token_counts_change_no_kernel_for_scales_by_column(monkeypatch):
+    groups = 64  # So that all the counts below have the same tiles.
+    w = gg.torch.quantize(normal(groups, 32, 384), "fp8_128x128").mT
+
+    def check(rows):
+        x = gg.torch.quantize(normal(rows, 384), "fp8_1x128")
+        assert x.scale.stride() == (1, max(rows, 1))
+        offs = offsets([rows // 2, rows - rows // 2] + [0] * (groups - 2))
+        got = gg.torch.grouped_mm(x, w, offs=offs, out_dtype=F32)
+        values, weights = x.dequantize(), w.dequantize()
+        want = torch.cat([values[: rows // 2] @ weights[0], values[rows // 2 :] @ weights[1]])
+        torch.testing.assert_close(got, want, rtol=0, atol=0.5)
+
+    check(8)
+    before = gg.cache_info()
+    check(1)
+    check(0)
+    monkeypatch.setattr("gg.torch._call.choose_kernel", None)  # These borrow the first one's plan.
+    for rows in (2, 7, 13):
+        check(rows)
+    assert gg.cache_info()[:2] == before[:2]
+
+
+@pytest.mark.parametrize("shape", [(5, 384), (1, 384), (0, 384), (2, 3, 5, 384), (5, 64)])
+def test_fake_scales_have_the_real_strides(shape):
+    arguments = (normal(*shape), "fp8_1x128", False, False)
+    real = torch.ops.gg.quantize(*arguments)
+    fake = torch.ops.gg.quantize(arguments[0].to("meta"), *arguments[1:])
+    assert [(t.shape, t.stride()) for t in real] == [(t.shape, t.stride()) for t in fake]
 
 
 @needs_gpu

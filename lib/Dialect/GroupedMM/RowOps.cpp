@@ -39,6 +39,7 @@ struct Role {
       : name(name), value(value), symbols(symbols), holds(holds), blocks(symbols.size(), 1) {}
 
   Role asMatrix() && { return matrix = true, std::move(*this); }
+  Role inEitherOrder() && { return eitherOrder = true, std::move(*this); }
   Role endingIn(int64_t size) && { return last = size, std::move(*this); }
   /// The last dimensions are their symbols divided by these.
   Role in(ArrayRef<int64_t> divisors) && {
@@ -53,7 +54,8 @@ struct Role {
   std::string symbols;
   Holds holds;
   SmallVector<int64_t, 4> blocks;
-  bool matrix = false;
+  /// Either lets it have a layout. Without one, only a matrix is aligned to more than an element.
+  bool matrix = false, eitherOrder = false;
   int64_t last = kDynamic;
 };
 
@@ -113,7 +115,7 @@ Roles rolesOf(QuantizeOp op) {
                                  .in({kSwizzledRows, kSwizzledBlocks * columns, 1})
                                  .endingIn(int64_t(kSwizzledRows) * kSwizzledBlocks)
           : columns == 0   ? scale("R_").endingIn(1)
-                           : scale("RH").in({rows, columns})};
+                           : scale("RH").in({rows, columns}).inEitherOrder()};
 }
 
 Roles getRoles(Operation *op) {
@@ -140,11 +142,12 @@ LogicalResult verifyType(Operation *op, const Role &role) {
 
   if (!type.getEncoding())
     return success();
-  if (!role.matrix)
+  if (!role.matrix && !role.eitherOrder)
     return refuse() << "takes no encoding, but has " << type.getEncoding();
   auto layout = dyn_cast<LayoutAttr>(type.getEncoding());
-  if (!layout || layout.getOrder() != Order::RowMajor)
-    return refuse() << "must be row-major, but has the encoding " << type.getEncoding();
+  if (!layout || (layout.getOrder() != Order::RowMajor && !role.eitherOrder))
+    return refuse() << "must be row-major" << (role.eitherOrder ? " or column-major" : "")
+                    << ", but has the encoding " << type.getEncoding();
   if (int64_t(layout.getAlign()) * 8 < type.getElementTypeBitWidth())
     return refuse() << "is aligned to " << layout.getAlign() << " bytes, less than one "
                     << type.getElementType();
@@ -247,8 +250,12 @@ SmallVector<Buffer> gg::grouped_mm::getRowBuffers(Operation *op) {
     buffer.value = role.value;
     buffer.symbols = role.symbols;
     buffer.blocks = role.blocks;
-    buffer.align = role.matrix ? getLayout(role.value).getAlign()
-                               : unsigned(role.type().getElementTypeBitWidth() / 8);
+    buffer.align = unsigned(role.type().getElementTypeBitWidth() / 8);
+    if (role.matrix || role.type().getEncoding()) {
+      const LayoutAttr layout = getLayout(role.value);
+      buffer.align = layout.getAlign();
+      buffer.columnMajor = layout.getOrder() == Order::ColumnMajor;
+    }
   }
   return buffers;
 }

@@ -14,23 +14,11 @@ from gg._memory_cache import in_parallel
 from gg.bench._race import DEVICE
 from gg.bench._workloads import Case, Format, Workload
 from gg.torch._device import Place
-from gg.torch._formats import PUBLIC_FORMATS
 from gg.torch._tuning import Prepared, prepare
 
 # Weights are rotated until this much is touched, so that none stays in a GPU's L2 cache.
 CACHE_BYTES = 200e6 if DEVICE.type == "cuda" else 0
 MAX_COPIES = 32
-
-
-def _quantize(x: Tensor, name: str) -> gg.torch.Quantized:
-    """On the meta device, only something of the same shapes and types."""
-    if not x.is_meta:
-        return gg.torch.quantize(x, name)
-    format, (*leading, rows, k) = PUBLIC_FORMATS[name], x.shape
-    data = x.new_empty(*leading, rows, k // format.per_byte, dtype=format.data_types[0])
-    scale = x.new_empty(*leading, *format.scale_grid(rows, k), dtype=format.scale_types[0])
-    factor = x.new_empty(leading, dtype=torch.float32) if name == "nvfp4" else None
-    return gg.torch.Quantized(data, scale, name, global_scale=factor)
 
 
 @dataclass
@@ -72,8 +60,8 @@ class Problem:
         """The operands as gg is given them."""
         if not self.format:
             return self.operands()
-        x = _quantize(self.x, self.format.tokens) if self.format.tokens else self.x
-        return x, _quantize(self.w, self.format.weights).mT
+        x = gg.torch.quantize(self.x, self.format.tokens) if self.format.tokens else self.x
+        return x, gg.torch.quantize(self.w, self.format.weights).mT
 
     def prepare(self, **choices: Any) -> Prepared:
         """gg's product, with `config` or `keep_padding`."""

@@ -74,7 +74,7 @@ def _plan(key: Key, tensors: tuple[Any, ...], options: tuple[Any, ...]) -> "Call
     if len(_calls) >= MAX_CALLS:
         _calls.clear()
     rows, family = _family(key, tensors)
-    if relative := _calls.get(family):
+    if (relative := _calls.get(family)) and rows <= relative.most_rows:
         cache.hits += 1
         call = relative.with_rows(rows)
     else:
@@ -103,7 +103,8 @@ def _family(key: Key, tensors: tuple[Any, ...]) -> tuple[int, Key]:
         at = rest.index("mat_a_scale") + 1
         if rest[at][:1] != (rows,):
             return 0, ()
-        rest = (*rest[:at], rest[at][1:], *rest[at + 1 :])
+        strides = "columns" if rest[at + 1] == (1, rows) else rest[at + 1]
+        rest = (*rest[:at], rest[at][1:], strides, *rest[at + 2 :])
     return rows, (api.ggRepresentativeRows(rows, offs.numel()), fixed, rest)
 
 
@@ -142,13 +143,18 @@ class Call:
             buffers[position].view.strides[dim] != 1 or buffers[position].name == "mat_a_scale"
             for position, dim in self.ragged_dims
         )
+        self.ragged_strides, self.most_rows = [], MAX_EXTENT
         if isinstance(q := tensors.mat_a, Quantized):
             self.fits_other_rows &= not q.transposed and not q.swizzled and block_of(q)[0] == 1
+            if q.scale.stride() == (1, q.shape[0]):  # Columns with no gap, as `quantize` gives.
+                position = [buffer.name for buffer in buffers].index("mat_a_scale")
+                limit = kernel._plan["buffers"][position]["max_stride_bytes"]
+                self.ragged_strides, self.most_rows = [(position, 1)], limit // q.scale.itemsize
 
     def with_rows(self, rows: int) -> "Call":
         call = Call.__new__(Call)
         vars(call).update(vars(self))
-        call.launch = self.launch.resized(self.ragged_dims, rows)
+        call.launch = self.launch.resized(self.ragged_dims, self.ragged_strides, rows)
         if len(self.shape) == 2:
             call.shape = (rows, self.shape[1])
         return call

@@ -27,6 +27,8 @@ class Format(NamedTuple):
     """The rows and the k that share a scale; 0 for all, and then `scale` has no such dimension."""
     per_group: bool = False
     """Whether a matrix whose K is ragged has scales for each group."""
+    column_major: bool = False
+    """Whether `quantize` stores the scales so. Those of one K step are then neighbours."""
 
     @property
     def per_byte(self) -> int:
@@ -55,7 +57,7 @@ class Format(NamedTuple):
 
 PUBLIC_FORMATS = {
     "fp8_row": Format(E4M3, (torch.float32,), (1, 0)),
-    "fp8_1x128": Format(E4M3, (torch.float32,), (1, 128)),
+    "fp8_1x128": Format(E4M3, (torch.float32,), (1, 128), column_major=True),
     "fp8_128x128": Format(E4M3, (torch.float32,), (128, 128)),
     "mxfp8": Format(E4M3, E8M0, (1, 32)),
     "mxfp4": Format(E2M1_PAIRS, E8M0, (1, 32)),

@@ -124,6 +124,8 @@ def scale_layout(
         orders = []
     else:
         orders = [order for order in (column_major, not column_major) if _runs(scales, order)]
+    # One row lies in both orders. Its strides still tell which one more rows would have.
+    orders.sort(key=lambda order: not _runs(scales, order, literally=True))
     # A dimension of one is contiguous too, but nothing can be loaded along it.
     orders.sort(key=lambda order: shape[-1 - order] == 1 and not dynamic[not order])
     order = orders[0] if orders else column_major
@@ -141,10 +143,12 @@ def scale_layout(
     return Layout(View(shape, _swapped(strides, order)), order, align, copied=not orders)
 
 
-def _runs(matrices: Matrices, column_major: bool) -> bool:
+def _runs(matrices: Matrices, column_major: bool, literally: bool = False) -> bool:
     """Whether they are contiguous along that dimension, with rows that do not overlap."""
     rows, columns = _swapped(matrices.shape, column_major)[-2:]
     row_stride, unit = _swapped(matrices.strides, column_major)[-2:]
+    if literally:
+        return unit == 1 and row_stride >= columns
     return (columns <= 1 or unit == 1) and (rows <= 1 or row_stride >= columns)
 
 

@@ -142,7 +142,8 @@ def _scale_buffer(name: str, q: Quantized, dims: str, dynamic: str, copied: bool
     swapped = q.transposed and not q.swizzled
 
     def arrange(scale: Tensor) -> Tensor:
-        array = as_bytes(scale.detach()).view(shape)
+        array = as_bytes(scale.detach())
+        array = array if array.shape == shape else array.view(shape)  # It would reset strides.
         return array.mT if swapped else array
 
     matrix = "".join(dim if side else "_" for dim, side in zip(dims[-2:], block_of(q), strict=True))

@@ -78,9 +78,10 @@ def _quantize(
     grid = format.scale_tiles(rows, k) if swizzled else format.scale_grid(rows, k)
     dims = "BRH_" if swizzled else "BRH" if format.block[1] else "BR_"
     element = torch.float8_e8m0fnu if format.scale_types == E8M0 else format.scale_types[0]
-    scale = writing("scale", (matrices, *grid), element, dims)
+    scale = writing("scale", (matrices, *grid), element, dims, column_major=format.column_major)
     shape = (matrices * math.prod(grid),) if swizzled else (*leading, *grid[: 2 - dims.count("_")])
-    scale = scale._replace(shape=shape, strides=packed(shape), dtype=format.scale_types[0])
+    strides = packed(shape, column_major=format.column_major)
+    scale = scale._replace(shape=shape, strides=strides, dtype=format.scale_types[0])
 
     # A kernel for whole rows gains by knowing K, unless x is transposed: then K may count tokens.
     dynamic = "BR" if format.block[1] == 0 and not inputs[0].layout.copied else "BRH"

@@ -38,9 +38,11 @@ def _fake(x: Tensor, name: str, swizzled: bool, fnuz: bool) -> list[Tensor]:
     *leading, rows, k = x.shape
     shape = (*leading, rows, k // format.per_byte)
     dtype = E4M3[fnuz] if format.per_byte == 1 else torch.uint8
+    scale = format.scale_shape(leading, rows, k, swizzled)
+    scale_strides = packed(scale, column_major=format.column_major)
     parts = [
         x.new_empty_strided(shape, packed(shape, VECTOR_BYTES), dtype=dtype),
-        x.new_empty(format.scale_shape(leading, rows, k, swizzled), dtype=format.scale_types[0]),
+        x.new_empty_strided(scale, scale_strides, dtype=format.scale_types[0]),
     ]
     return [*parts, x.new_empty(leading, dtype=torch.float32)] if name == "nvfp4" else parts
 

@@ -140,16 +140,21 @@ def writing(
     *,
     matrix: bool = False,
     pad: int = 1,
+    column_major: bool = False,
 ) -> Result:
     """A new tensor, whose rows are padded to a multiple of `pad` elements."""
-    strides = packed(shape, pad)
-    align = _align(0, strides, dtype.itemsize) if matrix else 0
-    buffer = Buffer(name, dtype, dims, Layout(View(shape, strides), False, align))
+    strides = packed(shape, pad, column_major)
+    # The number of rows is a stride of columns, and must not choose the kernel.
+    align = dtype.itemsize if column_major else _align(0, strides, dtype.itemsize) if matrix else 0
+    buffer = Buffer(name, dtype, dims, Layout(View(shape, strides), column_major, align))
     return Result(buffer, shape, strides, dtype)
 
 
-def packed(shape: Sequence[int], pad: int = 1) -> tuple[int, ...]:
-    """The strides of a row-major tensor whose rows are padded to a multiple of `pad` elements."""
+def packed(shape: Sequence[int], pad: int = 1, column_major: bool = False) -> tuple[int, ...]:
+    """The strides of a tensor whose rows (or columns) are padded to a multiple of `pad`."""
+    if column_major:
+        *outer, column, row = packed((*shape[:-2], shape[-1], shape[-2]), pad)
+        return *outer, row, column
     strides, step = [], 1
     for size in reversed(shape):
         strides.append(step)

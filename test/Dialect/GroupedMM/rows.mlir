@@ -108,6 +108,16 @@ func.func @fp8_tokens(%x: tensor<?x2048xbf16>) -> (tensor<?x2048xf8E4M3FN>, tens
   return %q#0, %q#1 : tensor<?x2048xf8E4M3FN>, tensor<?x16xf32>
 }
 
+// CHECK-LABEL: @scales_by_column
+// KERNEL-LABEL: @scales_by_column
+// KERNEL: tile.global_store {{.*}}%scale{{.*}} memref<?x16xf32, strided<[1, ?]>>
+!columns = tensor<?x16xf32, #grouped_mm.layout<column_major, align = 4>>
+func.func @scales_by_column(%x: tensor<?x2048xbf16>) -> (tensor<?x2048xf8E4M3FN>, !columns) {
+  %q:2 = grouped_mm.quantize %x block [1, 128]
+      : tensor<?x2048xbf16> -> tensor<?x2048xf8E4M3FN>, !columns
+  return %q#0, %q#1 : tensor<?x2048xf8E4M3FN>, !columns
+}
+
 // CHECK-LABEL: @fp8_weights
 // A GPU's block holds all 128 x 128 elements in registers, and reads them once.
 // KERNEL-LABEL: @fp8_weights

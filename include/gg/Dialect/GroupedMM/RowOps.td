@@ -1,7 +1,8 @@
 //===- RowOps.td - Ops on rows, around the products --------*- tablegen -*-===//
 //
 // Each of these is a kernel of its own. Every tensor is row-major. Those that the descriptions call
-// matrices may have a `#grouped_mm.layout`; the others are aligned to one element.
+// matrices may have a `#grouped_mm.layout`; the others are aligned to one element. So may the scale
+// of `quantize`, unless it is swizzled or for whole rows, and it alone may be column-major.
 //
 //===----------------------------------------------------------------------===//
 

@@ -33,7 +33,7 @@ RowKernel::RowKernel(Operation *op, const Target &target)
     const bool whole = llvm::all_of(tensor.blocks, [](int64_t block) { return block == 1; });
     descriptions.push_back(BufferAttr::get(getContext(), tensor.name, tensor.symbols, tensor.align,
                                            whole ? ArrayRef<int64_t>() : tensor.blocks, false));
-    types.push_back(getBufferType(type.getShape(), type.getElementType(), false));
+    types.push_back(getBufferType(type.getShape(), type.getElementType(), tensor.columnMajor));
   }
   kernel = make<KernelOp>(op->getResultTypes(), op->getOperands(), ValueRange(),
                           getArrayAttr(descriptions), getDictionaryAttr({}), RuleAttr(),
