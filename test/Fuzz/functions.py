@@ -22,6 +22,23 @@ FORMATS = [
     (FP4, E8M0, 1, 32),
     (FP4, FP8, 1, 16),
 ]
+BLOCKED = [(FP8, "f32", 1, 128), (FP8, "f32", 128, 128)]
+# What models ask for takes the fastest paths, which chance alone would seldom reach. Each use has
+# the features that it needs, and pairs of formats for the operands.
+USES = [
+    (
+        {"dequantize"},
+        [(BLOCKED[0], format) for format in BLOCKED] + [FORMATS[:1] * 2, BLOCKED[::-1]],
+    ),
+    ({"dequantize"}, [(BLOCKED[0], BLOCKED[1])]),
+    ({"dequantize"}, [(None, format) for format in FORMATS]),
+    ({"dequantize"}, [(None, format) for format in FORMATS[-2:]]),
+    ({"dequantize"}, [pair for format in FORMATS for pair in [(format, format), (format, None)]]),
+    ({"gather"}, [(None, None)]),
+    ({"gather", "epilogue", "dequantize"}, [(None, format) for format in FORMATS[-2:]]),
+    ({"gather", "epilogue"}, [(None, None)]),
+    ({"dequantize", "epilogue"}, [(None, None), BLOCKED]),
+]
 PAIRS = ["concatenated", "interleaved"]
 # Each makes %R of %A and %B, and is finite where they are moderate.
 STEPS = [
@@ -63,14 +80,21 @@ def count_values(parts):
 class Function:
     def __init__(self, rng, extents, features):
         self.rng = rng
-        self.lhs, self.rhs, self.out, self.ragged = rng.choice(FORMS)
+        uses = [use for use in USES if use[0] <= set(features)]
+        self.typical = bool(uses) and self.chance(0.65)
+        needed, pairs = rng.choice(uses) if self.typical else (set(), [None])
+        self.formats = rng.choice(pairs)
+        self.features = needed | {name for name in features if self.chance(0.2 if needed else 0.5)}
+        forms = FORMS[:3] + FORMS[2:4] if "gather" in needed else FORMS
+        if "epilogue" in needed:
+            forms = FORMS[:2] * 2 + FORMS[-1:]
+        self.lhs, self.rhs, self.out, self.ragged = rng.choice(forms)
+        if self.typical:
+            extents = [extent for extent in extents if extent % 8 == 0 and extent] * 4 + extents
         self.sizes = {dim: rng.choice(extents) for dim in "MNK"}
         self.sizes["G"] = rng.choice([1, 2, 3, 5, 33])
         self.dynamic = {dim for dim in "GMNK" if self.chance(0.6 if dim == self.ragged else 0.1)}
-        self.features = {feature for feature in features if self.chance(0.5)}
-        # What checkpoints hold takes the fastest paths, which chance alone would seldom reach.
-        self.typical = self.chance(0.35)
-        self.element = "bf16" if self.typical else rng.choice(FLOATS)
+        self.element = rng.choice(["bf16"] * 5 + ["f16"] if self.typical else FLOATS)
         self.types, self.arguments, self.lines = {}, [], []
         self.multiple = 1
 
@@ -111,14 +135,17 @@ class Function:
         format = rng.choice(FORMATS)
         for side, dims in enumerate([self.lhs, self.rhs]):
             usual = ["row_major", "column_major"][side]
-            order = (
-                usual
-                if self.typical or self.chance(0.2)
-                else rng.choice(["row_major", "column_major"])
-            )
-            if not self.typical and self.chance(0.4):
+            order = usual if self.chance(0.2) else rng.choice(["row_major", "column_major"])
+            if self.typical:
+                format = self.formats[side]
+                narrow = [side] if format else []
+                if self.ragged == "K" and not format:
+                    order = ["column_major", "row_major"][side]
+                elif len(dims) == 2 or self.chance(0.9 if format else 0.5):
+                    order = usual
+            elif self.chance(0.3):
                 format = rng.choice(FORMATS)
-            if not self.typical and self.chance(0.25):
+            elif self.chance(0.35):
                 scale = rng.choice(["f32", E8M0, FP8, FNUZ])
                 format = (rng.choice([FP4, FP8, FNUZ]), scale, *rng.choices(SIDES, k=2))
             if side in narrow and format[0] == FP4:
@@ -171,7 +198,7 @@ class Function:
     def operand(self, name, dims, order, format):
         if format:
             self.dequantize(name, dims, order, format)
-        elif "gather" in self.features and len(dims) == 2 and self.chance(0.7):
+        elif "gather" in self.features and len(dims) == 2 and self.chance(0.8):
             self.gather(name, dims)
         else:
             self.argument(name, self.shape(dims), self.element, self.layout(self.element, order))
@@ -208,11 +235,11 @@ class Function:
             ("bias", self.shape("GM" if self.ragged == "N" else "GN"), rng.choice(FLOATS)),
             *[("accumulate", *result)] * stored,
         ]:
-            if self.chance(0.25):
+            if self.chance(0.12 if self.typical else 0.25):
                 clauses += self.clause(name, *description)
         if self.chance(0.5):
             # gg-run takes it for the ragged extent, along which FP4 may be packed.
-            clauses += f" {{expected_rows = {rng.choice([0, 2, 40, 700])}}}"
+            clauses += f" {{expected_rows = {rng.choice([0, 2, 10, 40, 150, 700])}}}"
         self.types["y"] = self.tensor(*result)
         self.lines.append(
             f"%y = grouped_mm.matmul %a, %b{clauses}\n"
@@ -288,7 +315,7 @@ class Function:
     def write(self):
         has_epilogue = "epilogue" in self.features
         scatters = "scatter" in self.features and self.ragged == "M"
-        mixes = has_epilogue and self.ragged in ("M", "") and self.chance(0.7)
+        mixes = has_epilogue and self.ragged in ("M", "") and self.chance(0.8)
         product_part = self.rng.choice(["element", *PAIRS * mixes])
         if mixes:
             self.dynamic.discard("N")

@@ -10,6 +10,8 @@ import random
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from functions import BYTES, FEATURES, Function
@@ -76,6 +78,21 @@ SETTINGS = [
     "band",
     "width_step",
 ]
+PINS = {
+    "tile_m": [16, 32, 48, 64, 96, 128, 192, 256],
+    "tile_n": [16, 32, 48, 64, 96, 128, 192, 256],
+    "tile_k": [32, 64, 128, 256],
+    "teams_m": [1, 2, 3, 4],
+    "teams_n": [1, 2, 3, 4],
+    "swap": ["true", "false"],
+    "stages": [2, 3, 4],
+    "store_buffers": [0, 1, 2],
+    "exchange": [0, 16, 32, 64],
+    "cluster": [1, 2],
+    "blocks": [1, 2],
+    "width_step": [16, 32, 64],
+    "shorten": ["true", "false"],
+}
 STATEMENTS = [
     "%c = arith.constant dense<1.0> : tensor<4x4xf32>",
     "%c = arith.constant 0 : index",
@@ -137,6 +154,20 @@ def damage(text, rng):
     return "".join(tokens)
 
 
+def pin(text, target, rng):
+    """Pins a few values at random, until the compiler accepts them."""
+    hint = re.search(r"( \{(expected_rows = \d+)\})?\n      :", text)
+    for _ in range(40):
+        keys = rng.sample(list(PINS), rng.randint(1, 4))
+        entries = ", ".join(f"{key} = {rng.choice(PINS[key])}" for key in keys)
+        attributes = ", ".join(filter(None, [f"config = {{{entries}}}", hint[2]]))
+        pinned = text.replace(hint[0], f" {{{attributes}}}\n      :")
+        command = ["gg-opt", f"--gg-select-config=target={target}"]
+        if subprocess.run(command, input=pinned.encode(), capture_output=True).returncode != 1:
+            return pinned
+    return text
+
+
 def finding(text, target, sound, gpu=False):
     """What is wrong with the way that gg takes this text, if anything is."""
     if gpu:
@@ -165,6 +196,22 @@ def finding(text, target, sound, gpu=False):
     return f"exit code {done.returncode}: {errors[:300]}"
 
 
+def try_case(options, seed):
+    """Reports and keeps the case if it is a finding, and says whether it is."""
+    rng = random.Random(seed)
+    text = Function(rng, LARGE if options.gpu else SMALL, options.features).write()
+    target = rng.choice(options.targets)
+    sound = options.gpu or options.sound or options.pin or seed % 2 == 0
+    if options.pin:
+        text = pin(text, target, rng)
+    if not sound:
+        text = damage(text, rng)
+    if wrong := finding(text, target, sound, options.gpu):
+        (options.keep / f"finding-{seed}.mlir").write_text(text)
+        print(f"case {seed} on {target}: {wrong}", flush=True)
+    return bool(wrong)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first case's seed")
@@ -173,21 +220,16 @@ def main():
     parser.add_argument("--keep", type=Path, default=Path(), help="the folder for findings")
     parser.add_argument("--gpu", action="store_true", help="run sound, larger ones on the GPU")
     parser.add_argument("--sound", action="store_true", help="damage none")
+    parser.add_argument("--pin", action="store_true", help="damage none, but pin some of config")
+    parser.add_argument("--jobs", type=int, default=1, help="the cases that run at a time")
     parser.add_argument(
         "--features", nargs="*", choices=FEATURES, default=FEATURES, help="what may be fused"
     )
     options = parser.parse_args()
-    findings = 0
-    for seed in range(options.first, options.first + options.cases):
-        rng = random.Random(seed)
-        text = Function(rng, LARGE if options.gpu else SMALL, options.features).write()
-        target, sound = rng.choice(options.targets), options.gpu or options.sound or seed % 2 == 0
-        if not sound:
-            text = damage(text, rng)
-        if wrong := finding(text, target, sound, options.gpu):
-            findings += 1
-            (options.keep / f"finding-{seed}.mlir").write_text(text)
-            print(f"case {seed} on {target}: {wrong}", flush=True)
+    options.keep.mkdir(parents=True, exist_ok=True)
+    seeds = range(options.first, options.first + options.cases)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        findings = sum(pool.map(partial(try_case, options), seeds))
     print(f"{options.cases} cases, {findings} findings")
     return int(findings > 0)
 
