@@ -114,7 +114,7 @@ private:
   void promoteInSharedMemory() {
     Promoter promoter(e, op, config, layout);
     for (int row = 0; row < layout.count(rows); ++row) {
-      const Values before(stripAt(row));
+      Values before(stripAt(row));
       const int left = int(op.getType().getDimSize(rows)) - row * config.span(rows);
       const Bool needed = left < config.span(rows) ? teamStart(e, config, rows) < left
                           : row == 0
