@@ -12,8 +12,10 @@
 
 using namespace gg;
 
+void gg::printVersion(llvm::raw_ostream &out) { out << "gg " << ggVersion() << "\n"; }
+
 void CommonFlags::parse(int argc, char **argv, llvm::StringRef overview) {
-  llvm::cl::SetVersionPrinter([](llvm::raw_ostream &out) { out << "gg " << ggVersion() << "\n"; });
+  llvm::cl::SetVersionPrinter(printVersion);
   llvm::cl::HideUnrelatedOptions(category);
   llvm::cl::ParseCommandLineOptions(argc, argv, overview);
 }

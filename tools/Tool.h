@@ -46,6 +46,8 @@ private:
   std::string text, name, entry;
 };
 
+void printVersion(llvm::raw_ostream &out);
+
 /// Runs a program, prints its warnings and its failure, and returns its exit code. A failure with
 /// no message has been printed already.
 int runTool(llvm::StringRef name, llvm::function_ref<Status()> body);

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(gg-example-c C)
 
-find_package(gg REQUIRED)
+find_package(gg 0.1 REQUIRED)
 
 add_executable(compile-and-launch main.c)
 target_link_libraries(compile-and-launch PRIVATE gg::gg)

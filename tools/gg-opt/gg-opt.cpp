@@ -22,6 +22,7 @@ int ggToolOpt(int argc, char **argv) {
   createLowerToRuntimeCallsPass()->getDependentDialects(registry);
   registerPasses();
   registerLowerToRuntimeCallsPass();
+  llvm::cl::AddExtraVersionPrinter(printVersion);
   const auto files = mlir::registerAndParseCLIOptions(argc, argv, "gg's optimiser", registry);
   const mlir::MlirOptMainConfig config = mlir::MlirOptMainConfig::createFromCLOptions();
 
