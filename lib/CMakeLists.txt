@@ -1,5 +1,6 @@
 add_subdirectory(Dialect)
 add_subdirectory(Conversion)
+add_subdirectory(Jit)
 add_subdirectory(Emulator)
 add_subdirectory(Runtime)
 add_subdirectory(Target)

@@ -2,9 +2,9 @@ include(Pipeline.cmake)
 
 gg_mlir_library(GGCompiler
   CacheKey.cpp CodeGenerator.cpp Compiler.cpp Devices.cpp DiskCache.cpp Dump.cpp Emulation.cpp
-  Files.cpp Isolation.cpp Jit.cpp Kernels.cpp Limits.cpp Linker.cpp Parse.cpp Ptxas.cpp
+  Files.cpp Isolation.cpp Kernels.cpp Limits.cpp Linker.cpp Parse.cpp Ptxas.cpp
   Warnings.cpp
-  LINK GGEmulator GGPipeline GGRuntime GGTarget MLIRFuncDialect MLIRParser MLIRPass
+  LINK GGEmulator GGJit GGPipeline GGRuntime GGTarget MLIRFuncDialect MLIRParser MLIRPass
     MLIRTargetLLVMIRExport
     MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation
     MLIRROCDLToLLVMIRTranslation lldELF lldCommon ${GG_LLVM_ARCHIVES})

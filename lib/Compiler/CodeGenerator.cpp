@@ -57,7 +57,8 @@ void collectError(const llvm::DiagnosticInfo *diagnostic, void *errors) {
 }
 
 /// The host's back end widens a bf16 that passes through a phi or a select, and narrows it again
-/// with this call. libgcc has it only from version 13 on, so the kernel brings its own.
+/// with this call. libgcc has it only from version 13 on, so the kernel brings its own. Such
+/// calls appear only after LLVM's optimiser; TileToCPU.cpp rounds the kernel's own vectors alike.
 void defineBF16Rounding(llvm::Module &module) {
   llvm::IRBuilder<> b(module.getContext());
   // A half is returned in the same register, and needs no such call itself.

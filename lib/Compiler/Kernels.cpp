@@ -3,9 +3,9 @@
 #include "DiskCache.h"
 #include "Dump.h"
 #include "Emulation.h"
-#include "Jit.h"
 #include "gg/Compiler/Isolation.h"
 #include "gg/Compiler/Parse.h"
+#include "gg/Jit/Jit.h"
 #include "gg/Target/Target.h"
 
 #include <atomic>
@@ -15,6 +15,15 @@ using namespace gg;
 namespace {
 
 std::atomic<int64_t> compiled{0}, diskHits{0};
+
+Result<std::unique_ptr<Executable>> loadObject(llvm::StringRef object, llvm::StringRef entry) {
+  // These stand in for instructions that an old processor lacks, and a host need not export them.
+  const Imports imports = {{}, {"libm.so.6", "libgcc_s.so.1"}};
+  llvm::Expected<LinkedObject> linked = linkInProcess(object, imports, entry);
+  if (!linked)
+    return Status{GG_INTERNAL, "cannot load the kernel: " + toString(linked.takeError())};
+  return makeCpuExecutable(reinterpret_cast<CpuEntry>(linked->addresses.front()), linked->owner);
+}
 
 Result<std::unique_ptr<Executable>> load(const CompileRequest &request, const LaunchPlan &plan,
                                          Artifact &artifact) {

@@ -2,14 +2,17 @@
 
 #include "Retarget.h"
 
+#include "gg/Jit/Jit.h"
 #include "gg/Runtime/Offsets.h"
 #include "gg/Target/Target.h"
 
+#include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/SmallVectorExtras.h"
-#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
-#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
 
 using namespace llvm;
 using namespace gg;
@@ -51,19 +54,23 @@ SmallVector<Operation, 0> operationsOf(const gg::Target &target) {
                              [&](const Operation &operation) { return operation.chips & chips; });
 }
 
-Expected<orc::JITTargetMachineBuilder> describeHost() {
+Error initializeHost() {
   static const bool missing = InitializeNativeTarget() || InitializeNativeTargetAsmPrinter();
-  if (missing)
-    return createStringError("LLVM has no back end for this processor");
+  return missing ? createStringError("LLVM has no back end for this processor") : Error::success();
+}
+
+Expected<std::unique_ptr<TargetMachine>> createHostMachine() {
+  if (Error error = initializeHost())
+    return error;
   Expected<orc::JITTargetMachineBuilder> host = orc::JITTargetMachineBuilder::detectHost();
   if (!host)
-    return host;
+    return host.takeError();
   // These round to bf16 with subnormal values flushed, which the GPUs do not do.
   if (host->getTargetTriple().isX86())
     host->addFeatures({"-avx512bf16", "-avxneconvert"});
   // The time goes into the operations, and the IR is optimised already.
   host->setCodeGenOptLevel(CodeGenOptLevel::None).setRelocationModel(Reloc::PIC_);
-  return host;
+  return host->createTargetMachine();
 }
 
 // The host's back end calls these where it has no instruction. A 16-bit value travels in the low
@@ -83,11 +90,10 @@ float widenF16(float value) {
       .convertToFloat();
 }
 
-Error defineSymbols(orc::LLJIT &jit, const gg::Target &target) {
-  orc::SymbolMap symbols;
+Imports importsOf(const gg::Target &target) {
+  Imports imports;
   auto define = [&](StringRef name, auto *function) {
-    symbols[jit.mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(function),
-                                          JITSymbolFlags::Callable};
+    imports.functions.emplace_back(name, reinterpret_cast<void *>(function));
   };
   for (const Operation &operation : operationsOf(target))
     if (operation.run)
@@ -99,7 +105,7 @@ Error defineSymbols(orc::LLJIT &jit, const gg::Target &target) {
   define("__truncsfhf2", narrowToF16);
   define("__truncdfhf2", narrowDoubleToF16);
   define("__extendhfsf2", widenF16);
-  return jit.getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols)));
+  return imports;
 }
 
 /// Few blocks, so that each takes several tiles. Orders of tiles that suit several caches have one
@@ -155,10 +161,7 @@ Expected<std::string> emulator::compile(Module &module, const LaunchPlan &plan) 
   Expected<const gg::Target &> target = targetOf(plan);
   if (!target)
     return target.takeError();
-  Expected<orc::JITTargetMachineBuilder> host = describeHost();
-  if (!host)
-    return host.takeError();
-  Expected<std::unique_ptr<TargetMachine>> machine = host->createTargetMachine();
+  Expected<std::unique_ptr<TargetMachine>> machine = createHostMachine();
   if (!machine)
     return machine.takeError();
   if (Error error = retarget(module, plan, operationsOf(*target), **machine))
@@ -169,41 +172,22 @@ Expected<std::string> emulator::compile(Module &module, const LaunchPlan &plan) 
   return (*object)->getBuffer().str();
 }
 
-Program::Program() = default;
-Program::~Program() = default;
-
 Expected<std::unique_ptr<Program>> Program::load(StringRef object, LaunchPlan plan) {
   Expected<const gg::Target &> target = targetOf(plan);
   if (!target)
     return target.takeError();
-  Expected<orc::JITTargetMachineBuilder> host = describeHost();
-  if (!host)
-    return host.takeError();
+  if (Error error = initializeHost())
+    return error;
+  Expected<LinkedObject> linked =
+      linkInProcess(object, importsOf(*target), {kEntrySymbol, kFrameBytesSymbol});
+  if (!linked)
+    return linked.takeError();
   std::unique_ptr<Program> program(new Program);
+  program->code = linked->owner;
   program->plan = std::move(plan);
   program->target = &*target;
-  if (Error error = orc::LLJITBuilder()
-                        .setJITTargetMachineBuilder(std::move(*host))
-                        .setPlatformSetUp(orc::setUpInactivePlatform)
-                        .create()
-                        .moveInto(program->jit))
-    return error;
-
-  orc::LLJIT &jit = *program->jit;
-  // By default ORC prints what it could not link.
-  auto reported = std::make_shared<std::string>();
-  jit.getExecutionSession().setErrorReporter(
-      [reported](Error error) { *reported += "; " + toString(std::move(error)); });
-  if (Error error = defineSymbols(jit, *target))
-    return error;
-  if (Error error = jit.addObjectFile(MemoryBuffer::getMemBufferCopy(object)))
-    return error;
-  orc::ExecutorAddr entry, frameBytes;
-  if (Error error = joinErrors(jit.lookup(kEntrySymbol).moveInto(entry),
-                               jit.lookup(kFrameBytesSymbol).moveInto(frameBytes)))
-    return createStringError(toString(std::move(error)) + *reported);
-  program->entry = entry.toPtr<Block::Entry>();
-  program->frameBytes = *frameBytes.toPtr<const uint64_t *>();
+  program->entry = reinterpret_cast<Block::Entry>(linked->addresses[0]);
+  program->frameBytes = *static_cast<const uint64_t *>(linked->addresses[1]);
   return program;
 }
 

@@ -20,9 +20,6 @@
 
 namespace llvm {
 class Module;
-namespace orc {
-class LLJIT;
-} // namespace orc
 } // namespace llvm
 
 namespace gg {
@@ -53,7 +50,7 @@ struct RunOptions {
   /// 0 picks a small number from the seed and the buffers' sizes.
   int blocks = 0;
   llvm::function_ref<void(const SharedAccess &)> observer;
-  /// A limit on that number.
+  /// A limit on the number of blocks.
   int mostBlocks = INT_MAX;
 };
 
@@ -61,7 +58,6 @@ class Program {
 public:
   /// `object` is what `compile` made for the same plan.
   static llvm::Expected<std::unique_ptr<Program>> load(llvm::StringRef object, LaunchPlan plan);
-  ~Program();
 
   /// Runs a launch to its end, or to the first thing that the kernel does wrong. `arguments` is the
   /// argument block, whose number of blocks is ignored; `buffers` are the plan's. Several threads
@@ -70,9 +66,9 @@ public:
                   const RunOptions &options = {}) const;
 
 private:
-  Program();
+  Program() = default;
 
-  std::unique_ptr<llvm::orc::LLJIT> jit;
+  std::shared_ptr<void> code;
   LaunchPlan plan;
   const Target *target = nullptr;
   void (*entry)(const void *arguments, void *lane) = nullptr;
