@@ -47,7 +47,7 @@ mlir::LogicalResult takePlan(mlir::ModuleOp module, std::string &plan) {
       return mlir::success();
     }
   }
-  return module.emitError("the function holds no grouped_mm.matmul");
+  return module.emitError("the function holds no grouped_mm.matmul and no row op");
 }
 
 std::unique_ptr<llvm::Module> translate(mlir::ModuleOp module, CodeGenerator &generator) {

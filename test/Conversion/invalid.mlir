@@ -3,7 +3,7 @@
 !m = tensor<2x8x8xf32>
 func.func @two(%a: !m, %b: !m) -> !m {
   %c = grouped_mm.matmul %a, %b : !m, !m -> !m
-  // expected-error@+1 {{holds one matmul and nothing but constants beside it}}
+  // expected-error@+1 {{or one row op, and nothing but constants beside them}}
   %d = grouped_mm.matmul %c, %b : !m, !m -> !m
   return %d : !m
 }
@@ -32,6 +32,6 @@ func.func @constant(%a: !m) -> !m {
 !m = tensor<2x8x8xf32>
 func.func @two_results(%a: !m, %b: !m) -> (!m, !m) {
   %c = grouped_mm.matmul %a, %b : !m, !m -> !m
-  // expected-error@+1 {{must return its matmul's result alone}}
+  // expected-error@+1 {{must return each final result once, and nothing else}}
   return %c, %a : !m, !m
 }

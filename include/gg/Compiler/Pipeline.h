@@ -22,7 +22,8 @@ struct PipelineOptions {
 };
 
 /// Adds every pass to a manager of `builtin.module`. Each function that holds one
-/// `grouped_mm.matmul` becomes an `llvm.func` kernel for `target`.
+/// `grouped_mm.matmul` with the ops that fuse into it, or one row op, becomes an `llvm.func` kernel
+/// for `target`.
 void buildPipeline(mlir::OpPassManager &manager, const Target &target,
                    const PipelineOptions &options = {});
 

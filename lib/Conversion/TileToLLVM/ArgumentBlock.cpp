@@ -16,20 +16,17 @@ LogicalResult verifyFunction(KernelOp kernel) {
   auto function = dyn_cast<func::FuncOp>(kernel->getParentOp());
   if (!function || !function.getBody().hasOneBlock())
     return kernel.emitError(
-        "to become a kernel, a matmul must stand directly in a function of one block");
+        "to become a kernel, a matmul or a row op must stand directly in a function of one block");
   for (Operation &op : function.front().without_terminator())
     if (&op != kernel && !op.hasTrait<OpTrait::ConstantLike>())
-      return op.emitError(
-          "a function that becomes a kernel holds one matmul and nothing but constants beside it");
+      return op.emitError("a function that becomes a kernel holds one matmul with the ops that "
+                          "fuse into it, or one row op, and nothing but constants beside them");
   Operation *terminator = function.front().getTerminator();
   if (terminator->getNumOperands() != kernel.getNumResults() ||
       !std::is_permutation(terminator->operand_begin(), terminator->operand_end(),
                            kernel.getResults().begin()))
     return terminator->emitError(
-        kernel.getNumResults() == 1
-            ? "a function that becomes a kernel must return its matmul's result alone"
-            : "a function that becomes a kernel must return each final result once, and nothing "
-              "else");
+        "a function that becomes a kernel must return each final result once, and nothing else");
   const size_t fresh = kernel.getNumResults() - kernel.getInto().size();
   if (function.getNumArguments() + std::max<size_t>(fresh, 1) > kMaxBuffers)
     return function.emitError() << "a function that becomes a kernel takes at most "
