@@ -1,4 +1,5 @@
-gg_mlir_library(GGGroupedMMDialect Expect.cpp ResultVerifier.cpp SourceVerifier.cpp Fusion.cpp GroupedMM.cpp RowOps.cpp Verifier.cpp
+gg_mlir_library(GGGroupedMMDialect Expect.cpp Fusion.cpp Generated.cpp GroupedMM.cpp
+  ResultVerifier.cpp RowOps.cpp SourceVerifier.cpp Verifier.cpp
   LINK GGOffsets MLIRIR MLIRSideEffectInterfaces)
 
 gg_mlir_library(GGGroupedMMTransforms ConfigModel.cpp Eligibility.cpp Finish.cpp Frame.cpp

@@ -22,10 +22,12 @@ bool grouped_mm::fits(ArrayRef<int64_t> shape, ArrayRef<int64_t> expected) {
   });
 }
 
-LogicalResult grouped_mm::expectFloats(Operation *op, const Twine &name, RankedTensorType type) {
-  if (isa<BFloat16Type, Float16Type, Float32Type>(type.getElementType()))
+LogicalResult grouped_mm::expectElements(Operation *op, const Twine &name, RankedTensorType type,
+                                         Holds holds) {
+  if (holds.accepts(type.getElementType()))
     return success();
-  return op->emitOpError() << name << " must hold bf16, f16 or f32, not " << type.getElementType();
+  return op->emitOpError() << name << " must hold " << holds.names << ", not "
+                           << type.getElementType();
 }
 
 LogicalResult grouped_mm::expectLayout(Operation *op, const Twine &name, RankedTensorType type) {

@@ -14,8 +14,32 @@ std::string spell(llvm::ArrayRef<int64_t> shape);
 /// way round, so that a matmul's extents hold all that is known.
 bool fits(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> expected);
 
-mlir::LogicalResult expectFloats(mlir::Operation *op, const llvm::Twine &name,
-                                 mlir::RankedTensorType type);
+/// The most that a dimension with this symbol may have.
+inline int64_t limitOf(char symbol) { return symbol == 'G' ? kMaxGroups : kMaxExtent; }
+
+/// The dimension that offsets split, or that counts mask.
+inline char raggedSymbol(Form form) {
+  return form == Form::RaggedK ? 'K' : form == Form::RaggedN ? 'N' : 'M';
+}
+
+/// The element types that a tensor may have.
+struct Holds {
+  llvm::StringLiteral names;
+  bool (*accepts)(mlir::Type);
+};
+
+inline constexpr Holds kFloats = {
+    "bf16, f16 or f32", [](mlir::Type t) { return t.isBF16() || t.isF16() || t.isF32(); }};
+inline constexpr Holds kF32 = {"f32", [](mlir::Type t) { return t.isF32(); }};
+inline constexpr Holds kIndices = {
+    "i32 or i64", [](mlir::Type t) { return t.isSignlessInteger(32) || t.isSignlessInteger(64); }};
+
+mlir::LogicalResult expectElements(mlir::Operation *op, const llvm::Twine &name,
+                                   mlir::RankedTensorType type, Holds holds);
+inline mlir::LogicalResult expectFloats(mlir::Operation *op, const llvm::Twine &name,
+                                        mlir::RankedTensorType type) {
+  return expectElements(op, name, type, kFloats);
+}
 /// No encoding, or a layout that suits the elements.
 mlir::LogicalResult expectLayout(mlir::Operation *op, const llvm::Twine &name,
                                  mlir::RankedTensorType type);

@@ -1,87 +1,13 @@
-//===- GroupedMM.cpp - The grouped_mm dialect -----------------------------===//
+//===- GroupedMM.cpp - What the ops and attributes can be asked -----------===//
 
 #include "gg/Dialect/GroupedMM/GroupedMM.h"
 
-#include "mlir/IR/Builders.h"
-#include "mlir/IR/DialectImplementation.h"
+#include "Expect.h"
+
 #include "mlir/IR/Matchers.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace gg::grouped_mm;
-
-/// offsets ::= (`offsets` (`[` integers `]` | value `:` type))?
-static ParseResult parseOffsets(OpAsmParser &parser,
-                                std::optional<OpAsmParser::UnresolvedOperand> &offsets, Type &type,
-                                DenseI64ArrayAttr &values) {
-  if (failed(parser.parseOptionalKeyword("offsets")))
-    return success();
-  OpAsmParser::UnresolvedOperand operand;
-  if (OptionalParseResult found = parser.parseOptionalOperand(operand); found.has_value()) {
-    offsets = operand;
-    return failure(failed(*found) || parser.parseColonType(type));
-  }
-  SmallVector<int64_t> list;
-  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
-                                     [&] { return parser.parseInteger(list.emplace_back()); }))
-    return failure();
-  values = parser.getBuilder().getDenseI64ArrayAttr(list);
-  return success();
-}
-
-static void printOffsets(OpAsmPrinter &printer, Operation *, Value offsets, Type type,
-                         DenseI64ArrayAttr values) {
-  if (offsets)
-    printer << " offsets " << offsets << " : " << type;
-  else if (values)
-    printer << " offsets [" << values.asArrayRef() << "]";
-}
-
-/// parts ::= `[` keywords `]`
-static ParseResult parseParts(OpAsmParser &parser, ArrayAttr &parts) {
-  SmallVector<Attribute> list;
-  auto parseOne = [&]() -> ParseResult {
-    const SMLoc at = parser.getCurrentLocation();
-    StringRef word;
-    if (parser.parseKeyword(&word))
-      return failure();
-    const std::optional<Part> part = symbolizePart(word);
-    if (!part)
-      return parser.emitError(at,
-                              "a part is element, concatenated, interleaved, row, column or sums");
-    list.push_back(PartAttr::get(parser.getContext(), *part));
-    return success();
-  };
-  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseOne))
-    return failure();
-  parts = parser.getBuilder().getArrayAttr(list);
-  return success();
-}
-
-static void printParts(OpAsmPrinter &printer, Operation *, ArrayAttr parts) {
-  printer << "[";
-  llvm::interleaveComma(parts.getAsRange<PartAttr>(), printer,
-                        [&](PartAttr part) { printer << stringifyPart(part.getValue()); });
-  printer << "]";
-}
-
-#include "gg/Dialect/GroupedMM/Dialect.cpp.inc"
-#include "gg/Dialect/GroupedMM/Enums.cpp.inc"
-#define GET_ATTRDEF_CLASSES
-#include "gg/Dialect/GroupedMM/Attributes.cpp.inc"
-#define GET_OP_CLASSES
-#include "gg/Dialect/GroupedMM/Ops.cpp.inc"
-
-void GroupedMMDialect::initialize() {
-  addAttributes<
-#define GET_ATTRDEF_LIST
-#include "gg/Dialect/GroupedMM/Attributes.cpp.inc"
-      >();
-  addOperations<
-#define GET_OP_LIST
-#include "gg/Dialect/GroupedMM/Ops.cpp.inc"
-      >();
-}
 
 LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError, Order,
                                  unsigned align) {
@@ -155,10 +81,7 @@ Extents MatmulOp::getExtents() {
   return extents;
 }
 
-int64_t MatmulOp::getRaggedExtent() {
-  const Form form = getForm();
-  return getExtents()[form == Form::RaggedK ? 'K' : form == Form::RaggedN ? 'N' : 'M'];
-}
+int64_t MatmulOp::getRaggedExtent() { return getExtents()[raggedSymbol(getForm())]; }
 
 gg::OffsetsPlan::Rule MatmulOp::getRule() {
   if (getForm() == Form::Batched)

@@ -2,6 +2,8 @@
 
 #include "gg/Dialect/GroupedMM/RowOps.h"
 
+#include "Expect.h"
+
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -14,18 +16,7 @@ namespace {
 
 constexpr int64_t kDynamic = ShapedType::kDynamic;
 
-/// The element types that a tensor may have.
-struct Holds {
-  StringLiteral names;
-  bool (*accepts)(Type);
-};
-
-constexpr Holds kFloats = {"bf16, f16 or f32",
-                           [](Type t) { return isa<BFloat16Type, Float16Type, Float32Type>(t); }};
-constexpr Holds kF32 = {"f32", [](Type t) { return t.isF32(); }};
 constexpr Holds kI32 = {"i32", [](Type t) { return t.isSignlessInteger(32); }};
-constexpr Holds kIds = {"i32 or i64",
-                        [](Type t) { return t.isSignlessInteger(32) || t.isSignlessInteger(64); }};
 constexpr Holds kCodes = {"f8E4M3FN, f8E4M3FNUZ or f4E2M1FN", [](Type t) {
                             return isa<Float8E4M3FNType, Float8E4M3FNUZType, Float4E2M1FNType>(t);
                           }};
@@ -64,20 +55,18 @@ using Roles = SmallVector<Role, 7>;
 // A row is R, a token T, one of its choices J, a part P, a stacked matrix B and a column H.
 
 Roles rolesOf(HistogramOp op) {
-  return {{"ids", op.getIds(), "TJ", kIds}, {"histogram", op.getResult(), "PG", kI32}};
+  return {{"ids", op.getIds(), "TJ", kIndices}, {"histogram", op.getResult(), "PG", kI32}};
 }
 
 Roles rolesOf(RouteOp op) {
   auto choices = [&](StringRef name, Value value, Holds holds) {
     return Role(name, value, "RJ", holds).in({op.getIds().getType().getShape().back(), 1});
   };
-  return {choices("ids", op.getIds(), kIds),
-          choices("weights", op.getWeights(), kFloats),
-          {"histogram", op.getHistogram(), "PG", kI32},
-          {"offsets", op.getOffsets(), "G", kI32},
-          {"tokens", op.getTokens(), "R", kI32},
-          choices("positions", op.getPositions(), kI32),
-          {"sorted", op.getSorted(), "R", kF32}};
+  return {
+      choices("ids", op.getIds(), kIndices),        choices("weights", op.getWeights(), kFloats),
+      {"histogram", op.getHistogram(), "PG", kI32}, {"offsets", op.getOffsets(), "G", kI32},
+      {"tokens", op.getTokens(), "R", kI32},        choices("positions", op.getPositions(), kI32),
+      {"sorted", op.getSorted(), "R", kF32}};
 }
 
 Roles rolesOf(CombineOp op) {
@@ -129,29 +118,24 @@ Roles getRoles(Operation *op) {
 LogicalResult verifyType(Operation *op, const Role &role) {
   const RankedTensorType type = role.type();
   auto refuse = [&] { return op->emitOpError() << role.name << " "; };
-  if (!role.holds.accepts(type.getElementType()))
-    return refuse() << "must hold " << role.holds.names << ", not " << type.getElementType();
+  if (failed(expectElements(op, role.name, type, role.holds)))
+    return failure();
   if (type.getRank() != int64_t(role.symbols.size()))
     return refuse() << "must have rank " << role.symbols.size() << ", but is " << type;
   for (auto [symbol, size] : llvm::zip(role.symbols, type.getShape()))
-    if (const int64_t limit = symbol == 'G' ? gg::kMaxGroups : gg::kMaxExtent; size > limit)
+    if (const int64_t limit = limitOf(symbol); size > limit)
       return refuse() << "has a dimension of " << size << ", past the limit of " << limit;
   if (const int64_t last = type.getShape().back();
       type.getElementTypeBitWidth() < 8 && last != kDynamic && last % 2 != 0)
     return refuse() << "packs two elements in a byte, so it cannot have " << last << " columns";
 
-  if (!type.getEncoding())
-    return success();
-  if (!role.matrix && !role.eitherOrder)
-    return refuse() << "takes no encoding, but has " << type.getEncoding();
+  if (!type.getEncoding() || (!role.matrix && !role.eitherOrder))
+    return expectNoEncoding(op, role.name, type);
   auto layout = dyn_cast<LayoutAttr>(type.getEncoding());
   if (!layout || (layout.getOrder() != Order::RowMajor && !role.eitherOrder))
     return refuse() << "must be row-major" << (role.eitherOrder ? " or column-major" : "")
                     << ", but has the encoding " << type.getEncoding();
-  if (int64_t(layout.getAlign()) * 8 < type.getElementTypeBitWidth())
-    return refuse() << "is aligned to " << layout.getAlign() << " bytes, less than one "
-                    << type.getElementType();
-  return success();
+  return expectLayout(op, role.name, type);
 }
 
 /// The first tensor that says how long a symbol is sets it for those after it.

@@ -144,8 +144,7 @@ LogicalResult verifyInMatmul(DequantizeOp op, MatmulOp matmul, int operand) {
 }
 
 LogicalResult verifyInMatmul(GatherOp op, MatmulOp matmul, int operand) {
-  const Form form = matmul.getForm();
-  const char ragged = form == Form::RaggedK ? 'K' : form == Form::RaggedN ? 'N' : 'M';
+  const char ragged = raggedSymbol(matmul.getForm());
   const StringRef symbol = matmul.getNamedTensors()[operand].symbols.substr(op.getDim(), 1);
   if (symbol.front() != ragged)
     return op.emitOpError() << "picks along " << symbol << ", but the matmul's offsets split "

@@ -35,20 +35,11 @@ LogicalResult verifyClauses(MatmulOp op) {
 
 LogicalResult verifyType(MatmulOp op, const Operand &tensor) {
   const RankedTensorType type = tensor.type();
-  const Type element = type.getElementType();
-  auto mustHold = [&](StringRef what) {
-    return op.emitOpError() << tensor.name << " must hold " << what << ", not " << element;
-  };
-  if (tensor.name == "offsets" || tensor.name == "counts") {
-    if (!element.isSignlessInteger(32) && !element.isSignlessInteger(64))
-      return mustHold("i32 or i64");
-  } else if (tensor.name == "alpha") {
-    if (!element.isF32())
-      return mustHold("f32");
-  } else if (failed(expectFloats(op, tensor.name, type))) {
+  const Holds holds = tensor.name == "offsets" || tensor.name == "counts" ? kIndices
+                      : tensor.name == "alpha"                            ? kF32
+                                                                          : kFloats;
+  if (failed(expectElements(op, tensor.name, type, holds)))
     return failure();
-  }
-
   if (type.getRank() != int64_t(tensor.symbols.size()))
     return op.emitOpError() << tensor.name << " must have rank " << tensor.symbols.size() << " ("
                             << tensor.symbols << ") in this form, but is " << type;
@@ -104,8 +95,7 @@ LogicalResult verifyShapes(MatmulOp op) {
         hintAtPacking(error, tensor.value, tensor.symbols.find(symbol), extents[symbol]);
         return error;
       }
-      const int64_t limit = symbol == 'G' ? gg::kMaxGroups : gg::kMaxExtent;
-      if (size > limit)
+      if (const int64_t limit = limitOf(symbol); size > limit)
         return op.emitOpError() << letter << " is " << size << " in " << tensor.name
                                 << ", past the limit of " << limit;
     }
