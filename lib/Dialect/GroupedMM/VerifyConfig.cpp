@@ -96,8 +96,8 @@ Rules bulkRules(MatmulOp op, const Config &config, const Formats &formats, int w
        "quantized operands cannot shorten their last step"},
       {config.storeBuffers == 0 || allowsBulkStores(op),
        "this result cannot be written by bulk copies, so store_buffers must be 0"},
-      {config.teams[columns] == 1 ||
-           (columns != wide && config.tile[columns] % (config.teams[columns] * kPanel) == 0),
+      {columns == wide ? config.teams[columns] == 1
+                       : config.tile[columns] % (config.teams[columns] * kPanel) == 0,
        "along wgmma's N, the tile's width takes one team, and its other side 64 for each"},
       {rows != wide || (!packed && config.exchange == 0),
        "packed weights and an exchange need the tile's width on wgmma's N"},

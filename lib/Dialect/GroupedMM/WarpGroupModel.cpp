@@ -8,6 +8,8 @@
 
 #include "Chooser.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace gg;
 using namespace gg::grouped_mm;
@@ -138,9 +140,10 @@ struct WarpGroupModel : Chooser {
     const int buffers = config.teams[tall] > 2 && !promotes() ? 1 : 2;
     config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? buffers : 0);
     // Masked rows cannot leave in bulk, and a thread's own sums are no neighbours in the result.
-    const bool scattered =
-        op.getCounts() && !fewTokens() && !tokensOnRows() && !values.get("stages");
-    const int chunk = std::min(config.tile[wide], config.tile[tall] > 128 ? 16 : 32);
+    const bool scattered = op.getCounts() && !fewTokens() && !tokensOnRows() &&
+                           !values.get("stages") &&
+                           llvm::isPowerOf2_32(config.tile[tall] / config.teams[tall]);
+    const int chunk = std::gcd(config.tile[wide], config.tile[tall] > 128 ? 16 : 32);
     config.exchange = pick("exchange", needsExchange(op) || scattered ? chunk : 0);
   }
 };

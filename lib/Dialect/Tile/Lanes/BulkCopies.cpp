@@ -15,6 +15,10 @@ LogicalResult gg::tile::copyInBulk(CopyOp op, const Config &config) {
   if (!op.getRing() || (window.mask[inner] == Mask::Zero && !window.endsAtEdge(inner)))
     return op.emitOpError("cannot be a bulk copy, which needs a ring and whole rows");
 
+  const Value end = window.mask[1 - inner] == Mask::Zero ? getBulkEnd(window) : Value();
+  if (end && window.indices.size() > 2)
+    return op.emitOpError("cannot be a bulk copy, which ends early only in a lone matrix");
+
   Offset share = {int(op.getShape()[0]), int(op.getShape()[1])};
   Point own = {e(0), e(0)};
   if (op.getMulticast()) {
@@ -23,7 +27,6 @@ LogicalResult gg::tile::copyInBulk(CopyOp op, const Config &config) {
     own[dim] = e.id(IdKind::Block) % config.cluster * share[dim];
   }
   const Int slot = layout.slotAddress(e, op.getSlot());
-  const Value end = window.mask[1 - inner] == Mask::Zero ? getBulkEnd(window) : Value();
   for (int column = 0; column < share[inner]; column += columns) {
     Point at = own;
     at[inner] = e(own[inner]) + column;

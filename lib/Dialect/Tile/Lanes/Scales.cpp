@@ -16,7 +16,7 @@ using namespace gg::tile;
 
 /// Spare threads repeat the last row.
 void ScaleCopy::dealRows(int count, Int thread, int threads) {
-  const int stored = count / layout.alike;
+  const int stored = int(llvm::divideCeil(count, layout.alike));
   const Value own = thread * layout.alike;
   for (int first = 0; first < stored; first += threads)
     rows.emplace_back(first + threads <= stored ? own
