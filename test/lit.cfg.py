@@ -33,6 +33,7 @@ for name, words in {
     "build": [config.gg_binary_dir],
     "cmake": [config.cmake],
     "examples": [os.path.join(config.gg_source_dir, "examples")],
+    "fused-kernels": [os.path.join(config.test_source_root, "Inputs", "fused-kernels.mlir")],
     "lib": [os.path.join(config.gg_binary_dir, "lib")],
     "mocks": [mocks],
     "toolchain": config.toolchain,

@@ -1,12 +1,13 @@
 // Every pass's output can be printed and parsed: one process for each gives what the pipeline does.
 
 // DEFINE: %{target} =
-// DEFINE: %{compare} = gg-opt %s --gg-verify-offsets | gg-opt --gg-select-config=target=%{target} \
+// DEFINE: %{input} = %s
+// DEFINE: %{compare} = gg-opt %{input} --gg-verify-offsets | gg-opt --gg-select-config=target=%{target} \
 // DEFINE:   | gg-opt --gg-tile | gg-opt --gg-mask | gg-opt --gg-elide-padding | gg-opt --gg-schedule \
 // DEFINE:   | gg-opt --gg-stage-loads | gg-opt --gg-specialize-warps | gg-opt --gg-prefetch \
 // DEFINE:   | gg-opt --canonicalize | gg-opt --gg-distribute | gg-opt --gg-vectorize | gg-opt --cse \
 // DEFINE:   | gg-opt --gg-convert-tile-to-cpu --gg-convert-tile-to-nvvm --gg-convert-tile-to-rocdl \
-// DEFINE:   > %t.steps && gg-opt %s --gg-pipeline=target=%{target} > %t.whole && diff %t.steps %t.whole
+// DEFINE:   > %t.steps && gg-opt %{input} --gg-pipeline=target=%{target} > %t.whole && diff %t.steps %t.whole
 
 // REDEFINE: %{target} = cpu
 // RUN: %{compare}
@@ -15,6 +16,13 @@
 // REDEFINE: %{target} = sm_90a
 // RUN: %{compare}
 // REDEFINE: %{target} = gfx942
+// RUN: %{compare}
+
+// REDEFINE: %{input} = %{fused-kernels}
+// RUN: %{compare}
+// REDEFINE: %{target} = sm_90a
+// RUN: %{compare}
+// REDEFINE: %{target} = cpu
 // RUN: %{compare}
 
 func.func @forward(%x: tensor<?x256xbf16>, %w: tensor<8x256x512xbf16>, %offs: tensor<8xi32>) -> tensor<?x512xbf16> {

@@ -15,18 +15,20 @@ sys.dont_write_bytecode = True
 import amd_counts  # noqa: E402
 
 SOURCE = BENCHMARKS / "expert_layer.mlir"
-# The types of the data and of the scales, and the k of a block.
+# The types of the data and of the scales, the k of a block, and its features in the weights.
 FORMATS = {
-    "fp8": ("f8E4M3FN", "f32", 128),
-    "mxfp8": ("f8E4M3FN", "f8E8M0FNU", 32),
-    "mxfp4": ("f4E2M1FN", "f8E8M0FNU", 32),
-    "nvfp4": ("f4E2M1FN", "f8E4M3FN", 16),
+    "fp8": ("f8E4M3FN", "f32", 128, 1),
+    "fp8_128x128": ("f8E4M3FN", "f32", 128, 128),
+    "mxfp8": ("f8E4M3FN", "f8E8M0FNU", 32, 1),
+    "mxfp4": ("f4E2M1FN", "f8E8M0FNU", 32, 1),
+    "nvfp4": ("f4E2M1FN", "f8E4M3FN", 16, 1),
 }
 QUANTIZED = """
 func.func @{entry}(%x: !x, %xs: !xs, %w: !w, %ws: !ws, %ends: tensor<8xi32>)
     -> tensor<?x1536xbf16> {{
   %a = grouped_mm.dequantize %x, %xs block [1, {block}] : !x, !xs -> tensor<?x2048xbf16>
-  %b = grouped_mm.dequantize %w, %ws block [{block}, 1] : !w, !ws -> tensor<8x2048x1536xbf16>
+  %b = grouped_mm.dequantize %w, %ws block [{block}, {features}]
+      : !w, !ws -> tensor<8x2048x1536xbf16>
   %y = grouped_mm.matmul %a, %b offsets %ends : tensor<8xi32> tail zero {{expected_rows = {rows}}}
       : tensor<?x2048xbf16>, tensor<8x2048x1536xbf16> -> tensor<?x1536xbf16>
   return %y : tensor<?x1536xbf16>
@@ -35,15 +37,22 @@ func.func @{entry}(%x: !x, %xs: !xs, %w: !w, %ws: !ws, %ends: tensor<8xi32>)
 ROWS = {"forward": 16384, "decode": 32}
 
 
-def write_quantized(format):
-    """The layer's forward and decode kernels, with both operands in a format."""
-    data, scale, block = FORMATS[format]
+def write_quantized(format, weights_only):
+    """The layer's forward and decode kernels, with both operands or the weights in a format."""
+    data, scale, block, features = FORMATS[format]
+    function = QUANTIZED
+    if weights_only:
+        function = re.sub(r"  %a = .*\n", "", function)
+        function = function.replace("%x: !x, %xs: !xs", "%a: tensor<?x2048xbf16>")
     return f"""
 !x = tensor<?x2048x{data}>
 !xs = tensor<?x{2048 // block}x{scale}>
 !w = tensor<8x2048x1536x{data}, #grouped_mm.layout<column_major>>
-!ws = tensor<8x{2048 // block}x1536x{scale}, #grouped_mm.layout<column_major>>
-""" + "".join(QUANTIZED.format(entry=entry, rows=rows, block=block) for entry, rows in ROWS.items())
+!ws = tensor<8x{2048 // block}x{1536 // features}x{scale}, #grouped_mm.layout<column_major>>
+""" + "".join(
+        function.format(entry=entry, rows=rows, block=block, features=features)
+        for entry, rows in ROWS.items()
+    )
 
 
 def run(*command):
@@ -60,7 +69,7 @@ def only(pattern, text):
 
 def require_instructions(code, instructions):
     for instruction in instructions:
-        assert instruction in code, f"there is no {instruction}"
+        assert re.search(instruction, code), f"there is no {instruction}"
 
 
 def check_hsaco(binary, plan, shared_bytes, instructions, source):
@@ -115,13 +124,18 @@ def main(folder):
     parser = argparse.ArgumentParser()
     parser.add_argument("target")
     parser.add_argument("shared_kib", type=int, help="a multiprocessor's, from the vendor")
-    parser.add_argument("instructions", nargs="+")
+    parser.add_argument("instructions", nargs="+", help="patterns that the code must hold")
     parser.add_argument("--format", choices=FORMATS)
+    parser.add_argument("--weights-only", action="store_true", help="keep the tokens in bf16")
+    parser.add_argument("--source", type=Path, help="another file, all of whose functions count")
     options = parser.parse_args()
     source, entries, binary = SOURCE, amd_counts.ENTRIES, folder / "kernel"
     if options.format:
         source, entries = folder / "quantized.mlir", ROWS
-        source.write_text(write_quantized(options.format))
+        source.write_text(write_quantized(options.format, options.weights_only))
+    elif options.source:
+        source = options.source
+        entries = re.findall(r"func.func @(\w+)", source.read_text())
     for entry in entries:
         print(entry, flush=True)
         log = compile_kernel(source, entry, options.target, "-v", "-o", binary)
