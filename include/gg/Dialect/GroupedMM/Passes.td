@@ -19,7 +19,8 @@ def VerifyOffsetsPass : Pass<"gg-verify-offsets"> {
 def SelectConfigPass : Pass<"gg-select-config"> {
   let summary = "Record the target, and choose tiles, stages and clusters for it";
   let description = [{
-    Completes each matmul's `config`. Values that are already there win.
+    Completes each matmul's `config`. Values that are already there win; a set that the passes
+    cannot build is refused, with the rule that it breaks.
 
     ```mlir
     grouped_mm.matmul ... {config = {stages = 3}}
@@ -34,7 +35,9 @@ def SelectConfigPass : Pass<"gg-select-config"> {
 def TilePass : Pass<"gg-tile"> {
   let summary = "Turn each matmul into a kernel that loops over tiles and along K";
   let description = [{
-    Every slice is padded with zeros to a whole tile, and every result is cropped.
+    Every slice is padded with zeros to a whole tile, and every result is cropped. The ops around the
+    matmul join its kernel: `dequantize` becomes a `tile.scaled` view of a buffer, `gather` and
+    `scatter` become `tile.indexed` views, and an epilogue's region is inlined on whole tiles.
 
     ```mlir
     tile.kernel(%x, %w, %offs) {

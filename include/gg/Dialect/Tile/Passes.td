@@ -58,6 +58,9 @@ def SchedulePass : Tile_Pass<"gg-schedule"> {
 def StageLoadsPass : Tile_Pass<"gg-stage-loads"> {
   let summary = "Pass a dot's operands through a ring of slots in shared memory";
   let description = [{
+    Decides where each narrow operand is unpacked and scaled. Scales that are applied past the copy
+    get stages of their own. A copy that needs more than moving bytes is marked `by_lanes`.
+
     ```mlir
     %a = tile.load ...
     %b = tile.load ...
@@ -77,10 +80,12 @@ def StageLoadsPass : Tile_Pass<"gg-stage-loads"> {
 def SpecializeWarpsPass : Tile_Pass<"gg-specialize-warps"> {
   let summary = "With bulk copies, give the two ends of the ring to different warps";
   let description = [{
+    Copies that are `by_lanes` go to the loaders, three warps that take a K step each in turn.
+
     ```mlir
     tile.roles consumer { tile.receive; tile.wait; tile.shared_dot async; tile.release; tile.store }
                producer { the scheduler; tile.send; tile.acquire; tile.copy; tile.commit }
-               rest     { tile.report; tile.fill }
+               rest     { tile.receive; tile.turn; tile.copy; tile.supply; tile.report; tile.fill }
     ```
   }];
 }
@@ -88,7 +93,8 @@ def SpecializeWarpsPass : Tile_Pass<"gg-specialize-warps"> {
 def PrefetchPass : Tile_Pass<"gg-prefetch"> {
   let summary = "Without bulk copies, run the copies ahead of the dots in the same warps";
   let description = [{
-    The ring becomes one barrier for each K step, or two if it has a single slot.
+    The ring becomes one barrier for each K step, or two if it has a single slot. Copies that are
+    `by_lanes` pass through registers, beside asynchronous ones too.
 
     ```mlir
     scf.for %k {                      scf.for %k {
@@ -105,7 +111,9 @@ def PrefetchPass : Tile_Pass<"gg-prefetch"> {
 def DistributePass : Tile_Pass<"gg-distribute"> {
   let summary = "On a GPU, turn tiles into each lane's fragments";
   let description = [{
-    Lays out shared memory, and derives every access from the matrix instruction's lane maps.
+    Lays out shared memory, and derives every access from the matrix instruction's lane maps. Views
+    are resolved in each access. With an `exchange`, the sums pass through shared memory, and each
+    thread finishes runs of eight neighbours.
 
     ```mlir
     %next = tile.shared_dot %lhs, %rhs[%slot], %sums : ... -> tensor<128x256xf32>
@@ -119,8 +127,8 @@ def DistributePass : Tile_Pass<"gg-distribute"> {
 def VectorizePass : Tile_Pass<"gg-vectorize"> {
   let summary = "On the CPU, turn tiles into loops over vectors";
   let description = [{
-    Tiles live in a worker's scratch memory as f32. Where a tile may hold anything it holds NaN,
-    so that every test notices if such a value reaches a result.
+    Tiles live in a worker's scratch memory as f32, already unpacked and gathered. Where a tile may
+    hold anything it holds NaN, so that every test notices if such a value reaches a result.
 
     ```mlir
     %next = tile.dot %a, %b, %sums
