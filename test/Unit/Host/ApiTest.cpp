@@ -24,6 +24,15 @@ TEST_F(Api, CompilesAndLaunches) {
   EXPECT_THAT(std::string(kernel->plan()), HasSubstr(R"("format_version":2,"target":"cpu")"));
 }
 
+TEST_F(Api, ALimitOnMultiprocessorsIsReadBack) {
+  int32_t limit = 0;
+  EXPECT_THAT(limitMultiprocessors(3), succeeds());
+  EXPECT_THAT(limitMultiprocessors(-1), fails(GG_INVALID_ARGUMENT, "the limit is -1"));
+  EXPECT_THAT(toStatus(ggGetMultiprocessorLimit(&limit)), succeeds());
+  EXPECT_EQ(limit, 3);
+  EXPECT_THAT(limitMultiprocessors(0), succeeds());
+}
+
 TEST_F(Api, NullPointersAreRefused) {
   GgKernel *kernel = nullptr;
   const auto refused = fails(GG_INVALID_ARGUMENT, "is null");
