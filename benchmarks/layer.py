@@ -5,15 +5,11 @@ The block has a real model's sizes, random weights and skewed routing. Training 
 and decode steps replay a CUDA graph. "bmm" is a ceiling: the block's matrix products alone, on
 evenly loaded experts. Each contestant is checked against a loop in float32.
 
-A --variant is gg with choices pinned, separated by ";":
-    sorted=dh+dw_down+dw_up   these kernels read a sorted copy, and do not gather
-    scatter                   the down projection scatters its rows
-    dh:stages=3,band=2        entries of that kernel's config
+A --variant is gg with entries of its kernels' configs pinned: "dh:stages=3,band=2;dx:cluster=1".
 """
 
 import argparse
 import functools
-import json
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -26,12 +22,13 @@ from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeExperts
 import gg.transformers
 from gg._library import api
 from gg._memory_cache import in_parallel
+from gg.bench._options import config as parse_config
 from gg.bench._race import DEVICE, Run, Turns, race
 from gg.torch._device import Place
 from gg.torch._moe._activations import trace_built_in
 from gg.torch._moe._block import Block, Needs
-from gg.torch._moe._kernels import Choices, write_kernels
-from gg.torch._moe._passes import choosing
+from gg.torch._moe._kernels import Configs, write_kernels
+from gg.torch._moe._passes import pinning
 
 
 class Model(NamedTuple):
@@ -55,22 +52,15 @@ TOLERANCE = 1e-2
 PEER = "grouped_mm"
 
 
-def parse_variant(text: str) -> Choices:
-    choices, names = Choices(), "|".join(KERNELS)
+def parse_variant(text: str) -> Configs:
+    configs, names = [], "|".join(KERNELS)
     for piece in text.split(";"):
-        if piece == "scatter":
-            choices = choices._replace(scatter=True)
-        elif re.fullmatch(rf"sorted=(({names})(\+|$))*", piece):
-            choices = choices._replace(sorted_for=frozenset(piece[7:].split("+")))
-        elif match := re.fullmatch(rf"({names}):((\w+=\w+(,|$))+)", piece):
-            entries = tuple(
-                (key, json.loads(value) if re.fullmatch(r"\d+|true|false", value) else value)
-                for key, value in re.findall(r"(\w+)=(\w+)", match[2])
+        if not (match := re.fullmatch(rf"({names}):(\w+=\w+(,\w+=\w+)*)", piece)):
+            raise argparse.ArgumentTypeError(
+                f"{piece!r} is not KERNEL:KEY=VALUE; the kernels are {names}"
             )
-            choices = choices._replace(configs=(*choices.configs, (match[1], entries)))
-        else:
-            raise argparse.ArgumentTypeError(f"{piece!r} is no choice; the kernels are {names}")
-    return choices
+        configs.append((match[1], tuple(parse_config(match[2]).items())))
+    return tuple(configs)
 
 
 def parse_model(text: str) -> tuple[str, Model]:
@@ -81,7 +71,7 @@ def parse_model(text: str) -> tuple[str, Model]:
     return text, Model(*map(int, text.split(",")))
 
 
-def kernel_texts(model: Model, tokens: int, train: bool, choices: Choices) -> list[str]:
+def kernel_texts(model: Model, tokens: int, train: bool, configs: Configs) -> list[str]:
     empty = functools.partial(torch.empty, dtype=torch.bfloat16, device="meta")
     x, weights = empty(tokens, model.hidden), empty(tokens, model.top)
     w_up = empty(model.experts, 2 * model.inner, model.hidden).mT
@@ -89,7 +79,7 @@ def kernel_texts(model: Model, tokens: int, train: bool, choices: Choices) -> li
     rest = (None, None, weights.long(), *[None] * 4, "", "", trace_built_in("swiglu", True, False))
     block = Block._make((x, weights, w_up, w_down, *rest))
     rows = api.ggRepresentativeRows(tokens * model.top, model.experts)
-    return [k.ir for k in write_kernels(block, Needs(*[train] * 4), rows, choices).values()]
+    return [k.ir for k in write_kernels(block, Needs(*[train] * 4), rows, configs).values()]
 
 
 def compile_ahead(texts: set[str]) -> None:
@@ -131,8 +121,8 @@ class Step:
         self.block.config._experts_implementation = name
         return self.block(self.leaves[0], self.ids, self.leaves[1])
 
-    def __call__(self, name: str, choices: Choices) -> list[Tensor]:
-        with choosing(choices), torch.set_grad_enabled(self.train):
+    def __call__(self, name: str, configs: Configs) -> list[Tensor]:
+        with pinning(configs), torch.set_grad_enabled(self.train):
             out = self.forward(name)
             return [out, *(torch.autograd.grad(out, self.leaves, self.dout) if self.train else ())]
 
@@ -193,9 +183,9 @@ def kernel_times(run: Run, repeats: int = 10) -> str:
     return "  ".join(f"{name} {us:.1f}" for name, us in times.items() if us)
 
 
-def measure(title: str, step: Step, variants: dict[str, Choices], options: Any) -> None:
-    runs: dict[str, Any] = {PEER: functools.partial(step, PEER, Choices())}
-    runs |= {name: functools.partial(step, "gg", choices) for name, choices in variants.items()}
+def measure(title: str, step: Step, variants: dict[str, Configs], options: Any) -> None:
+    runs: dict[str, Any] = {PEER: functools.partial(step, PEER, ())}
+    runs |= {name: functools.partial(step, "gg", configs) for name, configs in variants.items()}
     wanted = step.reference()
     faults = {name: fault_of(run, wanted) for name, run in runs.items()}
     del wanted
@@ -230,7 +220,8 @@ def main() -> None:
 
     gg.transformers.register()
     torch.manual_seed(0)
-    variants = {"gg": Choices()} | {f"v{i}": v for i, v in enumerate(options.variant or (), 1)}
+    variants: dict[str, Configs] = {"gg": ()}
+    variants |= {f"v{i}": v for i, v in enumerate(options.variant or (), 1)}
     models = dict(options.model or MODELS)
 
     def phases(model: Model) -> list[tuple[str, int]]:
@@ -241,8 +232,8 @@ def main() -> None:
         ir
         for model in models.values()
         for phase, tokens in phases(model)
-        for choices in variants.values()
-        for ir in kernel_texts(model, tokens, phase == "train", choices)
+        for configs in variants.values()
+        for ir in kernel_texts(model, tokens, phase == "train", configs)
     })  # fmt: skip
     print(torch.cuda.get_device_name() if DEVICE.type == "cuda" else "CPU", torch.__version__)
     for name, model in models.items():

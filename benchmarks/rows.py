@@ -46,7 +46,7 @@ def stack(shape: tuple[int, ...], format: str) -> tuple[Any, ...]:
 
 def cases() -> Iterator[Case]:
     bind = functools.partial
-    sizes = [(tokens, 128) for tokens in (1, 16, 64, 168, 176, 1024, 8192)] + [(131072, 4096)]
+    sizes = [(tokens, 128) for tokens in (1, 16, 64, 96, 104, 1024, 8192)] + [(131072, 4096)]
     for tokens, groups in sizes:
         yield f"route {tokens} x 8 to {groups}", route, bind(routing, tokens, 8, groups)
     for rows in ((1, 8, 2048), (16, 8, 2048), (8192, 8, 2048), (8192, 4, 2880), (8192, 2, 4096)):

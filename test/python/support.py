@@ -150,6 +150,11 @@ def assert_exact_gradients(run, inputs, want_of):
         assert_exact(one, other, tensor.dtype)
 
 
+def kernels_made():
+    """A count that rises with each kernel that is new to this process."""
+    return gg.cache_info().compiled + gg.cache_info().disk_hits
+
+
 def kernel_requests():
     """A count that rises with each call that reaches gg."""
     return sum(gg.cache_info())

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-import gg
 from gg.torch import _call, grouped_mm
 from support import (
     DEVICE,
     GROUPS,
     assert_exact,
     example,
+    kernels_made,
     offsets,
     operands,
     reference,
@@ -34,10 +34,6 @@ print(*gg.cache_info(), *(warning.category.__name__ for warning in caught))
 '''
 
 
-def kernels_made():
-    return gg.cache_info().compiled + gg.cache_info().disk_hits
-
-
 @pytest.mark.parametrize("form", ["forward", "weight_grad"])
 def test_300_row_counts_need_at_most_4_kernels(form):
     whole_a, whole_b = operands(form, 3000, k=40, n=8)
@@ -52,13 +48,13 @@ def test_300_row_counts_need_at_most_4_kernels(form):
 
 
 def test_plans_are_bounded_and_forgetting_them_compiles_nothing(monkeypatch):
-    monkeypatch.setattr(_call, "MAX_CALLS", 4)
+    monkeypatch.setattr(_call._calls, "limit", 4)
     a, b, counts, offs = example("forward")
     grouped_mm(a, b, offs=offs)
     before = kernels_made()
     for rows in range(37, 43):
         assert_exact(grouped_mm(a[:rows].clone(), b, offs=offs), reference(a[:rows], b, counts))
-    assert len(_call._calls) <= 5 and kernels_made() == before
+    assert len(_call._calls) <= 4 and kernels_made() == before
 
 
 def test_threads_share_one_compile():

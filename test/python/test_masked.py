@@ -16,6 +16,7 @@ from support import (
     assert_exact_gradients,
     integers,
     kernel_requests,
+    kernels_made,
     operands,
     reference,
     transposed_in_memory,
@@ -47,13 +48,13 @@ def test_other_layouts_and_types():
 
 def test_the_capacity_causes_few_compiles():
     whole, b = operands("batched", 200, k=40, n=8)
-    before = sum(gg.cache_info()[:2])
+    before = kernels_made()
     for rows in range(0, 200, 3):
         a, counts = whole[:, :rows].contiguous(), [rows // (g + 1) for g in range(GROUPS)]
         assert_exact(
             masked_grouped_mm(a, b, counts_tensor(counts)), masked(reference(a, b), counts)
         )
-    assert sum(gg.cache_info()[:2]) - before <= 4
+    assert kernels_made() - before <= 4
 
 
 def test_nothing_in_a_masked_row_reaches_a_gradient():

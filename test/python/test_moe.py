@@ -13,13 +13,13 @@ import gg
 import gg.torch
 from gg._library import api
 from gg._memory_cache import compile_all
-from gg.torch import moe
-from gg.torch._moe import _activations
+from gg.torch import _row_call, moe
+from gg.torch._moe import _activations, _passes
 from gg.torch._moe._block import Block, Needs
-from gg.torch._moe._kernels import Choices, write_kernels
-from gg.torch._moe._passes import choosing
+from gg.torch._moe._kernels import write_kernels
+from gg.torch._moe._passes import pinning
 from moe_support import EXPERTS, HIDDEN, INNER, TOKENS, TOP, block, check, swiglu
-from support import BF16, DEVICE, F16, F32, assert_same_bits, needs_gpu
+from support import BF16, DEVICE, F16, F32, assert_same_bits, kernels_made, needs_gpu
 
 pytestmark = pytest.mark.filterwarnings("error:gg runs these experts unfused")
 
@@ -109,10 +109,10 @@ def test_a_token_has_the_same_bits_in_any_batch():
 def test_token_counts_share_kernels():
     counts = [n for n in range(2, 200) if rows_hint(n) == rows_hint(TOKENS)]
     check(block())
-    before = gg.cache_info()[:2]
+    before = kernels_made()
     for tokens in (counts[0], counts[-1]):
         check(block(tokens=tokens))
-    assert gg.cache_info()[:2] == before
+    assert kernels_made() == before
 
 
 def rows_hint(tokens):
@@ -138,6 +138,14 @@ def test_frozen_quantized_weights(format):
     for name in ("w_up", "w_down"):
         arguments[name] = gg.torch.quantize(arguments[name].mT, format).mT
     check(arguments, wanted=("x", "expert_weights"))
+
+
+def test_a_scale_that_requires_grad():
+    arguments = block(inner=64)
+    arguments["w_down"] = gg.torch.quantize(arguments["w_down"].mT, "fp8_128x128").mT
+    arguments["w_down"].scale.requires_grad_()
+    with pytest.raises(gg.ArgumentError, match="scales require grad"):
+        moe(**arguments)
 
 
 def test_autocast():
@@ -172,12 +180,28 @@ def test_other_derivatives_are_refused():
         moe(forward_ad.make_dual(x, x), *rest)
 
 
-def test_pinned_choices():
-    with choosing(Choices(frozenset({"up", "dh", "dw_down", "dw_up"}), scatter=True)):
-        check(block())
-    pinned = Choices(configs=(("down", (("band", 999),)),))
-    with choosing(pinned), pytest.raises(gg.CompileError, match="band"):
+def test_pinned_configs():
+    with pinning((("down", (("band", 999),)),)), pytest.raises(gg.CompileError, match="band"):
         moe(**block())
+
+
+@pytest.mark.parametrize("case", ["plain", "biased"])
+def test_all_kernels_are_compiled_side_by_side(monkeypatch, case):
+    ahead, later = [], []
+    _passes._plans.clear()
+    _row_call._calls.clear()
+    monkeypatch.setattr(
+        _passes, "compile_all", lambda irs, **where: ahead.extend(irs) or compile_all(irs, **where)
+    )
+    monkeypatch.setattr(
+        _row_call, "compile", lambda ir, **where: later.append(ir) or gg.compile(ir, **where)
+    )
+    if case == "biased":
+        check(biased(), gpt_oss, activation="clamped_swiglu")
+    else:
+        check(block())
+    assert any("sum_rows" in ir for ir in later)
+    assert set(later) == {ir for ir in ahead if "matmul" not in ir}
 
 
 def test_a_changed_closure_changes_the_result():
@@ -271,7 +295,7 @@ def test_fake_results_have_the_real_strides(case):
 def test_hopper_kernels_compile():
     arguments = block(hidden=256, inner=128)
     given = as_block(**arguments, activation="swiglu", interleaved=False)
-    kernels = write_kernels(given, Needs(*[True] * 4), rows_hint(4096), Choices())
+    kernels = write_kernels(given, Needs(*[True] * 4), rows_hint(4096))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         compiled = compile_all((kernel.ir for kernel in kernels.values()), target="sm_90a")
@@ -304,7 +328,7 @@ def test_cuda_graph_reads_the_routing_anew():
     [
         (lambda a: {"w_up": a["w_up"].mT, "w_down": a["w_down"].mT}, "pass their `.mT`"),
         (lambda a: {"w_down": a["w_down"][:, :7]}, r"w_down \[experts, inner, 64\]"),
-        (lambda a: {"w_up": a["w_up"].float()}, "w_up must be torch.bfloat16, as x is"),
+        (lambda a: {"w_up": a["w_up"].float()}, "w_up must be torch.bfloat16, not.*type of x"),
         (lambda a: {"w_up": None}, "w_up must be a dense tensor, not NoneType"),
         (lambda a: {"x": a["x"][1:]}, r"\[36, 64\], \[37, 2\] and \[37, 2\]"),
         (lambda a: {"x": a["x"].to("meta")}, "but x is on meta"),

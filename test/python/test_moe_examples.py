@@ -53,7 +53,7 @@ def test_training_follows_the_loop_and_falls():
 def test_layer_benchmark():
     pytest.importorskip("transformers")
     sizes = f"--model={EXPERTS},{TOP},{HIDDEN},{INNER},{TOKENS}"
-    variants = "--variant=sorted=dh+dw_up;scatter", "--variant=dx:band=999"
+    variants = "--variant=dh:band=1;down:band=1", "--variant=dx:band=999"
     output = run_script("benchmarks/layer.py", sizes, "--phase=train", "--turns=2", *variants)
     assert re.search(r"train +37 +grouped_mm \d.* gg \d.* v1 \d.* bmm \d", output)
     assert "v2 does not compile" in output

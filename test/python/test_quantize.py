@@ -7,7 +7,7 @@ import torch.nn.functional as F
 import gg
 from gg.torch._quantize import quantize_tensors
 from stored import BLOCKS, E2M1, E4M3, FNUZ, swizzle
-from support import BF16, DEVICE, F16, F32, needs_gpu, normal, offsets
+from support import BF16, DEVICE, F16, F32, kernels_made, needs_gpu, normal, offsets
 
 LEAST = 2.0**-126
 
@@ -139,10 +139,10 @@ def test_leading_dimensions_and_transposes(format):
     assert_quantizes(aligned(varied(2, 1, 3, 9, 278)), format)
     assert_quantizes(aligned(varied(3, 2, 9, 278)).transpose(0, 1), format)
     assert_quantizes(varied(70, 24).T, format)
-    before = gg.cache_info()
+    before = kernels_made()
     for tokens in (2, 18, 2000):
         assert_quantizes(varied(tokens, 24).T, format)
-    assert gg.cache_info()[:2] == before[:2] or format == "nvfp4"
+    assert kernels_made() == before or format == "nvfp4"
 
 
 @pytest.mark.parametrize("shape", [(0, 64), (0, 5, 64), (2, 0, 64), (3, 0)])
@@ -168,13 +168,13 @@ def test_token_counts_change_no_kernel_for_scales_by_column(monkeypatch):
         torch.testing.assert_close(got, want, rtol=0, atol=0.5)
 
     check(8)
-    before = gg.cache_info()
+    before = kernels_made()
     check(1)
     check(0)
     monkeypatch.setattr("gg.torch._call.choose_kernel", None)  # These borrow the first one's plan.
     for rows in (2, 7, 13):
         check(rows)
-    assert gg.cache_info()[:2] == before[:2]
+    assert kernels_made() == before
 
 
 @pytest.mark.parametrize("shape", [(5, 384), (1, 384), (0, 384), (2, 3, 5, 384), (5, 64)])
@@ -183,6 +183,16 @@ def test_fake_scales_have_the_real_strides(shape):
     real = torch.ops.gg.quantize(*arguments)
     fake = torch.ops.gg.quantize(arguments[0].to("meta"), *arguments[1:])
     assert [(t.shape, t.stride()) for t in real] == [(t.shape, t.stride()) for t in fake]
+
+
+def test_a_row_count_that_depends_on_data_compiles(fresh_dynamo):
+    def scales(x, kept):
+        return gg.torch.quantize(x[kept], "fp8_1x128").scale
+
+    x, compiled = normal(5, 384), torch.compile(scales, fullgraph=True, backend="aot_eager")
+    for count in (3, 1, 0):
+        kept = torch.arange(5, device=DEVICE) < count
+        assert torch.equal(compiled(x, kept), scales(x, kept))
 
 
 @needs_gpu
@@ -205,6 +215,11 @@ def test_more_tiles_than_warps(format):
 def test_bad_arguments(shape, dtype, arguments, message):
     with pytest.raises(gg.ArgumentError, match=message):
         quantize_tensors(torch.zeros(shape, dtype=dtype, device=DEVICE), *arguments)
+
+
+def test_a_sparse_input():
+    with pytest.raises(gg.ArgumentError, match="x must be a dense tensor"):
+        gg.torch.quantize(torch.eye(32).to_sparse(), "mxfp8")
 
 
 def test_a_matrix_of_static_size_through_the_ir():

@@ -6,7 +6,18 @@ import torch
 import gg
 from gg.torch._device import Place
 from gg.torch._rows import MOST_COMPARISONS, combine, route, sum_rows
-from support import BF16, DEVICE, EMULATED, F16, F32, assert_exact, integers, needs_gpu, normal
+from support import (
+    BF16,
+    DEVICE,
+    EMULATED,
+    F16,
+    F32,
+    assert_exact,
+    integers,
+    kernels_made,
+    needs_gpu,
+    normal,
+)
 
 I32, I64 = torch.int32, torch.int64
 
@@ -140,10 +151,10 @@ def test_token_counts_cause_no_compile():
         combine(normal(3 * tokens, 37), routing.positions)
 
     step(2), step(1000)
-    before = gg.cache_info()
+    before = kernels_made()
     for tokens in (0, 1, 3, 64, 777, 5000):
         step(tokens)
-    assert gg.cache_info()[:2] == before[:2]
+    assert kernels_made() == before
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from torch import Tensor
 from gg._errors import ArgumentError
 from gg._multiprocessors import multiprocessor_limit
 from gg.torch import Quantized, masked_grouped_mm
-from gg.torch._dispatcher import require_tensors
+from gg.torch._checks import require_tensors
 
 __all__ = ["grouped_gemm_nt_masked"]
 

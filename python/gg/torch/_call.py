@@ -1,6 +1,5 @@
 """A call on real tensors: planned once for their sizes and strides, then only looked up."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,23 +10,18 @@ from gg._errors import ArgumentError
 from gg._kernel import Kernel, Launch, View
 from gg._library import api
 from gg._memory_cache import cache, compile
+from gg.torch._checks import MAX_EXTENT
 from gg.torch._device import Place
 from gg.torch._ir import Options, write_function
 from gg.torch._layout import VECTOR_BYTES, span
 from gg.torch._operand import Buffer
 from gg.torch._overlap import refuse_repeats, refuse_shared_memory
-from gg.torch._problem import BUFFERS, MAX_EXTENT, Problem, Tensors, check_problem
+from gg.torch._plans import Key, Plans, environment
+from gg.torch._problem import BUFFERS, Problem, Tensors, check_problem
 from gg.torch._quantized import Quantized, block_of
 from gg.torch._separate import Separate, address_table
 
-Key = tuple[Any, ...]
-
-# Row counts are part of a call's key. Forgetting a call costs a new plan, not a compile.
-MAX_CALLS = 1 << 13
-_calls: dict[Key, "Call"] = {}
-
-# What os.environ wraps. Asking os.environ for a name that is not set takes a microsecond.
-_environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+_calls: Plans["Call"] = Plans(1 << 13)
 
 # The index and the name of each tensor after the operands, for calls without and with scales.
 _OPTIONAL = {len(names): tuple(enumerate(names))[2:] for names in (Tensors._fields, BUFFERS)}
@@ -49,7 +43,7 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
         mat_a.shape, mat_b.shape, mat_a.stride(), mat_b.stride(),
         mat_a.dtype, mat_b.dtype, mat_a.device, mat_b.device,
         addresses[0] % VECTOR_BYTES, addresses[1] % VECTOR_BYTES,
-        options, _environment.get(b"GG_TARGET"), _environment.get(b"GG_EMULATE"),
+        options, environment.get(b"GG_TARGET"), environment.get(b"GG_EMULATE"),
     )  # fmt: skip
     for index, name in _OPTIONAL[len(tensors)]:
         if (t := tensors[index]) is not None:
@@ -71,8 +65,6 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
 
 def _plan(key: Key, tensors: tuple[Any, ...], options: tuple[Any, ...]) -> "Call":
     """Token counts change with each step, so a plan is borrowed from another count if it can be."""
-    if len(_calls) >= MAX_CALLS:
-        _calls.clear()
     rows, family = _family(key, tensors)
     if (relative := _calls.get(family)) and rows <= relative.most_rows:
         cache.hits += 1
@@ -81,9 +73,8 @@ def _plan(key: Key, tensors: tuple[Any, ...], options: tuple[Any, ...]) -> "Call
         full = Options(*options)
         call = Call(Tensors.of(tensors, full.kind_a, full.kind_b), full)
         if family and call.fits_other_rows:
-            _calls[family] = call
-    _calls[key] = call
-    return call
+            _calls.keep(family, call)
+    return _calls.keep(key, call)
 
 
 def _family(key: Key, tensors: tuple[Any, ...]) -> tuple[int, Key]:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gg.torch._layout import is_column_major
 from gg.torch._problem import Form
 from gg.torch._quantized import Quantized, block_of
 
@@ -79,8 +80,7 @@ class Derivatives:
         return self._laid_out_like(self.mat_b, left, grad, offs=self.offs, alpha=self.alpha)
 
     def _laid_out_like(self, operand: Tensor, left: Any, right: Any, **others: Any) -> Tensor:
-        """Autograd would copy a gradient whose layout is not its weight's."""
-        if operand.stride(-2) == 1 and operand.stride(-1) != 1:
+        if is_column_major(operand):
             return self.product(right.mT, left.mT, **others).mT
         return self.product(left, right, **others)
 

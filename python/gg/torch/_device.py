@@ -22,7 +22,8 @@ class Place(NamedTuple):
             return Place(Device(DeviceKind.CPU, 0), lambda index: 0)
         if device.type == "cuda":  # PyTorch's ROCm build calls its devices that too.
             kind = DeviceKind.HIP if torch.version.hip else DeviceKind.CUDA
-            return Place(Device(kind, device.index), torch._C._cuda_getCurrentRawStream)
+            index = torch.cuda.current_device() if device.index is None else device.index
+            return Place(Device(kind, index), torch._C._cuda_getCurrentRawStream)
         raise ArgumentError(f"gg runs on cpu and cuda tensors, not on {device}")
 
     def target(self) -> tuple[str, bool]:

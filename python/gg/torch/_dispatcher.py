@@ -4,7 +4,7 @@ A trip through the dispatcher into Python costs more than a launch, so a call ta
 something there is waiting for it: a compiler, a mode or a tensor subclass.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from torch._C import (
 from torch.autograd import forward_ad
 
 from gg._errors import ArgumentError
-from gg.torch._problem import FLOAT_TYPES
+from gg.torch._checks import FLOAT_TYPES
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
@@ -56,13 +56,6 @@ def not_differentiable() -> ArgumentError:
         "grouped_mm with `out` is not differentiable, but an argument requires grad; "
         "leave `out` away, or call under torch.no_grad()"
     )
-
-
-def require_tensors(names: Sequence[str], tensors: Sequence[Any], needed: int = 2) -> None:
-    """All but the first so many may be None."""
-    for index, (name, tensor) in enumerate(zip(names, tensors, strict=True)):
-        if not isinstance(tensor, Tensor) and (index < needed or tensor is not None):
-            raise ArgumentError(f"{name} must be a tensor, not {type(tensor).__name__}")
 
 
 def eager_apply(function: Any, run: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -109,16 +102,21 @@ def _with_autocast(operator: Callable[..., Any], key: str) -> Callable[..., Any]
     return kernel
 
 
-def define(
+def define(name: str, signature: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:
+    library.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))
+    library.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"gg::{name}", fake, lib=library)
+
+
+def define_product(
     name: str,
     signature: str,
     run: Callable[..., Any],
     fake: Callable[..., Any],
     autograd: Callable[..., Any],
 ) -> None:
-    library.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))
-    library.impl(name, run, "CompositeExplicitAutograd")
+    """An operator whose first two arguments autocast converts."""
+    define(name, signature, run, fake)
     library.impl(name, autograd, "Autograd")
     for key in ("AutocastCPU", "AutocastCUDA"):
         library.impl(name, _with_autocast(getattr(torch.ops.gg, name).default, key), key)
-    torch.library.register_fake(f"gg::{name}", fake, lib=library)

@@ -89,7 +89,3 @@ def unswizzle(tiles: Tensor) -> Tensor:
     *leading, down, across, _ = tiles.shape
     parts: Tensor = tiles.unflatten(-1, (32, TILE_ROWS // 32, TILE_BLOCKS)).transpose(-4, -2)
     return parts.reshape(*leading, down * TILE_ROWS, across * TILE_BLOCKS)
-
-
-def either(types: Sequence[torch.dtype]) -> str:
-    return " or ".join(map(str, types))

@@ -16,14 +16,14 @@ from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError
 from gg.torch._call import multiply
+from gg.torch._checks import require_tensors
 from gg.torch._derivatives import Derivatives, MaskedDerivatives
 from gg.torch._dispatcher import (
     autocast,
-    define,
+    define_product,
     differentiated,
     eager_apply,
     not_differentiable,
-    require_tensors,
     unobserved,
 )
 from gg.torch._problem import BUFFERS, Problem, Tensors, check_problem
@@ -237,8 +237,8 @@ _ARGUMENTS = (
     "Tensor? scale_a, Tensor? global_scale_a, Tensor? scale_b, Tensor? global_scale_b, "
     "ScalarType? out_dtype, bool strict, bool masked, str kind_a, str kind_b"
 )
-define("general_mm", f"({_ARGUMENTS}) -> Tensor", _run, _fake, _autograd)
-define(
+define_product("general_mm", f"({_ARGUMENTS}) -> Tensor", _run, _fake, _autograd)
+define_product(
     "general_mm_out",
     f"({_ARGUMENTS}, Tensor(a!)[] out, bool separate, bool accumulate) -> ()",
     _run_out,

@@ -1,16 +1,17 @@
 """The function that gg compiles for a call."""
 
-import json
 from collections.abc import Container
 from typing import NamedTuple
 
 import torch
 
+from gg._kernel import View
 from gg._library import api
 from gg.torch._layout import Matrices, result_layout
 from gg.torch._operand import Buffer, Operand, operand, vector_buffer
 from gg.torch._problem import BUFFERS, Form, Problem, Tensors
 from gg.torch._separate import Separate
+from gg.torch._syntax import Config, function_text, matmul_attributes
 
 
 class Options(NamedTuple):
@@ -26,8 +27,7 @@ class Options(NamedTuple):
     kind_b: str = ""
     separate: bool = False
     """`out` is a `Separate`."""
-    config: tuple[tuple[str, int | str], ...] = ()
-    """Pinned entries of the op's `config`."""
+    config: Config = ()
     elide_padding: bool = True
 
 
@@ -79,28 +79,21 @@ def write_function(
         clauses += f" accumulate %out : {result}"
 
     rows = sizes[form.ragged] if form.ragged else sizes["G"] * sizes["M"]
-    attributes = f"expected_rows = {api.ggRepresentativeRows(rows, sizes['G'])}"
-    if options.config:
-        entries = ", ".join(f"{key} = {json.dumps(value)}" for key, value in options.config)
-        attributes += f", config = {{{entries}}}"
-    arguments = ", ".join(f"%{name}: {type}" for name, type in types.items())
-    return (
-        f"func.func @gg_{'masked' if options.masked else form.name.lower()}({arguments})"
-        f" -> {result} {{\n"
+    attributes = matmul_attributes(api.ggRepresentativeRows(rows, sizes["G"]), options.config)
+    body = (
         f"{lhs.definition}{rhs.definition}"
-        f"  %y = grouped_mm.matmul {lhs.value}, {rhs.value}{clauses} {{{attributes}}}\n"
+        f"  %y = grouped_mm.matmul {lhs.value}, {rhs.value}{clauses} {attributes}\n"
         f"      : {lhs.type}, {rhs.type} -> {result}\n"
-        f"  return %y : {result}\n"
-        "}\n"
-    ), buffers
+    )
+    name = "masked" if options.masked else form.name.lower()
+    return function_text(name, types, body, {"y": result}), buffers
 
 
 def _result(problem: Problem, tensors: Tensors, copied: bool) -> Buffer:
     dims, ragged = problem.form.dims["out"], problem.form.ragged
     if tensors.out is None:
-        shape, strides = problem.shape("out"), problem.result_strides()
-        dim = {dims[-2]: -2, dims[-1]: -1}.get(ragged)
-        matrices = Matrices(shape, strides, 0, problem.dtype.itemsize, dim)
+        view = View(problem.shape("out"), problem.result_strides())
+        matrices = Matrices.at(0, view, problem.dtype, dims, ragged)
     else:
         matrices = Matrices.of(tensors.out, dims, ragged)
     return Buffer(

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from gg._kernel import View
-from gg.torch._problem import row_major
+from gg.torch._formats import ceil_div
 from gg.torch._separate import Separate
 
 VECTOR_BYTES = 16
@@ -35,15 +36,18 @@ class Matrices(NamedTuple):
     itemsize: int
     ragged: int | None
     """The dimension that offsets divide: -2, -1 or neither."""
-    packed: int | None = None
+    paired: int | None = None
     """The dimension along which a byte holds two elements. It has to be the contiguous one."""
 
     @staticmethod
     def of(tensor: Tensor | Separate, dims: str, ragged: str) -> "Matrices":
         """`dims` has a letter for each dimension, and `ragged` is one of them or none."""
-        dim = {dims[-2]: -2, dims[-1]: -1}.get(ragged)
-        address, itemsize = tensor.data_ptr(), tensor.dtype.itemsize
-        return Matrices(tuple(tensor.shape), tensor.stride(), address, itemsize, dim)
+        view = View(tuple(tensor.shape), tensor.stride())
+        return Matrices.at(tensor.data_ptr(), view, tensor.dtype, dims, ragged)
+
+    @staticmethod
+    def at(address: int, view: View, dtype: torch.dtype, dims: str, ragged: str) -> "Matrices":
+        return Matrices(*view, address, dtype.itemsize, {dims[-2]: -2, dims[-1]: -1}.get(ragged))
 
     def in_place(self) -> Layout | None:
         """The layout that describes them where they lie, if any does."""
@@ -51,7 +55,7 @@ class Matrices(NamedTuple):
             return None
         if 0 in self.shape:  # Nothing is read, so the layout only chooses among kernels.
             return self.copy()._replace(copied=False)
-        dims = (self.packed,) if self.packed else (-1, -2)
+        dims = (self.paired,) if self.paired else (-1, -2)
         found = [layout for dim in dims if (layout := self._contiguous_along(dim))]
         return max(found, key=lambda x: (x.align, not self.runs_across_groups(x)), default=None)
 
@@ -61,15 +65,13 @@ class Matrices(NamedTuple):
 
     def copy(self) -> Layout:
         """The layout of a copy that the fastest kernels can take."""
-        if self.packed:
-            return self.aligned_copy(self.packed == -2)
+        if self.paired:
+            return self.aligned_copy(self.paired == -2)
         strides = self.strides
         return self.aligned_copy(self.ragged == -1 if self.ragged else strides[-2] < strides[-1])
 
     def aligned_copy(self, column_major: bool) -> Layout:
-        shape = _swapped(self.shape, column_major)
-        strides = row_major([max(size, 1) for size in shape], VECTOR_BYTES // self.itemsize)
-        view = View(self.shape, _swapped(strides, column_major))
+        view = View(self.shape, packed(self.shape, VECTOR_BYTES // self.itemsize, column_major))
         return Layout(view, column_major, VECTOR_BYTES, copied=True)
 
     def _contiguous_along(self, dim: int) -> Layout | None:
@@ -78,7 +80,7 @@ class Matrices(NamedTuple):
         vector = VECTOR_BYTES // self.itemsize
         # PyTorch leaves any number in the stride of a dimension of one.
         if rows == 1:
-            row_stride = row_major((rows, columns), vector)[0]
+            row_stride = packed((rows, columns), vector)[0]
         if batch == [1]:
             batch_stride = [rows * row_stride]
         if unit != 1 or row_stride < columns:
@@ -92,6 +94,23 @@ class Matrices(NamedTuple):
 
 def _swapped(values: Sequence[int], swap: bool) -> tuple[int, ...]:
     return (*values[:-2], values[-1], values[-2]) if swap else tuple(values)
+
+
+def packed(shape: Sequence[int], pad: int = 1, column_major: bool = False) -> tuple[int, ...]:
+    """The strides of a new tensor whose rows (or columns) are padded to a multiple of `pad`.
+
+    Sizes may be symbolic.
+    """
+    strides = [1]
+    for size in reversed(_swapped(shape, column_major)[1:]):
+        size = max(size, 1) if isinstance(size, int) else torch.sym_max(size, 1)
+        strides.insert(0, ceil_div(strides[0] * size, pad) * pad)
+    return _swapped(strides, column_major) if shape else ()
+
+
+def is_column_major(matrices: Tensor) -> bool:
+    """The gradient of such weights is computed transposed, or autograd would copy it."""
+    return matrices.stride(-2) == 1 and matrices.stride(-1) != 1
 
 
 def operand_layout(operand: Matrices) -> Layout:
@@ -130,7 +149,7 @@ def scale_layout(
     orders.sort(key=lambda order: shape[-1 - order] == 1 and not dynamic[not order])
     order = orders[0] if orders else column_major
     sizes = [max(size, 1) for size in _swapped(shape, order)]
-    strides = [math.prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
+    strides = list(packed(sizes))
     if orders and 0 not in shape:  # PyTorch leaves any number in the stride of a dimension of one.
         given = _swapped(scales.strides, order)
         for dim in reversed(range(len(sizes) - 1)):
@@ -155,10 +174,10 @@ def _runs(matrices: Matrices, column_major: bool, literally: bool = False) -> bo
 def in_elements(layout: Layout) -> View:
     """From the bytes that PyTorch counts of FP4 to the elements that everything else counts."""
     shape, strides = layout.view
-    packed = len(shape) - 1 - layout.column_major
+    paired = len(shape) - 1 - layout.column_major
     return View(
-        [2 * size if dim == packed else size for dim, size in enumerate(shape)],
-        [step if dim == packed else 2 * step for dim, step in enumerate(strides)],
+        [2 * size if dim == paired else size for dim, size in enumerate(shape)],
+        [step if dim == paired else 2 * step for dim, step in enumerate(strides)],
     )
 
 
@@ -166,7 +185,7 @@ def vector_layout(shape: Sequence[int], strides: Sequence[int], aligned: bool) -
     """For offsets, alpha and bias, which must be contiguous along their last dimension."""
     if aligned and strides[-1] == 1:
         return Layout(View(shape, strides))
-    return Layout(View(shape, (shape[1], 1) if len(shape) == 2 else (1,)), copied=True)
+    return Layout(View(shape, packed(shape)), copied=True)
 
 
 def span(view: View) -> int:

@@ -132,7 +132,7 @@ def _data_buffer(name: str, q: Quantized, dims: str, ragged: str, copied: bool) 
 
     matrices = Matrices.of(arrange(q.data), dims, ragged)
     if packed:
-        matrices = matrices._replace(packed=-2 if transposed else -1)
+        matrices = matrices._replace(paired=-2 if transposed else -1)
     layout = matrices.copy() if copied else operand_layout(matrices)
     return Buffer(name, torch.float4_e2m1fn_x2 if packed else q.data.dtype, dims, layout, arrange)
 

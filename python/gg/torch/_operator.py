@@ -12,14 +12,14 @@ from torch.compiler import is_dynamo_compiling
 from gg._errors import ArgumentError
 from gg.torch import _general
 from gg.torch._call import multiply
+from gg.torch._checks import require_tensors
 from gg.torch._derivatives import Derivatives
 from gg.torch._dispatcher import (
     autocast,
-    define,
+    define_product,
     differentiated,
     eager_apply,
     not_differentiable,
-    require_tensors,
     unobserved,
 )
 from gg.torch._problem import Tensors, check_problem
@@ -183,8 +183,8 @@ _ARGUMENTS = (
     "Tensor mat_a, Tensor mat_b, Tensor? offs, Tensor? bias, Tensor? alpha, "
     "ScalarType? out_dtype, bool strict"
 )
-define("grouped_mm", f"({_ARGUMENTS}) -> Tensor", _run, _fake, _autograd)
-define(
+define_product("grouped_mm", f"({_ARGUMENTS}) -> Tensor", _run, _fake, _autograd)
+define_product(
     "grouped_mm_out",
     f"({_ARGUMENTS}, Tensor(a!) out, bool accumulate) -> ()",
     _run_out,

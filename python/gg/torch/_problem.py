@@ -8,15 +8,16 @@ import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError, Error, OffsetsError
-from gg.torch._formats import either
+from gg.torch._checks import (
+    FLOAT_TYPES,
+    INDEX_TYPES,
+    MAX_EXTENT,
+    MAX_GROUPS,
+    require_dense,
+    require_type,
+)
 from gg.torch._quantized import Quantized, assemble, check_quantized
 from gg.torch._separate import Separate
-
-FLOAT_TYPES = (torch.bfloat16, torch.float16, torch.float32)
-INDEX_TYPES = (torch.int32, torch.int64)
-# kMaxExtent and kMaxGroups of the runtime, checked here before anything is allocated.
-MAX_EXTENT = 1 << 30
-MAX_GROUPS = 1 << 24
 
 
 class Tensors(NamedTuple):
@@ -135,21 +136,16 @@ def _check_types(given: dict[str, Any], dtype: torch.dtype) -> None:
     allowed = {"offs": INDEX_TYPES, "counts": INDEX_TYPES, "alpha": (torch.float32,)}
     for name, tensor in given.items():
         if not isinstance(tensor, Quantized):
-            if tensor.layout != torch.strided:
-                raise ArgumentError(f"{name} must be a dense tensor, not {tensor.layout}")
-            _check_type(name, tensor.dtype, allowed.get(name, FLOAT_TYPES))
+            if not isinstance(tensor, Separate):
+                require_dense(name, tensor)
+            stored = name.startswith("mat_") and tensor.dtype.itemsize == 1
+            hint = "; FP8 and FP4 go into a gg.torch.Quantized, with their scales" if stored else ""
+            require_type(name, tensor.dtype, allowed.get(name, FLOAT_TYPES), hint)
         if tensor.device != mat_a.device:
             raise ArgumentError(f"{name} is on {tensor.device}, but mat_a is on {mat_a.device}")
-    _check_type("out_dtype", dtype, FLOAT_TYPES)
+    require_type("out_dtype", dtype, FLOAT_TYPES)
     if "out" in given and given["out"].dtype != dtype:
         raise ArgumentError(f"out is {given['out'].dtype} but out_dtype is {dtype}")
-
-
-def _check_type(name: str, dtype: torch.dtype, allowed: Sequence[torch.dtype]) -> None:
-    if dtype not in allowed:
-        stored = name.startswith("mat_") and dtype.itemsize == 1
-        hint = "; FP8 and FP4 go into a gg.torch.Quantized, with their scales" if stored else ""
-        raise ArgumentError(f"{name} must be {either(allowed)}, not {dtype!r}{hint}")
 
 
 def _bind_sizes(given: dict[str, Any], form: Form) -> dict[str, int]:

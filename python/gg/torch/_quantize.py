@@ -1,15 +1,15 @@
 """The tensors behind `gg.torch.quantize`."""
 
-import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError
+from gg.torch._checks import FLOAT_TYPES, MAX_EXTENT, require_type
 from gg.torch._formats import E4M3, E8M0, PUBLIC_FORMATS, Format, check_name
-from gg.torch._layout import VECTOR_BYTES
-from gg.torch._problem import FLOAT_TYPES, MAX_EXTENT
-from gg.torch._row_call import Function, packed, reading, require_type, run, writing
+from gg.torch._layout import VECTOR_BYTES, packed
+from gg.torch._row_call import Function, Result, reading, run, writing
 
 # What nvfp4 can hold before its global scale: the largest e2m1 times the largest e4m3.
 NVFP4_RANGE = 6.0 * 448.0
@@ -67,25 +67,30 @@ def _quantize(
         clauses += " factor %factor : {factor}"
 
     element = E4M3[fnuz] if format.per_byte == 1 else torch.float4_e2m1fn_x2
-    shape = (*leading, rows, k // format.per_byte)
-    data = writing("data", (matrices, *shape[-2:]), element, "BRH", matrix=True, pad=VECTOR_BYTES)
-    data = data._replace(
-        shape=shape,
-        strides=packed(shape, VECTOR_BYTES),
-        dtype=element if format.per_byte == 1 else torch.uint8,
-    )
-
+    shape = matrices, rows, k // format.per_byte
+    data = writing("data", shape, element, "BRH", matrix=True, pad=VECTOR_BYTES)
     grid = format.scale_tiles(rows, k) if swizzled else format.scale_grid(rows, k)
     dims = "BRH_" if swizzled else "BRH" if format.block[1] else "BR_"
     element = torch.float8_e8m0fnu if format.scale_types == E8M0 else format.scale_types[0]
     scale = writing("scale", (matrices, *grid), element, dims, column_major=format.column_major)
-    shape = (matrices * math.prod(grid),) if swizzled else (*leading, *grid[: 2 - dims.count("_")])
-    strides = packed(shape, column_major=format.column_major)
-    scale = scale._replace(shape=shape, strides=strides, dtype=format.scale_types[0])
+    parts = stored_parts(format, leading, rows, k, swizzled, fnuz)
+    results = [Result(data.buffer, *parts[0]), Result(scale.buffer, *parts[1])]
 
     # A kernel for whole rows gains by knowing K, unless x is transposed: then K may count tokens.
     dynamic = "BR" if format.block[1] == 0 and not inputs[0].layout.copied else "BRH"
-    return Function(f"quantize %x {clauses} : {{x}}", inputs, [data, scale], dynamic)
+    return Function(f"quantize %x {clauses} : {{x}}", inputs, results, dynamic)
+
+
+def stored_parts(
+    format: Format, leading: Sequence[int], rows: int, k: int, swizzled: bool, fnuz: bool
+) -> list[tuple[Sequence[int], Sequence[int], torch.dtype]]:
+    """The shape, strides and type of the data and of the scale, as the caller gets them."""
+    data = *leading, rows, k // format.per_byte
+    scale = format.scale_shape(leading, rows, k, swizzled)
+    return [
+        (data, packed(data, VECTOR_BYTES), E4M3[fnuz] if format.per_byte == 1 else torch.uint8),
+        (scale, packed(scale, column_major=format.column_major), format.scale_types[0]),
+    ]
 
 
 def check_rank(x: Tensor) -> None:

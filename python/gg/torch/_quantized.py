@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from gg._errors import ArgumentError
+from gg.torch._checks import either, require_dense
 from gg.torch._formats import (
     E8M0,
     FORMATS,
@@ -16,7 +17,6 @@ from gg.torch._formats import (
     as_bytes,
     ceil_div,
     check_name,
-    either,
     unswizzle,
 )
 
@@ -192,9 +192,7 @@ def scale_array(q: Quantized, scale: Tensor) -> Tensor:
 def check_quantized(q: Quantized, owner: str = "", groups: int | None = None) -> None:
     """Raise unless the parts fit together. Within a product of so many `groups`, more do."""
     for name, part in zip(("data", "scale", "global_scale"), parts_of(q), strict=False):
-        if not isinstance(part, Tensor) or part.layout != torch.strided:
-            found = part.layout if isinstance(part, Tensor) else type(part).__name__
-            raise ArgumentError(f"{owner}{name} must be a dense tensor, not {found}")
+        require_dense(owner + name, part)
         if part.device != q.device:
             raise ArgumentError(f"{owner}{name} is on {part.device}, but data is on {q.device}")
     format = format_of(q)

@@ -1,7 +1,7 @@
 """A call of one op on rows: planned once for its tensors' sizes and strides, then looked up."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,11 +9,11 @@ from torch import Tensor
 from gg._errors import ArgumentError
 from gg._kernel import Launch, View
 from gg._memory_cache import cache, compile
-from gg.torch._call import MAX_CALLS, _environment
 from gg.torch._device import Place
-from gg.torch._formats import either
-from gg.torch._layout import VECTOR_BYTES, Layout
+from gg.torch._layout import VECTOR_BYTES, Layout, packed
 from gg.torch._operand import Buffer
+from gg.torch._plans import Key, Plans, environment
+from gg.torch._syntax import function_text
 
 
 class Result(NamedTuple):
@@ -34,17 +34,11 @@ class Function(NamedTuple):
     """The letters of the sizes that the kernel is not compiled for."""
 
     def write(self) -> str:
-        outputs = [result.buffer for result in self.results]
-        types = {buffer.name: buffer.type(self.dynamic) for buffer in self.inputs + outputs}
-        arguments = ", ".join(f"%{buffer.name}: {types[buffer.name]}" for buffer in self.inputs)
-        values = ", ".join(f"%{buffer.name}" for buffer in outputs)
-        returned = ", ".join(types[buffer.name] for buffer in outputs)
-        return (
-            f"func.func @gg_{self.op.split()[0]}({arguments}) -> ({returned}) {{\n"
-            f"  {values} = grouped_mm.{self.op.format_map(types)} -> {returned}\n"
-            f"  return {values} : {returned}\n"
-            "}\n"
-        )
+        inputs = {buffer.name: buffer.type(self.dynamic) for buffer in self.inputs}
+        results = {buffer.name: buffer.type(self.dynamic) for buffer, *_ in self.results}
+        values, types = ", ".join(f"%{name}" for name in results), ", ".join(results.values())
+        body = f"  {values} = grouped_mm.{self.op.format_map(inputs)} -> {types}\n"
+        return function_text(self.op.split()[0], inputs, body, results)
 
 
 class _Call:
@@ -59,16 +53,14 @@ class _Call:
         self.copied = [(i, buffer) for i, buffer in enumerate(buffers) if buffer.layout.copied]
 
 
-_calls: dict[tuple[Any, ...], _Call] = {}
+_calls: Plans[_Call] = Plans(1 << 13)
 
 
 def run(
     plan: Callable[..., Function], tensors: Sequence[Tensor | None], *options: Hashable
 ) -> list[Tensor]:
     """Launch `plan(*tensors, *options)`, whose inputs are the tensors that are not None."""
-    key: tuple[Any, ...] = (
-        plan, options, _environment.get(b"GG_TARGET"), _environment.get(b"GG_EMULATE"),
-    )  # fmt: skip
+    key: Key = (plan, options, environment.get(b"GG_TARGET"), environment.get(b"GG_EMULATE"))
     given, addresses = [], []
     for t in tensors:
         if t is None:
@@ -79,10 +71,7 @@ def run(
         key += (t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES)
     call = _calls.get(key)
     if call is None:
-        call = _plan(plan(*tensors, *options), given)
-        if len(_calls) >= MAX_CALLS:
-            _calls.clear()
-        _calls[key] = call
+        call = _calls.keep(key, _plan(plan(*tensors, *options), given))
     else:
         cache.hits += 1
 
@@ -102,11 +91,6 @@ def _plan(function: Function, tensors: list[Tensor]) -> _Call:
         if tensor.device != device:
             raise ArgumentError(f"{buffer.name} is on {tensor.device}, but {first} is on {device}")
     return _Call(function, device)
-
-
-def require_type(name: str, dtype: torch.dtype, allowed: Sequence[torch.dtype]) -> None:
-    if dtype not in allowed:
-        raise ArgumentError(f"{name} must be {either(allowed)}, not {dtype!r}")
 
 
 def reading(
@@ -148,18 +132,6 @@ def writing(
     align = dtype.itemsize if column_major else _align(0, strides, dtype.itemsize) if matrix else 0
     buffer = Buffer(name, dtype, dims, Layout(View(shape, strides), column_major, align))
     return Result(buffer, shape, strides, dtype)
-
-
-def packed(shape: Sequence[int], pad: int = 1, column_major: bool = False) -> tuple[int, ...]:
-    """The strides of a tensor whose rows (or columns) are padded to a multiple of `pad`."""
-    if column_major:
-        *outer, column, row = packed((*shape[:-2], shape[-1], shape[-2]), pad)
-        return *outer, row, column
-    strides, step = [], 1
-    for size in reversed(shape):
-        strides.append(step)
-        step = -(-step * max(size, 1) // pad) * pad
-    return tuple(reversed(strides))
 
 
 def _align(address: int, strides: Sequence[int], itemsize: int) -> int:

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError
+from gg.torch._checks import FLOAT_TYPES, INDEX_TYPES, MAX_EXTENT, MAX_GROUPS, require_type
 from gg.torch._operand import Buffer
-from gg.torch._problem import FLOAT_TYPES, INDEX_TYPES, MAX_EXTENT, MAX_GROUPS
-from gg.torch._row_call import Function, reading, require_type, run, writing
+from gg.torch._row_call import Function, reading, run, writing
 
 # Up to this many comparisons, one kernel that makes them all beats a histogram and a second kernel.
 MOST_COMPARISONS = 3 << 18
@@ -56,20 +56,23 @@ def sum_rows(partial: Tensor, positions: Tensor, out_dtype: torch.dtype | None =
     return run(_sum_rows, (partial, positions), out_dtype or partial.dtype)[0]
 
 
-def write_ahead(
-    ids: Tensor, groups: int, weights: Tensor, rows: Tensor, backward: bool
-) -> list[str]:
-    """The IR that a block of experts will ask for, so that it can be compiled with the products."""
-    functions, histogram = [], None
-    if _needs_histogram(ids, groups):
-        functions.append(_histogram(ids, groups))
-        histogram = torch.empty(functions[0].results[0].shape, dtype=torch.int32, device="meta")
-    positions = torch.empty(ids.shape, dtype=torch.int32, device="meta")
-    functions.append(_route(ids, weights if backward else None, histogram, groups))
-    functions.append(_combine(rows, positions, weights, rows.dtype))
-    if backward:
-        functions.append(_combine(rows, positions, None, rows.dtype))
-    return [function.write() for function in functions]
+# The IR that those three will ask for, so that it can be compiled ahead, side by side.
+
+
+def write_route(ids: Tensor, groups: int, weights: Tensor | None) -> list[str]:
+    if not _needs_histogram(ids, groups):
+        return [_route(ids, weights, None, groups).write()]
+    first = _histogram(ids, groups)
+    histogram = torch.empty(first.results[0].shape, dtype=torch.int32, device="meta")
+    return [first.write(), _route(ids, weights, histogram, groups).write()]
+
+
+def write_combine(rows: Tensor, positions: Tensor, weights: Tensor | None) -> str:
+    return _combine(rows, positions, weights, rows.dtype).write()
+
+
+def write_sum_rows(partial: Tensor, positions: Tensor, out_dtype: torch.dtype | None = None) -> str:
+    return _sum_rows(partial, positions, out_dtype or partial.dtype).write()
 
 
 def _needs_histogram(ids: Tensor, groups: int) -> bool:

@@ -8,19 +8,10 @@ from torch import Tensor
 from torch.nn.functional import ScalingType, SwizzleType
 
 from gg._errors import ArgumentError
-from gg.torch._dispatcher import require_tensors
-from gg.torch._formats import (
-    E2M1_PAIRS,
-    FORMATS,
-    TILE_BLOCKS,
-    TILE_ROWS,
-    as_bytes,
-    ceil_div,
-    either,
-)
+from gg.torch._checks import INDEX_TYPES, either, require_tensors
+from gg.torch._formats import E2M1_PAIRS, FORMATS, TILE_BLOCKS, TILE_ROWS, as_bytes, ceil_div
 from gg.torch._group_tiles import unswizzle_groups
 from gg.torch._operator import grouped_mm
-from gg.torch._problem import INDEX_TYPES
 from gg.torch._quantized import Quantized, assemble
 
 # For FP8 data, and for FP4.

@@ -14,8 +14,6 @@ from gg._errors import ArgumentError
 class Separate:
     """A list given as `out`. It describes itself as a tensor `[G, M, N]` would."""
 
-    layout = torch.strided
-
     def __init__(self, matrices: Sequence[Tensor]) -> None:
         first = matrices[0]
         wanted = first.shape, first.dtype, first.device

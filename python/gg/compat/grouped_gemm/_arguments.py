@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError, OffsetsError
-from gg.torch._problem import INDEX_TYPES
+from gg.torch._checks import INDEX_TYPES
 
 
 def translate(

@@ -8,11 +8,11 @@ from torch import Tensor
 from torch._C import _is_any_autocast_enabled
 
 from gg._errors import ArgumentError
+from gg.torch._checks import FLOAT_TYPES
 from gg.torch._moe._activations import on_preactivation, trace_built_in, trace_function
 from gg.torch._moe._block import Weights, check_block, take_apart
 from gg.torch._moe._operator import fused
 from gg.torch._moe._unfused import Afterwards, unfused
-from gg.torch._problem import FLOAT_TYPES
 
 
 def moe(

@@ -6,8 +6,13 @@ import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError
-from gg.torch._formats import either
-from gg.torch._problem import FLOAT_TYPES, INDEX_TYPES, MAX_EXTENT
+from gg.torch._checks import (
+    FLOAT_TYPES,
+    INDEX_TYPES,
+    MAX_EXTENT,
+    require_dense,
+    require_type,
+)
 from gg.torch._quantized import Quantized, assemble
 
 Weights = Tensor | Quantized
@@ -85,7 +90,9 @@ def check_block(
         if isinstance(w, Quantized):
             _check_tensor(name, w.data, (w.data.dtype,), x)
         else:
-            _check_tensor(name, w, (x.dtype,), x, ", as x is (or call under torch.autocast)")
+            _check_tensor(
+                name, w, (x.dtype,), x, "; give it the type of x, or call under torch.autocast"
+            )
 
     tokens, choices, up, down = x.shape, ids.shape, w_up.shape, w_down.shape
     if not tokens or not choices or tokens[:-1] != choices[:-1] or weights.shape != choices:
@@ -127,10 +134,7 @@ def _fit(hidden: int, up: tuple[int, ...], down: tuple[int, ...]) -> bool:
 def _check_tensor(
     name: str, tensor: Any, types: tuple[torch.dtype, ...], x: Tensor, hint: str = ""
 ) -> None:
-    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided:
-        found = tensor.layout if isinstance(tensor, Tensor) else type(tensor).__name__
-        raise ArgumentError(f"{name} must be a dense tensor, not {found}")
-    if tensor.dtype not in types:
-        raise ArgumentError(f"{name} must be {either(types)}{hint}, not {tensor.dtype}")
+    require_dense(name, tensor)
+    require_type(name, tensor.dtype, types, hint)
     if tensor.device != x.device:
         raise ArgumentError(f"{name} is on {tensor.device}, but x is on {x.device}")

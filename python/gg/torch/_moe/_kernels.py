@@ -14,39 +14,29 @@ Each kernel takes the offsets, and then its tensors in the order in which they a
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from gg.torch._formats import ceil_div
+from gg.torch._layout import is_column_major
 from gg.torch._moe._block import Block, Needs
 from gg.torch._moe._product import ROWS, Product, matrix_buffer
 from gg.torch._moe._scalar import Activation, Graph
 from gg.torch._operand import Operand
+from gg.torch._syntax import Config, matmul_attributes
 
 SUMMED_COLUMNS = 8
 
 
-class Choices(NamedTuple):
-    """How a block is computed. They change its speed, not its result."""
-
-    sorted_for: frozenset[str] = frozenset()
-    """The kernels that read a sorted copy of x or dout, and do not gather."""
-    scatter: bool = False
-    """`down` stores each token's rows side by side."""
-    configs: tuple[tuple[str, tuple[tuple[str, int | str], ...]], ...] = ()
-    """Pinned entries of `config`, by the kernel's name."""
-
-
-def is_column_major(weights: Tensor) -> bool:
-    """Their gradient is then computed transposed, or autograd would copy it."""
-    return weights.stride(-2) == 1 and weights.stride(-1) != 1
+# Pinned entries of `config`, by the kernel's name.
+Configs = tuple[tuple[str, Config], ...]
 
 
 def write_kernels(
-    block: Block, needs: Needs, expected_rows: int, choices: Choices
+    block: Block, needs: Needs, expected_rows: int, configs: Configs = ()
 ) -> Mapping[str, Product]:
-    writer = _Writer(block, expected_rows, choices)
+    writer = _Writer(block, expected_rows, configs)
     writer.up(any(needs))
     writer.down()
     needs_dh = needs.x or needs.w_up or needs.bias_up
@@ -73,23 +63,20 @@ def as_columns(bias: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 class _Writer:
-    def __init__(self, block: Block, expected_rows: int, choices: Choices) -> None:
-        self.block, self.expected_rows, self.choices = block, expected_rows, choices
+    def __init__(self, block: Block, expected_rows: int, configs: Configs) -> None:
+        self.block, self.expected_rows, self.configs = block, expected_rows, dict(configs)
         self.dtype, self.activation = block.x.dtype, Activation.decode(block.activation)
         self.groups, self.inner, self.hidden = block.down.shape
         self.columns = self.activation.arity * self.inner
         self.kernels: dict[str, Product] = {}
 
     def _begin(self, name: str) -> Product:
-        hints: dict[str, object] = {"expected_rows": self.expected_rows}
-        if config := dict(self.choices.configs).get(name):
-            hints["config"] = dict(config)
-        kernel = self.kernels[name] = Product(name, self.groups, hints)
+        attributes = matmul_attributes(self.expected_rows, self.configs.get(name, ()))
+        kernel = self.kernels[name] = Product(name, self.groups, attributes)
         return kernel
 
     def _tokens(self, kernel: Product, transposed: bool = False) -> Operand:
-        take = kernel.rows if kernel.name in self.choices.sorted_for else kernel.gathered
-        return take("input", self.dtype, self.hidden, transposed)
+        return kernel.gathered("input", self.dtype, self.hidden, transposed)
 
     def up(self, keep: bool) -> None:
         kernel, part, graph = self._begin("up"), self.activation.part, Graph()
@@ -111,8 +98,6 @@ class _Writer:
         rhs = kernel.weights("w", self.block.down, self.dtype)
         y = matrix_buffer("y", self.dtype, ROWS, self.hidden)
         kernel.matmul(lhs, rhs, y, self.block.bias_down)
-        if self.choices.scatter:
-            kernel.scatter()
 
     def dh(self, *wanted: bool) -> None:
         """It yields those that are wanted of dh, weight * a, and the sums."""
@@ -126,7 +111,7 @@ class _Writer:
 
         p, *h, weight = (graph.input(number) for number in range(self.activation.arity + 2))
         a, *dh = self.activation(*h, p * weight)
-        sums = -(-self.inner // SUMMED_COLUMNS)
+        sums = ceil_div(self.inner, SUMMED_COLUMNS)
         offered = [
             (part, matrix_buffer("dh", self.dtype, ROWS, self.columns), dh),
             ("element", matrix_buffer("weighted", self.dtype, ROWS, self.inner), [weight * a]),

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError, Error
-from gg.torch._dispatcher import differentiated, library, unobserved
+from gg.torch._dispatcher import define, differentiated, library, unobserved
+from gg.torch._layout import is_column_major
 from gg.torch._moe._block import TENSORS, Block, Needs
-from gg.torch._moe._kernels import is_column_major
 from gg.torch._moe._passes import backward, forward
 from gg.torch._moe._product import empty_rows
 from gg.torch._moe._scalar import Activation
@@ -25,7 +25,7 @@ def fused(*arguments: Any) -> Tensor:
     """Takes a `Block`'s fields, which have been checked."""
     if is_dynamo_compiling() or not unobserved(arguments[:TENSORS]):
         result: Tensor = torch.ops.gg.moe.default(*arguments)
-    elif differentiated(arguments[:6]):
+    elif differentiated(arguments[:TENSORS]):
         result = _apply(*arguments, _needs(arguments), True)
     else:
         result = forward(Block._make(arguments), _NOTHING)[0]
@@ -33,11 +33,14 @@ def fused(*arguments: Any) -> Tensor:
 
 
 def _needs(arguments: tuple[Any, ...]) -> Needs:
-    x, weights, w_up, w_down, *biases = (t is not None and t.requires_grad for t in arguments[:6])
-    up_kind, down_kind = arguments[TENSORS : TENSORS + 2]
-    if (w_up and up_kind) or (w_down and down_kind):
-        raise ArgumentError("Quantized weights are frozen, but their data requires grad")
-    return Needs(x, weights, w_up, w_down, *biases)
+    wanted = [t is not None and t.requires_grad for t in arguments[:TENSORS]]
+    needs, (up_kind, down_kind) = Needs._make(wanted[:6]), arguments[TENSORS : TENSORS + 2]
+    if (needs.w_up and up_kind) or (needs.w_down and down_kind) or any(wanted[6:]):
+        raise ArgumentError(
+            "Quantized weights are frozen, but their data or scales require grad; "
+            "detach them, or call under torch.no_grad()"
+        )
+    return needs
 
 
 def refuse_second_derivative() -> None:
@@ -81,7 +84,7 @@ _apply: Callable[..., Tensor] = _Block.apply
 
 
 def _autograd(*arguments: Any) -> Tensor:
-    if differentiated(arguments[:6]):
+    if differentiated(arguments[:TENSORS]):
         if torch._C._are_functorch_transforms_active():
             raise Error("torch.func cannot differentiate gg.torch.moe; use torch.autograd")
         return _apply(*arguments, _needs(arguments), False)
@@ -118,12 +121,6 @@ def _fake_backward(*arguments: Any) -> list[Tensor]:
         return empty_rows(tensor, tensor.shape, tensor.dtype)
 
     return [gradient(index, block[index]) for index, needed in enumerate(needs) if needed]
-
-
-def define(name: str, signature: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:
-    library.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))
-    library.impl(name, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"gg::{name}", fake, lib=library)
 
 
 # Exported programs store these schemas.

@@ -1,7 +1,6 @@
 """One of a block's matmul kernels: writing its IR, and launching it for any number of tokens."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -11,12 +10,13 @@ from gg._library import Device
 from gg.torch._layout import VECTOR_BYTES, Layout
 from gg.torch._moe._block import Weights
 from gg.torch._operand import Buffer, Operand, operand, vector_buffer
+from gg.torch._plans import Plans
 from gg.torch._problem import row_major
+from gg.torch._syntax import function_text
 
 # The sizes that change from step to step: the tokens, and the sorted rows. Others are "_".
 TOKENS, ROWS = "T", "R"
 _DYNAMIC = TOKENS + ROWS
-MAX_TOKEN_COUNTS = 1 << 10
 
 
 def padded_strides(shape: Sequence[int], dtype: torch.dtype) -> tuple[int, ...]:
@@ -52,13 +52,13 @@ def _transposed(buffer: Buffer) -> Buffer:
 class Product:
     """The methods that take a buffer make it the function's next argument."""
 
-    def __init__(self, name: str, groups: int, hints: Mapping[str, object]) -> None:
-        self.name, self.hints = name, hints
+    def __init__(self, name: str, groups: int, attributes: str) -> None:
+        self.name, self._attributes = name, attributes
         self.arguments: list[Buffer] = []
         self.results: list[Buffer] = []
         self.ir = self._body = ""
         self._offsets = self._vector("offsets", torch.int32, "_", groups)
-        self._sized: dict[int, tuple[Launch, list[tuple[View, torch.dtype]]]] = {}
+        self._sized: Plans[tuple[Launch, list[tuple[View, torch.dtype]]]] = Plans(1 << 10)
 
     def _argument(self, buffer: Buffer) -> Operand:
         self.arguments.append(buffer)
@@ -99,14 +99,13 @@ class Product:
     def matmul(
         self, lhs: Operand, rhs: Operand, result: Buffer, bias: Tensor | None = None
     ) -> None:
-        """Its result is returned, unless an epilogue or a scatter follows."""
+        """Its result is returned, unless an epilogue follows."""
         clauses = f"offsets %offsets : {self._offsets.type} tail zero"
         if bias is not None:
             clauses += f" bias %bias : {self._argument(vector_buffer('bias', bias, 'GN')).type}"
-        attributes = ", ".join(f"{key} = {_attribute(value)}" for key, value in self.hints.items())
         self._body += (
             f"  %{result.name} = grouped_mm.matmul {lhs.value}, {rhs.value} {clauses}\n"
-            f"      {{{attributes}}}\n"
+            f"      {self._attributes}\n"
             f"      : {lhs.type}, {rhs.type} -> {result.type(_DYNAMIC)}\n"
         )
         self._return([result])
@@ -133,26 +132,13 @@ class Product:
         )
         self._return([result for _, result in results])
 
-    def scatter(self) -> None:
-        """Takes the matrix that the result goes into, and each row's place in it."""
-        (value,) = self.results
-        into = self._argument(value._replace(name="into"))
-        places = self.row_vector("places", torch.int32)
-        self._body += (
-            f"  %scattered = grouped_mm.scatter %{value.name} into %into[%places]\n"
-            f"      : {into.type}, {places.type} -> {into.type}\n"
-        )
-        self._return([value._replace(name="scattered")])
-        self.results = []
-
     def _return(self, results: list[Buffer]) -> None:
-        arguments = ", ".join(f"%{each.name}: {each.type(_DYNAMIC)}" for each in self.arguments)
-        types = ", ".join(result.type(_DYNAMIC) for result in results)
         self.results = results
-        self.ir = (
-            f"func.func @gg_moe_{self.name}({arguments}) -> ({types}) {{\n{self._body}"
-            f"  return {', '.join(f'%{result.name}' for result in results)} : {types}\n}}\n"
+        arguments, returned = (
+            {buffer.name: buffer.type(_DYNAMIC) for buffer in buffers}
+            for buffers in (self.arguments, results)
         )
+        self.ir = function_text(f"moe_{self.name}", arguments, self._body, returned)
 
     def bind(self, kernel: Kernel, device: Device, top: int) -> None:
         self._kernel, self._device, self._top = kernel, device, top
@@ -177,13 +163,4 @@ class Product:
 
         views = [view(buffer).pack() for buffer in self.arguments + self.results]
         layouts = [(view(result), result.dtype) for result in self.results]
-        if len(self._sized) >= MAX_TOKEN_COUNTS:
-            self._sized.clear()
-        self._sized[tokens] = sized = Launch(self._kernel, views, self._device), layouts
-        return sized
-
-
-def _attribute(value: object) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key} = {json.dumps(each)}" for key, each in value.items()) + "}"
-    return json.dumps(value)
+        return self._sized.keep(tokens, (Launch(self._kernel, views, self._device), layouts))

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from gg._errors import ArgumentError
 from gg.torch import _rows
+from gg.torch._dispatcher import define
 from gg.torch._moe._block import Weights
-from gg.torch._moe._operator import define, refuse_second_derivative
+from gg.torch._moe._operator import refuse_second_derivative
 from gg.torch._moe._trace import Function
 from gg.torch._operator import grouped_mm
 
