@@ -35,8 +35,8 @@ def SelectConfigPass : Pass<"gg-select-config"> {
 def TilePass : Pass<"gg-tile"> {
   let summary = "Turn each matmul into a kernel that loops over tiles and along K";
   let description = [{
-    Every slice is padded with zeros to a whole tile, and every result is cropped. The ops around the
-    matmul join its kernel: `dequantize` becomes a `tile.scaled` view of a buffer, `gather` and
+    Every slice is padded with zeros to a whole tile, and every result is cropped. The ops around
+    the matmul join its kernel: `dequantize` becomes a `tile.scaled` view of a buffer, `gather` and
     `scatter` become `tile.indexed` views, and an epilogue's region is inlined on whole tiles.
 
     ```mlir
