@@ -8,6 +8,7 @@
 #include "Unpack.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -18,21 +19,23 @@ namespace {
 
 constexpr int kBias = 192;
 
+/// The mantissas of `kBias` plus or minus twice each magnitude, four to a word.
+std::array<int, 2> listMantissas(int sign) {
+  constexpr int kDoubled[] = {0, 1, 2, 3, 4, 6, 8, 12}, kMiddle = kBias - 128;
+  std::array<int, 2> table = {};
+  for (auto [index, doubled] : llvm::enumerate(kDoubled))
+    table[index / 4] |= (kMiddle + sign * doubled) << index % 4 * 8;
+  return table;
+}
+
 /// Four FP4 codes as bf16 values of `kBias` plus twice their own. The codes themselves select the
 /// mantissas. A selector's sign bit turns the look-up of a small byte into zero, so one table
-/// serves positive codes and another the negative ones.
-Value biasedFp4(Emitter &e, Value codes) {
-  constexpr int kDoubled[] = {0, 1, 2, 3, 4, 6, 8, 12}, kMiddle = kBias - 128;
-  auto lookUp = [&](int sign, Value selector) -> Value {
-    std::array<int, 2> table = {};
-    for (auto [index, doubled] : llvm::enumerate(kDoubled))
-      table[index / 4] |= (kMiddle + sign * doubled) << index % 4 * 8;
-    const Value low = e.integer(table[0]);
-    return e.make<PickBytesOp>(low, e.integer(table[1]), selector);
-  };
-  const Value positive = lookUp(1, codes);
-  const Value mantissas =
-      e.make<arith::AddIOp>(positive, lookUp(-1, e.make<arith::XOrIOp>(codes, e.integer(0x8888))));
+/// serves positive codes and another the negative ones. `starts` are the tables' first words.
+Value biasedFp4(Emitter &e, Value codes, ArrayRef<Value> starts) {
+  const Value positive = e.make<PickBytesOp>(starts[0], e.integer(listMantissas(1)[1]), codes);
+  const Value flipped = e.make<arith::XOrIOp>(codes, e.integer(0x8888));
+  const Value negative = e.make<PickBytesOp>(starts[1], e.integer(listMantissas(-1)[1]), flipped);
+  const Value mantissas = e.make<arith::AddIOp>(positive, negative);
   Values pairs;
   for (const int selector : {0x4140, 0x4342}) {
     const Value exponent = e.integer(0x43);
@@ -50,7 +53,18 @@ Unpacker::Unpacker(Emitter &e, SharedDotOp op, const Config &config)
       stored(getElementTypeOrSelf(op->getOperand(axis))),
       element(getElementTypeOrSelf(op->getOperand(1 - axis))),
       steps(kVectorBytes * 8 / layout.bits / config.instruction->k),
-      own(SumsLayout(config, op.getType()).origin(e)[axis]), quad(laneInTeam(e, config) % 4) {}
+      own(SumsLayout(config, op.getType()).origin(e)[axis]), quad(laneInTeam(e, config) % 4) {
+  // Hide that these are constants: ptxas would keep them in the warp's registers, and copy them to
+  // each lane for each look-up.
+  const OpBuilder::InsertionGuard guard(e);
+  if (auto loop = dyn_cast<scf::ForOp>(op->getParentOp()))
+    e.setInsertionPoint(loop);
+  const Int lane = e.id(IdKind::Lane);
+  for (const int sign : {1, -1}) {
+    const Int word = e.shuffle(e.select(lane < 2, listMantissas(sign)[0], 0), lane % 2, false);
+    tables.push_back(e.convert(word, e.getI32Type()));
+  }
+}
 
 SmallVector<Unpacker::Packed> Unpacker::load(int row, int first, int depth) {
   const Int slot = layout.slotAddress(e, op.getSlot());
@@ -102,7 +116,7 @@ Value Unpacker::widen(Value codes, Scale scale) {
     // One fused step takes the bias off and applies the scale, and is exact.
     const Value half = scale.first ? scale.first : e.number(VectorType::get(1, element), 0.5);
     const Value bias = e.make<arith::MulFOp>(half, e.number(half.getType(), -kBias));
-    const Value biased = biasedFp4(e, codes), factor = repeated(half);
+    const Value biased = biasedFp4(e, codes, tables), factor = repeated(half);
     return e.make<vector::FMAOp>(biased, factor, repeated(bias));
   }
   const Value bytes = e.reinterpret(codes, VectorType::get(4, e.getI8Type()));

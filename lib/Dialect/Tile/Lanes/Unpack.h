@@ -43,6 +43,7 @@ private:
   /// The lane's first row.
   const mlir::Value own;
   const Int quad;
+  Values tables;
   std::map<std::pair<int, int>, mlir::Value> scales;
 };
 
