@@ -13,6 +13,9 @@ from gg.torch._problem import BUFFERS, Form, Problem, Tensors
 from gg.torch._separate import Separate
 from gg.torch._syntax import Config, function_text, matmul_attributes
 
+MASKED_ROOM = 8
+"""A guess at the rows of a masked buffer for each that is in use. It only selects tiles."""
+
 
 class Options(NamedTuple):
     """What shapes a kernel, apart from its tensors."""
@@ -79,6 +82,8 @@ def write_function(
         clauses += f" accumulate %out : {result}"
 
     rows = sizes[form.ragged] if form.ragged else sizes["G"] * sizes["M"]
+    if options.masked:  # Each group has room for the worst case, which few come near.
+        rows //= MASKED_ROOM
     attributes = matmul_attributes(api.ggRepresentativeRows(rows, sizes["G"]), options.config)
     body = (
         f"{lhs.definition}{rhs.definition}"

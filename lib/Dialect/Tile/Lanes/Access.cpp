@@ -199,18 +199,22 @@ void gg::tile::lowerFill(FillOp op, Value warp, Value warps, int lanes) {
   Emitter e(op);
   Window window = op.getWindow();
   const int inner = window.contiguous(), outer = 1 - inner, length = window.vectorLength();
+  // Few warps fill, so each keeps several stores in flight.
+  const int stores = lanes > 1 ? 8 : 1;
   const Value value =
       e.make<vector::BroadcastOp>(VectorType::get(length, op.getValue().getType()), op.getValue());
-  const Value zero = e(0), lane = e.id(IdKind::Lane) * length;
-  const Piece piece = Piece::run(along(inner, lane, zero), {0, 0}, inner, length);
+  const Point origin = along<Value>(inner, e.id(IdKind::Lane) * length, e(0));
   window.mask[outer] = Mask::None;
   if (window.indices.size() == 3) // Each group starts at other warps, or the first would do it all.
     warp = (e(window.indices[0]) % warps * (e(window.limit[outer]) % warps) + warp) % warps;
   e.loop(e(window.start(outer)) + warp, window.limit[outer], warps, [&](Int row) {
-    e.loop(window.start(inner), window.limit[inner], lanes * length, [&](Int column) {
+    e.loop(window.start(inner), window.limit[inner], stores * lanes * length, [&](Int column) {
       window.start(outer) = row;
       window.start(inner) = column;
-      storePiece(e, window, piece, length, value);
+      for (int index = 0; index < stores; ++index)
+        storePiece(e, window,
+                   Piece::run(origin, along(inner, index * lanes * length, 0), inner, length),
+                   length, value);
     });
   });
   op.erase();
