@@ -40,6 +40,7 @@ void addPasses(OpPassManager &manager, StringRef target, bool elidePadding) {
   manager.addPass(gg::tile::createSchedulePass());
   manager.addPass(gg::tile::createStageLoadsPass());
   manager.addPass(gg::tile::createSpecializeWarpsPass());
+  manager.addPass(gg::tile::createDeferStoresPass());
   manager.addPass(gg::tile::createPrefetchPass());
   // Not earlier: it dissolves a K loop of one step, and the passes above look for that loop.
   manager.addPass(createCanonicalizerPass());

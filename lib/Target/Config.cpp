@@ -128,6 +128,7 @@ FailureOr<Config> Config::parse(DictionaryAttr values, Location location) {
     config.stages = read.integer("stages", config.copy == Copy::Registers ? 1 : 2, 32);
     config.storeBuffers = read.integer("store_buffers", 0, 4);
     config.exchange = values.get("exchange") ? read.integer("exchange", 0, 256) : 0;
+    config.defer = values.get("defer") && read.flag("defer");
     config.cluster = read.integer("cluster", 1, 2);
     config.blocksPerMultiprocessor = read.integer("blocks", 1, 8);
   }

@@ -44,6 +44,8 @@ struct Config {
   int stages = 1;
   /// Buffers of each team through which the result leaves by bulk copy; 0 stores from registers.
   int storeBuffers = 0;
+  /// Those copies wait until the next tile is being multiplied.
+  bool defer = false;
   /// Rows at a time in which the sums pass through shared memory, so that each thread finishes
   /// neighbouring ones; 0 finishes them where they are.
   int exchange = 0;
@@ -85,6 +87,10 @@ struct Config {
   int depth() const;
   int accumulatorRegisters() const { return tile[0] * tile[1] / multiplyingThreads(); }
   int storeBufferBytes() const;
+  /// The bulk copies in which a team's part of a tile leaves.
+  int storeBoxes() const {
+    return tile[0] * tile[1] / (teams[0] * teams[1]) * 2 / storeBufferBytes();
+  }
   /// Of all the exchange's buffers, where its rows lie along `axis`.
   int exchangeBytes(int axis) const;
   /// With bulk copies the exchange has two buffers of its own. Otherwise it takes the stages'

@@ -106,6 +106,12 @@ Rules bulkRules(MatmulOp op, const Config &config, const Formats &formats, int w
        "tile_k must be 128 bytes; without shorten also 256 or 512, but 128 of packed weights at "
        "most"},
       {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
+      {!config.defer ||
+           (config.storeBuffers > 0 && !promotesSums(config, formats) &&
+            config.teams[0] * config.teams[1] <= 2 && config.accumulatorRegisters() <= 128 &&
+            config.blocksPerMultiprocessor == 1),
+       "defer needs store_buffers, and the registers of one block with two teams and 128 sums at "
+       "most"},
       {width % kPanel == 0 || (tokens && (width < kPanel || config.storeBuffers == 0)),
        "the tile's width must be a multiple of 64"}};
 }
@@ -122,8 +128,8 @@ Rules laneCopyRules(const Config &config) {
            "tile_k must be 64 or 128 bytes; copies through registers also take 256 or 512"},
           {config.copy == Copy::Async || config.stages <= 2,
            "copies through registers use 1 or 2 stages"},
-          {config.cluster == 1 && config.storeBuffers == 0,
-           "clusters and store_buffers need bulk copies"}};
+          {config.cluster == 1 && config.storeBuffers == 0 && !config.defer,
+           "clusters, store_buffers and defer need bulk copies"}};
 }
 
 } // namespace

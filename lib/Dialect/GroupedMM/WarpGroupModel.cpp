@@ -104,7 +104,7 @@ struct WarpGroupModel : Chooser {
       return {fitted(tall, staging(tall).byLanes || packed() ? 128 : 256, leastTall()), 128};
     const Sides usual(fitted(tall, 128, leastTall()),
                       fitted(wide, packed() && !manyTokens() ? 128 : 256, 64));
-    // Three teams can share a square tile. They are a little slower, unless it fits better,
+    // Three teams can share a square tile. They cannot defer their stores, so it must fit better,
     // and have no registers left for an epilogue that reads or addresses each element.
     constexpr int kSquare = 192;
     constexpr double kBetterFit = 0.985;
@@ -139,6 +139,10 @@ struct WarpGroupModel : Chooser {
     // A third team's second buffer would cost a stage.
     const int buffers = config.teams[tall] > 2 && !promotes() ? 1 : 2;
     config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? buffers : 0);
+    // The rounded tile waits in registers that only two teams have to spare.
+    const bool room = !quantized() && config.teams[tall] <= 2 &&
+                      config.accumulatorRegisters() <= 128 && config.blocksPerMultiprocessor == 1;
+    pickFlag("defer", manyTokens() && config.storeBuffers > 0 && room);
     // Masked rows cannot leave in bulk, and a thread's own sums are no neighbours in the result.
     const bool scattered = op.getCounts() && !fewTokens() && !tokensOnRows() &&
                            !values.get("stages") &&

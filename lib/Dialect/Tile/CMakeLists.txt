@@ -2,7 +2,8 @@ gg_mlir_library(GGTileDialect Divisibility.cpp Emitter.cpp Generated.cpp Tile.cp
   LINK GGConfig MLIRInferTypeOpInterface MLIRMathDialect MLIRMemRefDialect MLIRSCFDialect MLIRVectorDialect)
 
 gg_mlir_library(GGTileTransforms
-  Transforms/CheckOffsets.cpp Transforms/ElidePadding.cpp Transforms/Mask.cpp
+  Transforms/CheckOffsets.cpp Transforms/DeferStores.cpp Transforms/ElidePadding.cpp
+  Transforms/Mask.cpp
   Transforms/Prefetch.cpp Transforms/Schedule.cpp Transforms/SpecializeWarps.cpp
   Transforms/StageLoads.cpp
   Lanes/Access.cpp Lanes/Copies.cpp Lanes/Distribute.cpp Lanes/Dots.cpp Lanes/Layouts.cpp

@@ -199,6 +199,17 @@ Values Emitter::choose(Value condition, function_ref<Values()> then,
   return op.getResults();
 }
 
+void Emitter::branch(Value index, int count, function_ref<void(int)> body) {
+  const auto cases = llvm::to_vector(llvm::seq<int64_t>(1, count));
+  auto choice = make<scf::IndexSwitchOp>(TypeRange(), index, cases, cases.size());
+  for (Region &region : choice->getRegions()) {
+    fill(region, {}, [&](ValueRange) {
+      body(int(region.getRegionNumber()));
+      make<scf::YieldOp>();
+    });
+  }
+}
+
 void Emitter::loop(Term from, Term to, Term step, function_ref<void(Int)> body) {
   loop(from, to, step, {}, [&](Int index, ValueRange) {
     body(index);

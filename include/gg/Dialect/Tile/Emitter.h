@@ -99,6 +99,8 @@ public:
             llvm::function_ref<void()> otherwise = nullptr);
   Values choose(mlir::Value condition, llvm::function_ref<Values()> then,
                 llvm::function_ref<Values()> otherwise);
+  /// Runs `body` on `index`, which is below `count`, as on a constant.
+  void branch(mlir::Value index, int count, llvm::function_ref<void(int)> body);
   void loop(Term from, Term to, Term step, llvm::function_ref<void(Int)> body);
   Values loop(Term from, Term to, Term step, const Values &initial,
               llvm::function_ref<Values(Int, mlir::ValueRange)> body);

@@ -90,6 +90,24 @@ def SpecializeWarpsPass : Tile_Pass<"gg-specialize-warps"> {
   }];
 }
 
+def DeferStoresPass : Tile_Pass<"gg-defer-stores"> {
+  let summary = "Let a tile leave while the next one is being multiplied";
+  let description = [{
+    With `defer`, the consumers keep the rounded tile in registers, and store one box of it in each
+    of the next tile's first K steps.
+
+    ```mlir
+    scf.while { scf.for { tile.shared_dot }; tile.store %rounded }
+    // becomes
+    scf.while (%held) {
+      scf.for { tile.shared_dot; tile.store_box %step of %held }
+      scf.yield tile.hold %rounded
+    }
+    scf.for { tile.store_box %box of %held }
+    ```
+  }];
+}
+
 def PrefetchPass : Tile_Pass<"gg-prefetch"> {
   let summary = "Without bulk copies, run the copies ahead of the dots in the same warps";
   let description = [{

@@ -164,6 +164,18 @@ def Tile_AwaitDotsOp : Tile_Op<"await_dots", [AllTypesMatch<["sums", "results"]>
   let assemblyFormat = "`pending` $pending (`(` $sums^ `:` type($sums) `)`)? attr-dict";
 }
 
+def Tile_HoldOp : Tile_Op<"hold", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "Computes a tile now, and keeps it in registers";
+  let arguments = (ins Tile_Tensor:$value);
+  let results = (outs Tile_Tensor:$result);
+  let assemblyFormat = "$value attr-dict `:` type($result)";
+}
+
+def Tile_StoreBoxOp : Tile_WindowOp<"store_box", MemWrite, (ins Tile_Tensor:$value, Index:$box)> {
+  let summary = "One of the bulk copies of each team that make up a `tile.store`; they run in order";
+  let assemblyFormat = "$box `of` $value `,`" # window # "attr-dict `:` type($value) `,` type($buffer)";
+}
+
 def Tile_RolesOp : Tile_Op<"roles", [SingleBlock, NoTerminator, RecursiveMemoryEffects]> {
   let summary = "Gives each warp of the block one region to run";
   let description = [{

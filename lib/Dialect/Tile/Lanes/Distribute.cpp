@@ -91,6 +91,8 @@ std::optional<std::pair<int, int>> splitRegisters(RolesOp op, const Config &conf
   SmallVector<SharedDotOp> dots = collect<SharedDotOp>(op);
   if (!dots.empty() && dots[0].promotes())
     sums += sums * config.span(config.rowAxis()) / config.tile[config.rowAxis()];
+  if (config.defer)
+    sums += sums / 2;
   if (!dots.empty() && dots[0].unpacks())
     sums += kUnpacking;
   if (even >= std::min(kMost, sums + kBesideSums))
@@ -181,10 +183,13 @@ LogicalResult distributeKernel(KernelOp kernel, const Config &config) {
     if (config.exchange > 0)
       storeByExchange(outputs, config, wide, leaving);
     else
-      storeFromSums(outputs, config, wide, leaving);
+      storeFromSums(outputs.stores.front(), config, wide, leaving);
     for (StoreOp store : outputs.stores)
       store.erase();
   }
+  for (const StoreBoxOp op : collect<StoreBoxOp>(kernel))
+    distributeStoreBox(op, config, wide, leaving);
+  rewriteAll(kernel, config, distributeHold);
   rewriteAll(kernel, config, distributeFill);
   removeDeadCode(kernel);
   rewriteAll(kernel, config, distributeRoles);

@@ -18,7 +18,9 @@ void copyByLoader(CopyOp op, const Config &config);
 void distributeDot(SharedDotOp op, const Config &config);
 /// A tile's width is along the axis `wide`. The teams' store buffers start at the address
 /// `buffers`.
-void storeFromSums(const Outputs &outputs, const Config &config, int wide, int buffers);
+void storeFromSums(StoreOp op, const Config &config, int wide, int buffers);
+void distributeStoreBox(StoreBoxOp op, const Config &config, int wide, int buffers);
+void distributeHold(HoldOp op, const Config &config);
 /// Passes the sums through the exchange at `address`, some rows along `axis` at a time.
 void storeByExchange(const Outputs &outputs, const Config &config, int axis, int address);
 

@@ -11,13 +11,14 @@ using namespace gg::tile;
 
 static int columnsOf(Value tile) { return int(cast<ShapedType>(tile.getType()).getDimSize(1)); }
 
-Outputs::Outputs(ArrayRef<StoreOp> all) : stores(all) {
-  const TypedValue<RankedTensorType> first = stores.front().getValue();
-  shape = {int(first.getType().getDimSize(0)), columnsOf(first)};
-  runDim = stores.front().getWindow().contiguous();
-  SetVector<Value> tiles;
-  for (StoreOp store : stores)
-    tiles.insert(store.getValue());
+Outputs::Outputs(ArrayRef<StoreOp> all)
+    : stores(all), runDim(stores.front().getWindow().contiguous()) {
+  trace(llvm::map_to_vector(stores, [](StoreOp store) -> Value { return store.getValue(); }));
+}
+
+void Outputs::trace(const Values &results) {
+  shape = {int(cast<ShapedType>(results[0].getType()).getDimSize(0)), columnsOf(results[0])};
+  SetVector<Value> tiles(results.begin(), results.end());
   for (size_t index = 0; index < tiles.size(); ++index) {
     const Value tile = tiles[index];
     Operation *op = tile.getDefiningOp();

@@ -16,6 +16,8 @@ namespace gg::tile {
 /// The stores of one tile of the result, and the tiles that they are computed from.
 struct Outputs {
   explicit Outputs(llvm::ArrayRef<StoreOp> stores);
+  /// Of a tile that is not stored yet.
+  explicit Outputs(mlir::Value tile) { trace({tile}); }
   /// The stores of a kernel, block by block.
   static llvm::SmallVector<Outputs, 1> of(KernelOp kernel);
 
@@ -26,11 +28,14 @@ struct Outputs {
   /// Of the elements. A tile of pairs is twice as wide, and one of `tile.sum_runs` narrower.
   Offset shape;
   /// The dimension along which runs should lie.
-  int runDim;
+  int runDim = 1;
   /// What the K loop made, if it is used.
   mlir::Value sums;
   /// The results of `tile.load` and `tile.spread`.
   Values inputs;
+
+private:
+  void trace(const Values &results);
 };
 
 class Epilogue {
@@ -42,6 +47,8 @@ public:
 
   /// Turns to other elements.
   void moveTo(const Piece &elements, SumsReader readSums);
+  /// Drops the loads that pieces share.
+  void forget() { lines.clear(); }
   /// The part of a tile that belongs to the current elements.
   Piece pieceOf(mlir::Value tile);
   /// Starts the loads of such a part of an input. Nothing waits for them until they are provided.

@@ -8,8 +8,6 @@
 
 #include "Distribute.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
-
 using namespace mlir;
 using namespace gg;
 using namespace gg::tile;
@@ -77,17 +75,13 @@ private:
   void writeSums(Int chunk, Int buffer) {
     const SumsLayout layout(config, outputs.sums.getType());
     const Point own = layout.origin(e);
-    const auto cases = llvm::to_vector(llvm::seq<int64_t>(1, config.tile[axis] / config.exchange));
-    auto choice = e.make<scf::IndexSwitchOp>(TypeRange(), chunk, cases, cases.size());
-    for (auto [index, region] : llvm::enumerate(choice->getRegions())) {
-      e.fill(region, {}, [&, first = int(index) * config.exchange](ValueRange) {
-        for (auto [position, value] : llvm::zip(layout.positions(), layout.unwrap(e, outputs.sums)))
-          if (const int row = position[axis] * config.span(axis) - first;
-              row >= 0 && row < config.exchange)
-            writePiece(buffer, layout.piece(own, position), along(axis, -first, 0), value);
-        e.make<scf::YieldOp>();
-      });
-    }
+    e.branch(chunk, config.tile[axis] / config.exchange, [&](int index) {
+      const int first = index * config.exchange;
+      for (auto [position, value] : llvm::zip(layout.positions(), layout.unwrap(e, outputs.sums)))
+        if (const int row = position[axis] * config.span(axis) - first;
+            row >= 0 && row < config.exchange)
+          writePiece(buffer, layout.piece(own, position), along(axis, -first, 0), value);
+    });
   }
 
   void writePiece(Int buffer, const Piece &piece, Offset shift, Value value) {
