@@ -215,8 +215,7 @@ void readTensorMap(Fields &fields, const BufferPlan &buffer, ArgumentPlan &argum
   argument.boxRows = fields.small("box_rows", 1, 256);
   argument.ragged = fields.flag("ragged");
   const int rank = int(buffer.shape.size());
-  fields.require((rank == 2 || (rank == 3 && !argument.ragged)) &&
-                     buffer.contiguousDim >= rank - 2 && !buffer.separate,
+  fields.require((rank == 2 || rank == 3) && buffer.contiguousDim >= rank - 2 && !buffer.separate,
                  "buffer", "has a shape that this kind of tensor map cannot describe");
   fields.require(buffer.alignment >= 16, "buffer", "must be aligned to 16 bytes for a tensor map");
 }

@@ -22,8 +22,8 @@ constexpr uint64_t kRaggedStrides = uint64_t(1) << 34;
 struct Description {
   uint64_t context;
   void *address;
-  uint64_t sizes[4];
-  uint64_t strides[3];
+  uint64_t sizes[5];
+  uint64_t strides[4];
   uint32_t boxColumns, boxRows;
   uint16_t rank, swizzle;
   int32_t type;
@@ -81,11 +81,11 @@ Status describeBuffer(const BufferPlan &plan, const GgBuffer &buffer, int bits, 
   if (ragged)
     description = {0,
                    buffer.data,
-                   {columns, kRaggedRows, kRaggedOuter, kRaggedOuter},
-                   {rowStride, rowStride, kRaggedStrides - rowStride},
+                   {columns, kRaggedRows, kRaggedOuter, kRaggedOuter, uint64_t(buffer.sizes[0])},
+                   {rowStride, rowStride, kRaggedStrides - rowStride, batchStride},
                    0,
                    0,
-                   4,
+                   uint16_t(buffer.rank + 2),
                    0,
                    mapType(plan.type)};
   else
@@ -102,8 +102,8 @@ Status describeBuffer(const BufferPlan &plan, const GgBuffer &buffer, int bits, 
 }
 
 Status encode(const Description &description, CachedMap &cached) {
-  const uint32_t box[4] = {description.boxColumns, description.boxRows, 1, 1};
-  const uint32_t steps[4] = {1, 1, 1, 1};
+  const uint32_t box[5] = {description.boxColumns, description.boxRows, 1, 1, 1};
+  const uint32_t steps[5] = {1, 1, 1, 1, 1};
   const Driver &cu = driver();
   cached.description = {};
   GG_TRY(cu.check(cu.cuTensorMapEncodeTiled(cached.map, description.type, description.rank,

@@ -90,11 +90,12 @@ struct ArgumentPlan {
   /// long, and are swizzled by as many. `boxColumns` counts elements, but the columns of a map of
   /// FP4, and their coordinates, are bytes. With `s` the row stride in bytes, its dimensions from
   /// the innermost are
-  ///   plain:   [columns, rows], or [columns, rows, batch] for a buffer of rank 3;
+  ///   plain:   [columns, rows];
   ///   ragged:  [columns, 2^30, 0x7fff0000, 0x7fff0000] with strides [s, s, 2^34 - s].
-  /// The coordinates [column, 2^30 - (end - row), end, 2^30] of a ragged map address `row`, and
-  /// put every row from `end` on out of bounds: the terms in 2^30 add up to 2^64 and vanish.
-  /// A kernel never uses the map of a buffer that has no elements.
+  /// A buffer of rank 3 has its groups as one more. The coordinates [column, 2^30 - (end - row),
+  /// end, 2^30] of a ragged map address `row`, and put every row from `end` on out of bounds: the
+  /// terms in 2^30 add up to 2^64 and vanish. A kernel never uses the map of a buffer that has no
+  /// elements.
   int boxColumns = 0;
   int boxRows = 0;
   bool ragged = false;

@@ -31,8 +31,10 @@ Values coordinatesOf(KernelLowering &lowering, Op op) {
     std::swap(indices[0], indices[1]);
   if (op.getBuffer().getType().getElementTypeBitWidth() < 8) // Its map is one of bytes.
     indices[0] = lowering.toIndex(lowering.toBytes(op.getBuffer(), lowering.toI32(indices[0])));
-  if (op.getEnd())
-    indices = {indices[0], e(indices[1]) - op.getEnd() + kMaxExtent, op.getEnd(), e(kMaxExtent)};
+  if (op.getEnd()) {
+    indices[1] = e(indices[1]) - op.getEnd() + kMaxExtent;
+    indices.insert(indices.begin() + 2, {op.getEnd(), e(kMaxExtent)});
+  }
   return llvm::map_to_vector(indices, [&](Value index) { return lowering.toI32(index); });
 }
 

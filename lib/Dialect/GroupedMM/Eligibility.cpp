@@ -60,7 +60,7 @@ bool gg::grouped_mm::allowsBulkLoads(MatmulOp op, const MatrixInstruction &instr
 
 bool gg::grouped_mm::allowsBulkStores(MatmulOp op) {
   const int contiguous = isColumnMajor(op.getResult()) ? 0 : 1;
-  return op.getType().getElementTypeBitWidth() == 16 && !op.getCounts() && !needsExchange(op) &&
+  return op.getType().getElementTypeBitWidth() == 16 && !needsExchange(op) &&
          !isSeparate(op.getResult()) && getLayout(op.getResult()).getAlign() == kVectorBytes &&
          getTokenAxis(op) != contiguous;
 }

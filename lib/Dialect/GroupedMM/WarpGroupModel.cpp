@@ -143,12 +143,8 @@ struct WarpGroupModel : Chooser {
     const bool room = !quantized() && config.teams[tall] <= 2 &&
                       config.accumulatorRegisters() <= 128 && config.blocksPerMultiprocessor == 1;
     pickFlag("defer", manyTokens() && config.storeBuffers > 0 && room);
-    // Masked rows cannot leave in bulk, and a thread's own sums are no neighbours in the result.
-    const bool scattered = op.getCounts() && !fewTokens() && !tokensOnRows() &&
-                           !values.get("stages") &&
-                           llvm::isPowerOf2_32(config.tile[tall] / config.teams[tall]);
     const int chunk = std::gcd(config.tile[wide], config.tile[tall] > 128 ? 16 : 32);
-    config.exchange = pick("exchange", needsExchange(op) || scattered ? chunk : 0);
+    config.exchange = pick("exchange", needsExchange(op) ? chunk : 0);
   }
 };
 

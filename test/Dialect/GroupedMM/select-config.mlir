@@ -11,7 +11,7 @@
 !y = tensor<?x512xbf16>
 
 // CHECK-LABEL: @training
-// CHECK: cluster = 2 : i64, copy = "bulk", exchange = 0 : i64, instruction = "wgmma_64x8x16"
+// CHECK: cluster = 2 : i64, copy = "bulk", defer = {{[a-z]+}}, exchange = 0 : i64, instruction = "wgmma_64x8x16"
 // CHECK-SAME: stages = 4 {{.*}} swap = true, target = "sm_90a"
 // CHECK-SAME: tile_m = 256 : i64, tile_n = 128 : i64, width_step = 16
 func.func @training(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
@@ -20,7 +20,7 @@ func.func @training(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
 }
 
 // CHECK-LABEL: @decode
-// CHECK: cluster = 1 : i64, copy = "bulk", exchange = 0 : i64, instruction = "wgmma_64x8x16"
+// CHECK: cluster = 1 : i64, copy = "bulk", defer = {{[a-z]+}}, exchange = 0 : i64, instruction = "wgmma_64x8x16"
 // CHECK-SAME: tile_m = 32
 func.func @decode(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
   %y = grouped_mm.matmul %x, %w offsets %offs : tensor<8xi32> {expected_rows = 16} : !x, !w -> !y
