@@ -16,8 +16,6 @@ LogicalResult gg::tile::copyInBulk(CopyOp op, const Config &config) {
     return op.emitOpError("cannot be a bulk copy, which needs a ring and whole rows");
 
   const Value end = window.mask[1 - inner] == Mask::Zero ? getBulkEnd(window) : Value();
-  if (end && window.indices.size() > 2)
-    return op.emitOpError("cannot be a bulk copy, which ends early only in a lone matrix");
 
   Offset share = {int(op.getShape()[0]), int(op.getShape()[1])};
   Point own = {e(0), e(0)};

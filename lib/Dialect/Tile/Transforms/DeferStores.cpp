@@ -38,9 +38,13 @@ public:
   void run() {
     const SmallVector<SharedDotOp> dots = collect<SharedDotOp>(tiles);
     const ValueRange pending = carryPending();
-    // The versions of the K loop have the same bounds.
+    const ShapedType whole = store.getValue().getType();
+    // The versions of the K loop have the same bounds. The narrow ones are rare, and take too long
+    // to compile if they store too.
     scf::ForOp loop;
-    for (const SharedDotOp dot : dots) {
+    for (SharedDotOp dot : dots) {
+      if (2 * dot.getType().getNumElements() <= whole.getNumElements())
+        continue;
       loop = cast<scf::ForOp>(dot->getParentOp());
       e.setInsertionPoint(loop.getBody()->getTerminator());
       const Int step = (e(loop.getInductionVar()) - loop.getLowerBound()) / loop.getStep();
@@ -48,9 +52,7 @@ public:
     }
 
     e.setInsertionPoint(store);
-    storeRest(pending,
-              loop ? (e(loop.getUpperBound()) - loop.getLowerBound()).ceilDiv(loop.getStep())
-                   : e(0));
+    storeRest(pending, loop ? countSteps(loop) : e(0));
     Values next = {e.make<HoldOp>(store.getValue()), e(boxes)};
     next.append(places.begin(), places.end());
     tiles.getYieldOp().getResultsMutable().append(next);
@@ -78,6 +80,14 @@ private:
       tiles.getAfterBody()->addArgument(value.getType(), e.getLoc());
     }
     return tiles.getAfterArguments().take_back(initial.size());
+  }
+
+  /// Those that have stored a box. The versions' cases count the width's steps.
+  Int countSteps(scf::ForOp loop) {
+    const Int steps = (e(loop.getUpperBound()) - loop.getLowerBound()).ceilDiv(loop.getStep());
+    auto choice = dyn_cast<scf::IndexSwitchOp>(loop->getParentOp());
+    return choice ? e.select(e(choice.getArg()) * 2 > int(choice.getNumCases()) + 1, steps, 0)
+                  : steps;
   }
 
   void storeBox(ValueRange pending, Value box) {
