@@ -145,6 +145,7 @@ bool SharedDotOp::promotes() {
 LogicalResult LoadOp::verify() { return verifyWindow(*this, getWindow()); }
 LogicalResult StoreOp::verify() { return verifyWindow(*this, getWindow()); }
 LogicalResult StoreBoxOp::verify() { return verifyWindow(*this, getWindow()); }
+LogicalResult LoadScaleOp::verify() { return verifyWindow(*this, getWindow()); }
 LogicalResult FillOp::verify() { return verifyWindow(*this, getWindow()); }
 LogicalResult CopyOp::verify() { return verifyWindow(*this, getWindow()); }
 LogicalResult FetchOp::verify() { return verifyWindow(*this, getWindow()); }

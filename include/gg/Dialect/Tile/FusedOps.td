@@ -32,6 +32,12 @@ def Tile_IndexedOp : Tile_Op<"indexed", [Pure]> {
   }];
 }
 
+def Tile_LoadScaleOp : Tile_WindowOp<"load_scale", MemRead, (ins)> {
+  let summary = "Reads the scale of a window's first element, or zero if that lies past a limit";
+  let results = (outs F32:$result);
+  let assemblyFormat = window # "attr-dict `:` type($buffer)";
+}
+
 def Tile_JoinOp : Tile_Op<"join", [Pure, AllTypesMatch<["first", "second"]>]> {
   let summary = "Two tiles side by side along N, or with their columns `interleaved`";
   let arguments = (ins Tile_Tensor:$first, Tile_Tensor:$second, UnitAttr:$interleaved);

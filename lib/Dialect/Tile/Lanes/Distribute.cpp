@@ -2,6 +2,7 @@
 
 #include "Distribute.h"
 
+#include "Scales.h"
 #include "gg/Dialect/Tile/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -190,6 +191,7 @@ LogicalResult distributeKernel(KernelOp kernel, const Config &config) {
   for (const StoreBoxOp op : collect<StoreBoxOp>(kernel))
     distributeStoreBox(op, config, wide, leaving);
   rewriteAll(kernel, config, distributeHold);
+  rewriteAll(kernel, config, distributeLoadScale);
   rewriteAll(kernel, config, distributeFill);
   removeDeadCode(kernel);
   rewriteAll(kernel, config, distributeRoles);

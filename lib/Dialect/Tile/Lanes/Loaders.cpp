@@ -143,7 +143,7 @@ void gg::tile::copyByLoader(CopyOp op, const Config &config) {
     ScaleCopy copy(e, op, config, e.id(IdKind::Lane), config.target->warpLanes);
     const Values fetched = copy.fetch();
     e.setInsertionPoint(op);
-    copy.put(fetched, op.getSlot());
+    copy.put(fetched, op.getSlot(), op.getFactor());
   } else if (op.getBuffer().getDefiningOp<IndexedOp>()) {
     WarpCopy(e, op, config).gather();
   } else {

@@ -46,21 +46,29 @@ Values ScaleCopy::fetch() {
   return fetched;
 }
 
-void ScaleCopy::put(ArrayRef<Value> fetched, Value slot) {
+void ScaleCopy::put(ArrayRef<Value> fetched, Value slot, Value factor) {
   const Type stored = getElementTypeOrSelf(window.buffer.getDefiningOp<ScaledOp>().getScale());
   const int bytes = layout.rowBytes() / layout.count;
   const int length = std::min(layout.count, kVectorBytes / bytes);
   const size_t runs = fetched.size() / rows.size();
   for (auto [number, row] : llvm::enumerate(rows)) {
     const Value raw = e.join(fetched.slice(number * runs, runs));
-    const Value values = stored == layout.element
-                             ? raw
-                             : prepareScales(e, raw, stored, getElementTypeOrSelf(window.stored()));
+    Value values = stored == layout.element
+                       ? raw
+                       : prepareScales(e, raw, stored, getElementTypeOrSelf(window.stored()));
+    if (factor)
+      values = e.make<arith::MulFOp>(values, e.make<vector::BroadcastOp>(values.getType(), factor));
     const Int own = layout.addressOf(e, slot, row.first);
     for (int index = 0; index < layout.count; index += length)
       e.make<SharedStoreOp>(e.slice(values, index, length),
                             own + layout.offsetOf(row.second + shift, index));
   }
+}
+
+void gg::tile::distributeLoadScale(LoadScaleOp op, const Config &) {
+  Emitter e(op);
+  const Value scale = locateScale(e, op.getWindow(), {e(0), e(0)}, {0, 0}).load(e, 1);
+  replace(op, e.make<vector::ExtractOp>(scale, 0).getResult());
 }
 
 Promoter::Promoter(Emitter &e, SharedDotOp op, const Config &config, const SumsLayout &layout)

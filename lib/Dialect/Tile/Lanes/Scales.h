@@ -21,7 +21,7 @@ public:
 
   /// The loads of the thread's rows. Only `put` joins them, since that waits for them.
   Values fetch();
-  void put(llvm::ArrayRef<mlir::Value> fetched, mlir::Value slot);
+  void put(llvm::ArrayRef<mlir::Value> fetched, mlir::Value slot, mlir::Value factor = {});
 
 private:
   void dealRows(int count, Int thread, int threads);
@@ -34,6 +34,8 @@ private:
   const int shift;
   llvm::SmallVector<std::pair<mlir::Value, int>> rows;
 };
+
+void distributeLoadScale(LoadScaleOp op, const Config &config);
 
 /// Adds a K step's products to the sums, with the operands' scales.
 class Promoter {

@@ -36,7 +36,7 @@ public:
         for (CopyOp copy : loop.getOps<CopyOp>())
           if (!copy.getByLanes())
             windowAt(copy, k).create<CopyOp>(e, {}, Value(copy.getStages()), Value(slot), Value(),
-                                             copy.getShape(), copy.getShift(), AxisAttr());
+                                             copy.getShape(), copy.getShift(), AxisAttr(), Value());
       });
       e.make<CommitCopiesOp>();
     };

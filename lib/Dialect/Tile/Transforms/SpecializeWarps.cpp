@@ -90,7 +90,7 @@ void takeTurns(CommitOp commit) {
     for (Operation &op : llvm::make_early_inc_range(*step)) {
       if (auto copy = dyn_cast<CopyOp>(op))
         async |= copy.getBuffer().getDefiningOp<IndexedOp>() != nullptr;
-      if (isa<AcquireOp, CopyOp>(op))
+      if (isa<LoadScaleOp, AcquireOp, CopyOp>(op))
         op.moveBefore(e.getBlock(), e.getInsertionPoint());
     }
     e.make<SupplyOp>(ring, async);

@@ -56,24 +56,30 @@ public:
   }
 
   /// Returns the bytes that bulk copies will bring.
-  int64_t copy(Emitter &e, Value tile, Value slot, Value ring, bool multicast) const {
+  int64_t copy(Emitter &e, Value tile, Value slot, Value ring, bool multicast, Value factor) const {
     int64_t bytes = 0, shift = 0;
     for (LoadOp load : getLoads(tile)) {
       const ArrayRef<int64_t> shape = load.getType().getShape();
       Window window = load.getWindow(), scaled = window;
       window.buffer = source;
-      window.create<CopyOp>(e, {}, data, slot, ring, shape, shift, AxisAttr(), multicast,
+      window.create<CopyOp>(e, {}, data, slot, ring, shape, shift, AxisAttr(), Value(), multicast,
                             staging.byLanes);
       if (scales) {
         scaled.multiple = countAlignedScales(scaled);
         scaled.create<CopyOp>(e, {}, scales, slot, ring, shape, shift,
-                              e.getAttr<AxisAttr>(Axis(operand)), false, true);
+                              e.getAttr<AxisAttr>(Axis(operand)), factor, false, true);
       }
       bytes += staging.byLanes ? 0 : load.getType().getNumElements() * staging.bits() / 8;
       shift += shape[1];
     }
     return bytes;
   }
+
+  bool scalesSums() const { return staging.scaled == gg::Moment::Sums; }
+  bool hasOneScale() const { return scalesSums() && format.alike == config.tile[operand]; }
+  /// The other operand's scales take this one's along.
+  void dropScales() { std::exchange(scales, nullptr).getDefiningOp()->erase(); }
+  bool hasDroppedScales() const { return scalesSums() && !scales; }
 
   bool needsLanes() const { return staging.byLanes || scales; }
   int factor() const { return staging.factor; }
@@ -122,11 +128,16 @@ private:
 void stageDot(DotOp dot, Value ring, const std::array<Stages, 2> &stages, const Config &config) {
   Emitter e(dot);
   const int paired = int(dot->getParentOfType<WorkOp>().getPaired());
+  Value factor;
+  for (const int operand : {0, 1})
+    if (stages[operand].hasDroppedScales())
+      factor =
+          getLoads(dot->getOperand(operand))[0].getWindow().create<LoadScaleOp>(e, e.getF32Type());
   const Value free = e.make<AcquireOp>(ring);
   int64_t bytes = 0;
   for (const int operand : {0, 1})
     bytes += stages[operand].copy(e, dot->getOperand(operand), free, ring,
-                                  config.cluster > 1 && operand != paired);
+                                  config.cluster > 1 && operand != paired, factor);
   e.make<CommitOp>(ring, bytes);
 
   const Value full = e.make<WaitOp>(ring);
@@ -151,8 +162,14 @@ LogicalResult stageKernel(KernelOp kernel, const Config &config) {
   auto windowOf = [&](int operand) {
     return getLoads(dots[0]->getOperand(operand))[0].getWindow();
   };
-  const std::array<Stages, 2> stages = {Stages(e, windowOf(0), 0, config),
-                                        Stages(e, windowOf(1), 1, config)};
+  std::array<Stages, 2> stages = {Stages(e, windowOf(0), 0, config),
+                                  Stages(e, windowOf(1), 1, config)};
+  // A loader multiplies the two scales once, where each thread would wait for both amid its
+  // products.
+  for (const int operand : {0, 1})
+    if (config.copy == gg::Copy::Bulk && stages[operand].hasOneScale() &&
+        stages[1 - operand].scalesSums() && stages[1 - operand].scales)
+      stages[operand].dropScales();
   const bool helped =
       config.copy == gg::Copy::Bulk && (stages[0].needsLanes() || stages[1].needsLanes());
   const int spareWarps = config.instruction->lanes() / config.target->warpLanes - 1;
