@@ -14,7 +14,7 @@ import gg.torch
 from gg._library import api
 from gg._memory_cache import compile_all
 from gg.torch import _row_call, moe
-from gg.torch._moe import _activations, _passes
+from gg.torch._moe import _activations, _kernels, _passes
 from gg.torch._moe._block import Block, Needs
 from gg.torch._moe._kernels import write_kernels
 from gg.torch._moe._passes import pinning
@@ -178,6 +178,23 @@ def test_other_derivatives_are_refused():
         torch.func.grad(lambda x: moe(x, *rest).sum())(x)
     with forward_ad.dual_level(), pytest.raises(gg.Error, match="no forward-mode"):
         moe(forward_ad.make_dual(x, x), *rest)
+
+
+@pytest.mark.parametrize("make", [block, biased])
+def test_sorted_copies_change_no_result(monkeypatch, make):
+    def results():
+        _passes._plans.clear()
+        torch.manual_seed(0)
+        return check(make())
+
+    gathered = results()
+    monkeypatch.setattr(_kernels, "MANY_ROWS", 0)
+    monkeypatch.setattr(_kernels, "WIDE", {"x": 0, "dout": 0})
+    copied = results()
+    (plan,) = _passes._plans.values()
+    _passes._plans.clear()
+    assert not any("gather" in kernel.ir for kernel in plan.kernels.values())
+    torch.testing.assert_close(copied, gathered, rtol=0, atol=0)
 
 
 def test_pinned_configs():

@@ -10,6 +10,7 @@
     dbias_up    ones^T @ dh
     dx          dh @ w_up^T
 
+Where many rows meet wide weights, `gather(x)` or `gather(dout)` is a copy that is made beforehand.
 Each kernel takes the offsets, and then its tensors in the order in which they are named here.
 """
 
@@ -19,7 +20,7 @@ import torch
 from torch import Tensor
 
 from gg.torch._formats import ceil_div
-from gg.torch._layout import is_column_major
+from gg.torch._layout import VECTOR_BYTES, is_column_major
 from gg.torch._moe._block import Block, Needs
 from gg.torch._moe._product import ROWS, Product, matrix_buffer
 from gg.torch._moe._scalar import Activation, Graph
@@ -27,7 +28,10 @@ from gg.torch._operand import Operand
 from gg.torch._syntax import Config, matmul_attributes
 
 SUMMED_COLUMNS = 8
-
+# A gather is repeated for each tile of columns, and cannot be shared between blocks. Past so many
+# rows of an expert and columns of its weights, one sorted copy costs less. dout's serves twice.
+MANY_ROWS = 128
+WIDE = {"x": 2048, "dout": 512}
 
 # Pinned entries of `config`, by the kernel's name.
 Configs = tuple[tuple[str, Config], ...]
@@ -57,6 +61,16 @@ def write_kernels(
     return writer.kernels
 
 
+def sorted_first(block: Block, expected_rows: int) -> frozenset[str]:
+    """Which of "x" and "dout" the kernels take as a sorted copy. It changes no result."""
+    groups, inner, hidden = block.down.shape
+    # Rows that end within a vector take another instruction when they are gathered.
+    if expected_rows < MANY_ROWS * groups or hidden * block.x.itemsize % VECTOR_BYTES:
+        return frozenset()
+    columns = {"x": block.up.shape[2], "dout": inner}
+    return frozenset(name for name, most in WIDE.items() if columns[name] > most)
+
+
 def as_columns(bias: Tensor, dtype: torch.dtype) -> Tensor:
     """Each expert's bias as a matrix of one column."""
     return bias.to(dtype).unsqueeze(1).mT
@@ -68,6 +82,7 @@ class _Writer:
         self.dtype, self.activation = block.x.dtype, Activation.decode(block.activation)
         self.groups, self.inner, self.hidden = block.down.shape
         self.columns = self.activation.arity * self.inner
+        self.sorted = sorted_first(block, expected_rows)
         self.kernels: dict[str, Product] = {}
 
     def _begin(self, name: str) -> Product:
@@ -76,7 +91,9 @@ class _Writer:
         return kernel
 
     def _tokens(self, kernel: Product, transposed: bool = False) -> Operand:
-        return kernel.gathered("input", self.dtype, self.hidden, transposed)
+        source = "x" if kernel.name in ("up", "dw_up") else "dout"
+        take = kernel.rows if source in self.sorted else kernel.gathered
+        return take("input", self.dtype, self.hidden, transposed)
 
     def up(self, keep: bool) -> None:
         kernel, part, graph = self._begin("up"), self.activation.part, Graph()

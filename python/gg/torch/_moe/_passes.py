@@ -12,7 +12,7 @@ from gg._memory_cache import cache, compile_all
 from gg.torch._device import Place
 from gg.torch._layout import VECTOR_BYTES, is_column_major
 from gg.torch._moe._block import TENSORS, Block, Needs
-from gg.torch._moe._kernels import Configs, as_columns, write_kernels
+from gg.torch._moe._kernels import Configs, as_columns, sorted_first, write_kernels
 from gg.torch._moe._product import aligned_rows, empty_rows
 from gg.torch._plans import Plans, environment
 from gg.torch._rows import combine, route, sum_rows, write_combine, write_route, write_sum_rows
@@ -39,6 +39,7 @@ class Plan:
         place = Place.of(block.x.device)
         self.current_stream, self.device_index = place.current_stream, place.device.index
         self.groups = block.w_up.shape[0]
+        self.sorted = sorted_first(block, expected_rows)
         self.kernels = write_kernels(block, needs, expected_rows, _pinned)
         target, emulate = place.target()
         irs = [kernel.ir for kernel in self.kernels.values()] + self._write_row_ops(block, needs)
@@ -56,6 +57,8 @@ class Plan:
 
         irs = write_route(block.ids, self.groups, block.weights if any(needs) else None)
         irs.append(write_combine(rows_of("down"), positions, block.weights))
+        if "x" in self.sorted or (self.sorted and any(needs)):
+            irs.append(write_combine(rows_of("down"), positions.view(-1, 1), None))
         if needs.x:
             irs.append(write_combine(rows_of("dx"), positions, None))
         if needs.weights and block.bias_down is None:
@@ -63,6 +66,12 @@ class Plan:
         elif needs.weights:
             irs += [write_sum_rows(rows_of(name), positions) for name in ("dh", "dweights")]
         return irs
+
+    def rows(self, name: str, matrix: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor | None]:
+        """What the kernels take for the sorted rows of x or of dout."""
+        if name in self.sorted:
+            return combine(aligned_rows(matrix), tokens.view(-1, 1)), None
+        return aligned_rows(matrix), tokens
 
     def launcher(self, offsets: Tensor, tokens: int) -> Callable[..., list[Tensor]]:
         """Runs a kernel, given its name and its tensors after the offsets."""
@@ -93,7 +102,7 @@ def forward(block: Block, needs: Needs) -> tuple[Any, ...]:
     routing = route(block.ids, plan.groups, block.weights if keep else None)
     run = plan.launcher(routing.offsets, len(x))
     up = block.w_up, block.up_scale, block.up_factor, block.bias_up
-    a, *h = run("up", aligned_rows(x), routing.tokens, *up)
+    a, *h = run("up", *plan.rows("x", x, routing.tokens), *up)
     (y,) = run("down", a, block.w_down, block.down_scale, block.down_factor, block.bias_down)
     del a
     out = combine(y, routing.positions, block.weights)
@@ -104,30 +113,31 @@ def backward(block: Block, needs: Needs, dout: Tensor, kept: Sequence[Tensor]) -
     """The gradients that are needed. `kept` is what `forward` returned after its result."""
     plan, dtype = _plan(block, needs), block.x.dtype
     h, offsets, tokens, positions, weights = kept
-    run, dout = plan.launcher(offsets, len(dout)), aligned_rows(dout)
+    run, douts = plan.launcher(offsets, len(dout)), plan.rows("dout", dout, tokens)
     found: dict[str, Tensor] = {}
 
     if "dh" in plan.kernels:
         down = block.w_down if block.down_kind else block.w_down.mT
         scales = block.down_scale, block.down_factor
-        results = run("dh", dout, tokens, down, *scales, aligned_rows(h), weights)
+        results = run("dh", *douts, down, *scales, aligned_rows(h), weights)
     if needs.weights and block.bias_down is None:
         found["weights"] = sum_rows(results.pop(), positions, block.weights.dtype)
     elif needs.weights and block.bias_down is not None:
         bias = as_columns(block.bias_down, dtype)
-        (of_bias,) = run("dweights", dout, tokens, bias)
+        (of_bias,) = run("dweights", *douts, bias)
         total = sum_rows(results.pop(), positions) + sum_rows(of_bias, positions)
         found["weights"] = total.to(block.weights.dtype)
     if needs.w_down:
-        (dw,) = run("dw_down", dout, tokens, results.pop())
+        (dw,) = run("dw_down", *douts, results.pop())
         found["w_down"] = dw.mT if is_column_major(block.w_down) else dw
     if needs.bias_down:
         factors = empty_rows(h, (len(h), 1), dtype).copy_(weights[:, None])
-        (dbias,) = run("dbias_down", factors, dout, tokens)
+        (dbias,) = run("dbias_down", factors, *douts)
         found["bias_down"] = dbias[:, 0]
+    del douts
 
     if needs.w_up:
-        (dw,) = run("dw_up", aligned_rows(block.x), tokens, results[0])
+        (dw,) = run("dw_up", *plan.rows("x", block.x, tokens), results[0])
         found["w_up"] = dw.mT if is_column_major(block.w_up) else dw
     if needs.bias_up:
         ones = empty_rows(h, (len(h), 1), dtype).fill_(1)
