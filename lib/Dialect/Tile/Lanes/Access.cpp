@@ -195,7 +195,7 @@ void gg::tile::storePiece(Emitter &e, const Window &window, const Piece &piece, 
   }
 }
 
-void gg::tile::lowerFill(FillOp op, Value warp, Value warps, int lanes) {
+void gg::tile::lowerFill(FillOp op, Term warp, int warps, int lanes) {
   Emitter e(op);
   Window window = op.getWindow();
   const int inner = window.contiguous(), outer = 1 - inner, length = window.vectorLength();
@@ -205,9 +205,16 @@ void gg::tile::lowerFill(FillOp op, Value warp, Value warps, int lanes) {
       e.make<vector::BroadcastOp>(VectorType::get(length, op.getValue().getType()), op.getValue());
   const Point origin = along<Value>(inner, e.id(IdKind::Lane) * length, e(0));
   window.mask[outer] = Mask::None;
-  if (window.indices.size() == 3) // Each group starts at other warps, or the first would do it all.
-    warp = (e(window.indices[0]) % warps * (e(window.limit[outer]) % warps) + warp) % warps;
-  e.loop(e(window.start(outer)) + warp, window.limit[outer], warps, [&](Int row) {
+  const Int blocks = e.id(IdKind::Blocks), rows = e(window.limit[outer]) - window.start(outer);
+  const Int each = rows.ceilDiv(blocks).max(1);
+  Int block = e.id(IdKind::Block), own = e(warp);
+  if (window.indices.size() == 3) { // Each group starts elsewhere, or the first would do it all.
+    const Int group = e(window.indices[0]);
+    block = (group % blocks * rows.ceilDiv(each) + block) % blocks;
+    own = (own + group) % warps;
+  }
+  const Int first = (block * each).min(rows), last = (first + each).min(rows);
+  e.loop(first + own + window.start(outer), last + window.start(outer), warps, [&](Int row) {
     e.loop(window.start(inner), window.limit[inner], stores * lanes * length, [&](Int column) {
       window.start(outer) = row;
       window.start(inner) = column;

@@ -83,8 +83,8 @@ mlir::Value loadPiece(Emitter &e, const Window &window, const Piece &piece, int 
 void storePiece(Emitter &e, const Window &window, const Piece &piece, int longest,
                 mlir::Value value);
 
-/// Warp `warp` of `warps` takes every n-th row.
-void lowerFill(FillOp op, mlir::Value warp, mlir::Value warps, int lanes);
+/// Each block takes neighbouring rows, and of those its warp `warp` of `warps` takes every n-th.
+void lowerFill(FillOp op, Term warp, int warps, int lanes);
 
 } // namespace gg::tile
 

@@ -93,11 +93,8 @@ public:
 
   LogicalResult run(KernelOp kernel) {
     kernel.setSharedBytes(sums.end());
-    for (FillOp op : collect<FillOp>(kernel)) {
-      Emitter e(op);
-      const Int worker = e.id(IdKind::Block);
-      lowerFill(op, worker, e.id(IdKind::Blocks), 1);
-    }
+    for (const FillOp op : collect<FillOp>(kernel))
+      lowerFill(op, 0, 1, 1);
     for (const Outputs &outputs : Outputs::of(kernel))
       store(outputs);
     for (const SplatOp op : collect<SplatOp>(kernel))

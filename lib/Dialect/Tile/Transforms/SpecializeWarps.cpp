@@ -116,8 +116,14 @@ public:
     SmallVector<RingOp> rings = collect<RingOp>(kernel);
     const unsigned loaders = rings.empty() ? 0 : rings.front().getLoaders();
     queue = e.make<RingOp>(kQueueSlots, 1, TileArguments::kCount, IntegerAttr(), loaders);
-    auto roles = e.make<RolesOp>();
-    e.fill(roles.getConsumer(), {}, [&](ValueRange) { buildConsumer(roles.getConsumer()); });
+    // Masked rows can be most of the result: more than three warps can write in the tiles' time.
+    const bool sharedFills = kernel.getRule() == Rule::Counts;
+    auto roles = e.make<RolesOp>(sharedFills);
+    e.fill(roles.getConsumer(), {}, [&](ValueRange) {
+      buildConsumer(roles.getConsumer());
+      if (sharedFills)
+        cloneCodeWithout<WorkOp, ReportOp>();
+    });
     e.fill(roles.getProducer(), {}, [&](ValueRange) { buildProducer(roles.getProducer()); });
     e.fill(roles.getRest(), {}, [&](ValueRange) {
       if (loaders > 0)
