@@ -102,6 +102,10 @@ Int Ring::wait() {
 
 /// Lane `i` of each warp tells block `i` of the cluster.
 void Ring::release() {
+  // Every lane has read the loaders' scales. The products imply that, but PTX's memory model does
+  // not.
+  if (op.getLoaders() > 0 && op.getWords() == 0)
+    e.make<NVVM::SyncWarpOp>(e.integer(-1));
   const Int lane = lowering.laneId();
   Value barrier = empty(read(releaser.slot));
   e.when(lane < int(op.getBlocks()), [&] {
