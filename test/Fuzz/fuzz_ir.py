@@ -87,6 +87,7 @@ PINS = {
     "swap": ["true", "false"],
     "stages": [2, 3, 4],
     "store_buffers": [0, 1, 2],
+    "defer": ["true", "false"],
     "exchange": [0, 16, 32, 64],
     "cluster": [1, 2],
     "blocks": [1, 2],
