@@ -104,8 +104,8 @@ struct WarpGroupModel : Chooser {
       return {fitted(tall, staging(tall).byLanes || packed() ? 128 : 256, leastTall()), 128};
     const Sides usual(fitted(tall, 128, leastTall()),
                       fitted(wide, packed() && !manyTokens() ? 128 : 256, 64));
-    // Three teams can share a square tile. They cannot defer their stores, so it must fit better,
-    // and have no registers left for an epilogue that reads or addresses each element.
+    // Three teams can share a square tile, where it fits better. They have no registers left to
+    // defer their stores, or for an epilogue that reads or addresses each element.
     constexpr int kSquare = 192;
     constexpr double kBetterFit = 0.985;
     const bool square =

@@ -125,7 +125,7 @@ def summarise(results: list[Result]) -> str:
     lines = [f"Speed relative to {describe_baseline(results)}: geometric mean (worst case)"]
     for kind, members in by_kind(results).items():
         cells = []
-        for name in contestants_of(results):
+        for name in contestants_of(members):
             ratios = speed_ups(members, name)
             mean = f"{statistics.geometric_mean(ratios):.2f} ({min(ratios):.2f})" if ratios else "-"
             missing = f" on {len(ratios)} of {len(members)}" if len(ratios) < len(members) else ""
