@@ -132,6 +132,27 @@ def test_forward_mode(layer, duals):
     assert_exact(got, want, F32)
 
 
+def test_an_operand_without_a_tangent_costs_no_product():
+    x, w, counts, offs = example("forward")
+    tangent, before = x.flip(0), kernel_requests()
+    x[0, 0] = torch.inf
+    with forward_ad.dual_level():
+        y = grouped_mm(forward_ad.make_dual(x, tangent), w, offs=offs)
+        assert_exact(forward_ad.unpack_dual(y).tangent, reference(tangent, w, counts))
+    assert kernel_requests() == before + 2
+
+
+def test_a_result_with_a_tangent_may_get_no_gradient():
+    class Stop(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, y: y.clone())
+        backward = staticmethod(lambda ctx, grad: None)
+
+    x, w, _, offs = example("forward")
+    with forward_ad.dual_level():
+        y = grouped_mm(forward_ad.make_dual(x, x), w.requires_grad_(), offs=offs)
+    assert torch.autograd.grad(Stop.apply(y).sum(), w, allow_unused=True) == (None,)
+
+
 def test_torch_func(layer):
     ours, theirs, inputs = layer
 

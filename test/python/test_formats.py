@@ -374,6 +374,16 @@ def test_a_scale_that_requires_grad():
         assert_exact(grouped_mm(qx, qw.mT, offs=offsets(COUNTS)), reference(x, w.mT, COUNTS))
 
 
+def test_a_scale_that_has_a_tangent():
+    qx, _, qw, _ = layer()
+
+    def product(scale):
+        return grouped_mm(qx, Quantized(qw.data, scale, qw.format).mT, offs=offsets(COUNTS))
+
+    with pytest.raises(gg.ArgumentError, match="its scale has a tangent"):
+        torch.func.jvp(product, (qw.scale,), (qw.scale,))
+
+
 def test_autocast_converts_the_partner():
     x, (q, w) = integers(ROWS, K, dtype=F32), stored("mxfp4", GROUPS, N, K)
     with torch.autocast(DEVICE, BF16):

@@ -17,7 +17,6 @@ from torch._C import (
 )
 from torch.autograd import forward_ad
 
-from gg._errors import ArgumentError
 from gg.torch._checks import FLOAT_TYPES
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
@@ -51,35 +50,6 @@ def differentiated(tensors: tuple[Any, ...]) -> bool:
     )
 
 
-def not_differentiable() -> ArgumentError:
-    return ArgumentError(
-        "grouped_mm with `out` is not differentiable, but an argument requires grad; "
-        "leave `out` away, or call under torch.no_grad()"
-    )
-
-
-def eager_apply(function: Any, run: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """`function.apply` for unobserved tensors, with `run` as its forward pass.
-
-    This is an `autograd.Function` in the older style, which costs the host far less.
-    """
-    setup_context = function.setup_context
-
-    class _EagerProduct(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx: Any, *arguments: Any) -> Tensor:
-            result = run(*arguments)
-            setup_context(ctx, arguments, result)
-            return result
-
-        backward = staticmethod(function.backward)
-        jvp = staticmethod(function.jvp)
-
-    # What Function.apply adds to this is for torch.func.
-    apply: Callable[..., Tensor] = super(torch.autograd.Function, _EagerProduct).apply
-    return apply
-
-
 def autocast(*arguments: Any) -> tuple[Any, ...]:
     """Convert the operands as autocast does for `torch.mm`. Sums, `alpha` and `bias` stay f32."""
     mat_a, mat_b = arguments[:2]
@@ -91,32 +61,7 @@ def autocast(*arguments: Any) -> tuple[Any, ...]:
     return (*operands, *arguments[2:])
 
 
-def _with_autocast(operator: Callable[..., Any], key: str) -> Callable[..., Any]:
-    keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
-
-    def kernel(*arguments: Any) -> Any:
-        converted = autocast(*arguments)
-        with torch._C._ExcludeDispatchKeyGuard(keys):
-            return operator(*converted)
-
-    return kernel
-
-
 def define(name: str, signature: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:
     library.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))
     library.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"gg::{name}", fake, lib=library)
-
-
-def define_product(
-    name: str,
-    signature: str,
-    run: Callable[..., Any],
-    fake: Callable[..., Any],
-    autograd: Callable[..., Any],
-) -> None:
-    """An operator whose first two arguments autocast converts."""
-    define(name, signature, run, fake)
-    library.impl(name, autograd, "Autograd")
-    for key in ("AutocastCPU", "AutocastCUDA"):
-        library.impl(name, _with_autocast(getattr(torch.ops.gg, name).default, key), key)

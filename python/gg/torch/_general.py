@@ -5,12 +5,12 @@ its tensors and its kind.
 """
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor
-from torch._C import _are_functorch_transforms_active, _is_any_autocast_enabled
+from torch._C import _is_any_autocast_enabled
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
@@ -18,15 +18,14 @@ from gg._errors import ArgumentError
 from gg.torch._call import multiply
 from gg.torch._checks import require_tensors
 from gg.torch._derivatives import Derivatives, MaskedDerivatives
-from gg.torch._dispatcher import (
-    autocast,
-    define_product,
-    differentiated,
-    eager_apply,
-    not_differentiable,
-    unobserved,
-)
+from gg.torch._dispatcher import autocast, differentiated, unobserved
 from gg.torch._problem import BUFFERS, Problem, Tensors, check_problem
+from gg.torch._product_operator import (
+    define_product,
+    define_product_with_out,
+    not_differentiable,
+    save_for_forward,
+)
 from gg.torch._quantized import Quantized
 from gg.torch._separate import Separate
 
@@ -89,20 +88,14 @@ def product(
     if separate and not outs:
         raise ArgumentError("out is an empty list; it needs a matrix for each group")
 
-    result: Tensor = out
     if is_dynamo_compiling() or not unobserved(inputs + outs) or (separate and _has_none(outs)):
         require_tensors(BUFFERS[:INPUTS], inputs)
+        if out is None:
+            return _apply_observed(*inputs, *settings)
         names = [f"out[{index}]" if separate else "out" for index in range(len(outs))]
         require_tensors(names, outs, len(outs))
-        if outs:
-            torch.ops.gg.general_mm_out.default(
-                *inputs, *settings, list(outs), separate, accumulate
-            )
-        elif not is_dynamo_compiling() and _are_functorch_transforms_active():
-            result = _apply(*autocast(*inputs), *settings)
-        else:
-            result = torch.ops.gg.general_mm.default(*inputs, *settings)
-        return result
+        torch.ops.gg.general_mm_out.default(*inputs, *settings, list(outs), separate, accumulate)
+        return cast(Tensor, out)
     if _is_any_autocast_enabled():
         inputs = autocast(*inputs)
     if differentiated(inputs + outs):
@@ -142,48 +135,17 @@ def _refuse_gradients(inputs: Sequence[Any], kinds: Sequence[str]) -> None:
                 )
 
 
-def _below_autograd(*arguments: Any) -> Tensor:
-    if unobserved(arguments[:INPUTS]):
-        return _run(*arguments)
-    with torch._C._AutoDispatchBelowAutograd():
-        result: Tensor = torch.ops.gg.general_mm.default(*arguments)
-    return result
-
-
-class _Product(torch.autograd.Function):
-    """Takes the arguments of `gg::general_mm`."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(*arguments: Any) -> Tensor:
-        return _below_autograd(*arguments)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        mat_a, mat_b, offs, bias, alpha, *scales, _, _, ctx.masked, kind_a, kind_b = inputs
-        ctx.kinds = kind_a, kind_b
-        _refuse_gradients(inputs, ctx.kinds)
-        if forward_ad._current_level >= 0:
-            ctx.save_for_forward(mat_a, mat_b, offs, None, alpha, *scales)
-        elif kind_b and not kind_a and (alpha is None or not alpha.requires_grad):
-            # With frozen weights, no gradient depends on the activations' values.
-            mat_a = mat_a.new_empty((0,) * mat_a.dim())
-        ctx.save_for_backward(mat_a, mat_b, offs, None, alpha, *scales)
-        ctx.dtype, ctx.bias_dtype = output.dtype, None if bias is None else bias.dtype
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        needs = ctx.needs_input_grad
-        of_a, of_b, of_bias, of_alpha = _derivatives(ctx).gradients(
-            grads[0], needs[:2] + needs[3:5], ctx.bias_dtype
-        )
-        return of_a, of_b, None, of_bias, of_alpha, *(None,) * (len(needs) - 5)
-
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Tensor:
-        of_a, of_b = (None if kind else tangents[side] for side, kind in enumerate(ctx.kinds))
-        return _derivatives(ctx).tangent(of_a, of_b, *tangents[3:5]).to(ctx.dtype)
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    mat_a, mat_b, offs, bias, alpha, *scales, _, _, ctx.masked, kind_a, kind_b = inputs
+    ctx.kinds = kind_a, kind_b
+    _refuse_gradients(inputs, ctx.kinds)
+    if forward_ad._current_level >= 0:
+        save_for_forward(ctx, mat_a, mat_b, offs, None, alpha, *scales)
+    elif kind_b and not kind_a and (alpha is None or not alpha.requires_grad):
+        # With frozen weights, no gradient depends on the activations' values.
+        mat_a = mat_a.new_empty((0,) * mat_a.dim())
+    ctx.save_for_backward(mat_a, mat_b, offs, None, alpha, *scales)
+    ctx.dtype, ctx.bias_dtype = output.dtype, None if bias is None else bias.dtype
 
 
 def _derivatives(ctx: Any) -> Derivatives:
@@ -203,17 +165,6 @@ def _run_out(*arguments: Any) -> None:
     multiply((*arguments[:INPUTS], Separate(outs) if separate else outs[0]), options)
 
 
-def _autograd(*arguments: Any) -> Tensor:
-    return (_apply if differentiated(arguments[:INPUTS]) else _below_autograd)(*arguments)
-
-
-def _autograd_out(*arguments: Any) -> None:
-    if differentiated((*arguments[:INPUTS], *arguments[-3])):
-        raise not_differentiable()
-    with torch._C._AutoDispatchBelowAutograd():
-        torch.ops.gg.general_mm_out.default(*arguments)
-
-
 def _check(arguments: Sequence[Any], out: Tensor | Separate | None) -> Problem:
     out_dtype, _, masked, kind_a, kind_b = arguments[INPUTS : INPUTS + 5]
     return check_problem(Tensors.of((*arguments[:INPUTS], out), kind_a, kind_b), out_dtype, masked)
@@ -228,20 +179,24 @@ def _fake_out(*arguments: Any) -> None:
     _check(arguments, Separate(outs) if separate else outs[0])
 
 
-_apply: Callable[..., Tensor] = _Product.apply
-_apply_eagerly = eager_apply(_Product, _run)
-
 # Exported programs store these schemas, and the kinds.
 _ARGUMENTS = (
     "Tensor mat_a, Tensor mat_b, Tensor? offs, Tensor? bias, Tensor? alpha, "
     "Tensor? scale_a, Tensor? global_scale_a, Tensor? scale_b, Tensor? global_scale_b, "
     "ScalarType? out_dtype, bool strict, bool masked, str kind_a, str kind_b"
 )
-define_product("general_mm", f"({_ARGUMENTS}) -> Tensor", _run, _fake, _autograd)
-define_product(
+_apply_observed, _apply_eagerly = define_product(
+    "general_mm",
+    _ARGUMENTS,
+    tensors=INPUTS,
+    run=_run,
+    fake=_fake,
+    save=_save,
+    derivatives=_derivatives,
+)
+define_product_with_out(
     "general_mm_out",
-    f"({_ARGUMENTS}, Tensor(a!)[] out, bool separate, bool accumulate) -> ()",
-    _run_out,
-    _fake_out,
-    _autograd_out,
+    f"{_ARGUMENTS}, Tensor(a!)[] out, bool separate, bool accumulate",
+    run=_run_out,
+    fake=_fake_out,
 )

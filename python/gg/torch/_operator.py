@@ -1,11 +1,11 @@
 """`grouped_mm`, and the operators `gg::grouped_mm` and `gg::grouped_mm_out` behind it."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor
-from torch._C import _are_functorch_transforms_active, _is_any_autocast_enabled
+from torch._C import _is_any_autocast_enabled
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
@@ -14,15 +14,14 @@ from gg.torch import _general
 from gg.torch._call import multiply
 from gg.torch._checks import require_tensors
 from gg.torch._derivatives import Derivatives
-from gg.torch._dispatcher import (
-    autocast,
-    define_product,
-    differentiated,
-    eager_apply,
-    not_differentiable,
-    unobserved,
-)
+from gg.torch._dispatcher import autocast, differentiated, unobserved
 from gg.torch._problem import Tensors, check_problem
+from gg.torch._product_operator import (
+    define_product,
+    define_product_with_out,
+    not_differentiable,
+    save_for_forward,
+)
 from gg.torch._quantized import Quantized
 
 
@@ -89,79 +88,27 @@ def _dispatch(
     ):
         return _general.product(tensors, out_dtype, strict, accumulate, False)
     require_tensors(Tensors._fields, tensors)
-    result: Tensor
     *inputs, out = tensors
-    if out is not None:
-        torch.ops.gg.grouped_mm_out.default(*inputs, out_dtype, strict, out, accumulate)
-        result = out
-    elif not is_dynamo_compiling() and _are_functorch_transforms_active():
-        # torch.func differentiates an autograd.Function, but not one inside an operator.
-        result = _apply(*autocast(*inputs), out_dtype, strict)
-    else:
-        result = torch.ops.gg.grouped_mm.default(*inputs, out_dtype, strict)
-    return result
+    if out is None:
+        return _apply_observed(*inputs, out_dtype, strict)
+    torch.ops.gg.grouped_mm_out.default(*inputs, out_dtype, strict, out, accumulate)
+    return cast(Tensor, out)
 
 
-def _below_autograd(*arguments: Any) -> Tensor:
-    tensors = (*arguments[:5], None)
-    if unobserved(tensors):
-        return multiply(tensors, (*arguments[5:], False))
-    with torch._C._AutoDispatchBelowAutograd():
-        result: Tensor = torch.ops.gg.grouped_mm.default(*arguments)
-    return result
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    mat_a, mat_b, offs, bias, alpha, _, _ = inputs
+    ctx.save_for_backward(mat_a, mat_b, offs, alpha)
+    if forward_ad._current_level >= 0:
+        save_for_forward(ctx, mat_a, mat_b, offs, alpha)
+    ctx.dtype, ctx.bias_dtype = output.dtype, None if bias is None else bias.dtype
 
 
-class _Product(torch.autograd.Function):
-    """Takes the arguments of `gg::grouped_mm`."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(*arguments: Any) -> Tensor:
-        return _below_autograd(*arguments)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        mat_a, mat_b, offs, bias, alpha, _, _ = inputs
-        ctx.save_for_backward(mat_a, mat_b, offs, alpha)
-        if forward_ad._current_level >= 0:
-            ctx.save_for_forward(mat_a, mat_b, offs, alpha)
-        ctx.dtype, ctx.bias_dtype = output.dtype, None if bias is None else bias.dtype
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        needs = ctx.needs_input_grad
-        of_a, of_b, of_bias, of_alpha = Derivatives(grouped_mm, *ctx.saved_tensors).gradients(
-            grads[0], needs[:2] + needs[3:5], ctx.bias_dtype
-        )
-        return of_a, of_b, None, of_bias, of_alpha, None, None
-
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Tensor:
-        of_a, of_b, _, of_bias, of_alpha, _, _ = tangents
-        derivatives = Derivatives(grouped_mm, *ctx.saved_tensors)
-        return derivatives.tangent(of_a, of_b, of_bias, of_alpha).to(ctx.dtype)
-
-
-_apply: Callable[..., Tensor] = _Product.apply
-
-
-def _autograd(*arguments: Any) -> Tensor:
-    return (_apply if differentiated(arguments[:5]) else _below_autograd)(*arguments)
-
-
-def _autograd_out(*arguments: Any) -> None:
-    if differentiated((*arguments[:5], arguments[7])):
-        raise not_differentiable()
-    with torch._C._AutoDispatchBelowAutograd():
-        torch.ops.gg.grouped_mm_out.default(*arguments)
+def _derivatives(ctx: Any) -> Derivatives:
+    return Derivatives(grouped_mm, *ctx.saved_tensors)
 
 
 def _run(*arguments: Any) -> Tensor:
     return multiply((*arguments[:5], None), (*arguments[5:], False))
-
-
-_apply_eagerly = eager_apply(_Product, _run)
 
 
 def _run_out(*arguments: Any) -> None:
@@ -183,11 +130,9 @@ _ARGUMENTS = (
     "Tensor mat_a, Tensor mat_b, Tensor? offs, Tensor? bias, Tensor? alpha, "
     "ScalarType? out_dtype, bool strict"
 )
-define_product("grouped_mm", f"({_ARGUMENTS}) -> Tensor", _run, _fake, _autograd)
-define_product(
-    "grouped_mm_out",
-    f"({_ARGUMENTS}, Tensor(a!) out, bool accumulate) -> ()",
-    _run_out,
-    _fake_out,
-    _autograd_out,
+_apply_observed, _apply_eagerly = define_product(
+    "grouped_mm", _ARGUMENTS, tensors=5, run=_run, fake=_fake, save=_save, derivatives=_derivatives
+)
+define_product_with_out(
+    "grouped_mm_out", f"{_ARGUMENTS}, Tensor(a!) out, bool accumulate", run=_run_out, fake=_fake_out
 )

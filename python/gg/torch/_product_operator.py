@@ -1,0 +1,152 @@
+"""How a product becomes one of PyTorch's operators, with autocast and autograd.
+
+Its arguments start with `mat_a`, `mat_b`, `offs`, `bias` and `alpha`.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._C import _are_functorch_transforms_active
+from torch.compiler import is_dynamo_compiling
+from torch.utils._pytree import tree_leaves
+
+from gg._errors import ArgumentError
+from gg.torch._derivatives import Derivatives
+from gg.torch._dispatcher import autocast, define, differentiated, library, unobserved
+
+
+class Routes(NamedTuple):
+    """The two ways to call a product under autograd. Each takes the operator's arguments."""
+
+    observed: Callable[..., Tensor]
+    eager: Callable[..., Tensor]
+    """Past the dispatcher, for unobserved tensors that autocast has converted."""
+
+
+def define_product(
+    name: str,
+    parameters: str,
+    *,
+    tensors: int,
+    run: Callable[..., Tensor],
+    fake: Callable[..., Tensor],
+    save: Callable[[Any, tuple[Any, ...], Tensor], None],
+    derivatives: Callable[[Any], Derivatives],
+) -> Routes:
+    """The operator `gg::name`, whose `parameters` start with so many `tensors`.
+
+    `save` is autograd's `setup_context`, and sets `dtype` and `bias_dtype`. `derivatives` takes
+    that context.
+    """
+
+    def below_autograd(*arguments: Any) -> Tensor:
+        if unobserved(arguments[:tensors]):
+            return run(*arguments)
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(*arguments)
+
+    class Derivable(torch.autograd.Function):
+        @staticmethod
+        def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+            needs = ctx.needs_input_grad
+            if grads[0] is None:  # After `save_for_forward`.
+                return (None,) * len(needs)
+            of_a, of_b, of_bias, of_alpha = derivatives(ctx).gradients(
+                grads[0], needs[:2] + needs[3:5], ctx.bias_dtype
+            )
+            return (of_a, of_b, None, of_bias, of_alpha) + (None,) * (len(needs) - 5)
+
+        @staticmethod
+        def jvp(ctx: Any, *tangents: Any) -> Tensor:
+            of_a, of_b, _, of_bias, of_alpha, *of_scales = tangents
+            if any(tangent is not None for tangent in of_scales):
+                raise ArgumentError(
+                    "a Quantized operand has no derivative, but its scale has a tangent; detach it"
+                )
+            return derivatives(ctx).tangent(of_a, of_b, of_bias, of_alpha).to(ctx.dtype)
+
+    class Product(Derivable):
+        generate_vmap_rule = True
+        forward = staticmethod(below_autograd)
+        setup_context: Any = staticmethod(save)
+
+    class EagerProduct(Derivable):
+        """In the older style, which costs the host far less."""
+
+        @staticmethod
+        def forward(ctx: Any, *arguments: Any) -> Tensor:
+            result = run(*arguments)
+            save(ctx, arguments, result)
+            return result
+
+    apply: Callable[..., Tensor] = Product.apply
+
+    def autograd(*arguments: Any) -> Tensor:
+        return (apply if differentiated(arguments[:tensors]) else below_autograd)(*arguments)
+
+    def observed(*arguments: Any) -> Tensor:
+        if not is_dynamo_compiling() and _are_functorch_transforms_active():
+            # torch.func differentiates an autograd.Function, but not one inside an operator.
+            return apply(*autocast(*arguments))
+        return operator(*arguments)
+
+    operator: Callable[..., Tensor] = _define(
+        name, f"({parameters}) -> Tensor", run, fake, autograd
+    )
+    # What Function.apply adds to this one is for torch.func.
+    return Routes(observed, super(torch.autograd.Function, EagerProduct).apply)
+
+
+def define_product_with_out(
+    name: str, parameters: str, *, run: Callable[..., None], fake: Callable[..., None]
+) -> None:
+    """The operator `gg::name`, which writes to one of its `parameters`."""
+
+    def autograd(*arguments: Any) -> None:
+        if differentiated(tuple(t for t in tree_leaves(arguments) if isinstance(t, Tensor))):
+            raise not_differentiable()
+        with torch._C._AutoDispatchBelowAutograd():
+            operator(*arguments)
+
+    operator = _define(name, f"({parameters}) -> ()", run, fake, autograd)
+
+
+def save_for_forward(ctx: Any, *tensors: Tensor | None) -> None:
+    ctx.save_for_forward(*tensors)
+    # Zeros in place of a missing tangent would cost a product, and make NaN of an infinity.
+    ctx.set_materialize_grads(False)
+
+
+def not_differentiable() -> ArgumentError:
+    return ArgumentError(
+        "grouped_mm with `out` is not differentiable, but an argument requires grad; "
+        "leave `out` away, or call under torch.no_grad()"
+    )
+
+
+def _define(
+    name: str,
+    signature: str,
+    run: Callable[..., Any],
+    fake: Callable[..., Any],
+    autograd: Callable[..., Any],
+) -> Callable[..., Any]:
+    define(name, signature, run, fake)
+    operator: Callable[..., Any] = getattr(torch.ops.gg, name).default
+    library.impl(name, autograd, "Autograd")
+    for key in ("AutocastCPU", "AutocastCUDA"):
+        library.impl(name, _with_autocast(operator, key), key)
+    return operator
+
+
+def _with_autocast(operator: Callable[..., Any], key: str) -> Callable[..., Any]:
+    keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+
+    def kernel(*arguments: Any) -> Any:
+        converted = autocast(*arguments)
+        with torch._C._ExcludeDispatchKeyGuard(keys):
+            return operator(*converted)
+
+    return kernel
