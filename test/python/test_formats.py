@@ -357,6 +357,17 @@ def test_weights_train_on_quantized_tokens(format):
     )
 
 
+def test_weights_train_on_masked_quantized_tokens():
+    q, x = stored("fp8_row", GROUPS, ROWS, 64)
+    nan_in_rows(q[0], slice(COUNTS[0], None))
+    nan_in_rows(q, (-1, -1))
+    assert_exact_gradients(
+        lambda w: masked_grouped_mm(q, w.mT, counts_tensor(COUNTS)),
+        [integers(GROUPS, 24, 64)],
+        lambda w: masked(reference(x, w.mT), COUNTS),
+    )
+
+
 def test_frozen_weights_do_not_keep_the_activations():
     x, q, kept = integers(ROWS, K).requires_grad_(), stored("mxfp4", GROUPS, N, K)[0], []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):

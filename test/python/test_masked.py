@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import gg
 from gg.torch import masked_grouped_mm, synchronize
@@ -17,6 +18,7 @@ from support import (
     integers,
     kernel_requests,
     kernels_made,
+    offsets,
     operands,
     reference,
     transposed_in_memory,
@@ -76,6 +78,23 @@ def test_nothing_in_a_masked_row_reaches_a_gradient():
     )
 
 
+@pytest.mark.parametrize("rows", [0, 1, ROWS])
+def test_the_weight_gradient_multiplies_only_the_valid_rows(rows):
+    class Products(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            if func is torch.ops.gg.general_mm.default:
+                ends.append(args[2].tolist())
+            return func(*args, **kwargs or {})
+
+    (a, b), counts, ends = operands("batched", rows), [min(count, rows) for count in COUNTS], []
+    y = masked_grouped_mm(a, b.requires_grad_(), counts_tensor(counts))
+    grad = integers(*y.shape)
+    with Products():
+        y.backward(grad)
+    assert_exact(b.grad, reference(masked(a, counts).mT, grad))
+    assert ends == [offsets(counts).tolist()]
+
+
 def test_second_derivatives_and_tangents():
     a, b = operands("batched", k=24, n=16, dtype=F32)
 
@@ -93,6 +112,15 @@ def test_second_derivatives_and_tangents():
     wanted = derivatives(lambda a, b: masked(a @ b, COUNTS), a.cpu().double(), b.cpu().double())
     for got, want in zip(found, wanted, strict=True):
         assert_exact(got, want, F32)
+
+
+@pytest.mark.parametrize("count", [-1, 2**31 - 1])
+def test_a_count_that_turns_bad_sends_the_weight_gradient_nowhere_outside(count):
+    (a, b), counts = operands("batched"), counts_tensor(COUNTS)
+    y = masked_grouped_mm(a, b.requires_grad_(), counts)
+    counts.data[-1] = count
+    y.backward(grad := integers(*y.shape))
+    assert_exact(b.grad, reference(masked(a, [*COUNTS[:-1], count]).mT, grad))
 
 
 @pytest.mark.emulated

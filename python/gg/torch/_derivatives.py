@@ -106,22 +106,28 @@ class MaskedDerivatives(Derivatives):
         return self.product(grad, self.mat_b.mT, offs=self.offs, alpha=self.alpha)
 
     def _of_b(self, grad: Tensor) -> Tensor:
-        assert self.offs is not None
-        tokens = self.mat_a
+        """A ragged K over the valid rows, which copies bring together at the front."""
+        tokens, valid = self.mat_a, self._valid(grad)
         if isinstance(tokens, Quantized):
             tokens = tokens.dequantize().to(grad.dtype)
-        alpha = None if self.alpha is None else self.alpha.where(self.offs > 0, 0)
-        return self._laid_out_like(
-            self.mat_b, self._select(tokens).mT, self._select(grad), alpha=alpha
-        )
+        places = _places_of(valid.flatten())
+        left, right = (rows.flatten(0, 1).index_select(0, places) for rows in (tokens, grad))
+        ends = valid.sum(1).cumsum(0, dtype=torch.int32)
+        return self._laid_out_like(self.mat_b, left.mT, right, offs=ends, alpha=self.alpha)
 
     def _sum_of_groups(self, values: Tensor) -> Tensor:
-        return self._select(values).sum(1, dtype=torch.float32)
+        return values.where(self._valid(values)[..., None], 0).sum(1, dtype=torch.float32)
 
-    def _select(self, rows: Tensor) -> Tensor:
+    def _valid(self, rows: Tensor) -> Tensor:
         assert self.offs is not None
-        valid = torch.arange(rows.shape[1], device=rows.device) < self.offs[:, None]
-        return rows.where(valid[..., None], 0)
+        return torch.arange(rows.shape[1], device=rows.device) < self.offs[:, None]
+
+
+def _places_of(flags: Tensor) -> Tensor:
+    """`nonzero` without its wait for the device: the last place fills up to the flags' length."""
+    length = flags.shape[0]
+    ranks = torch.arange(length, device=flags.device)
+    return torch.searchsorted(flags.cumsum(0), ranks, right=True).clamp(max=length - 1)
 
 
 def _contractible(tokens: Tensor | Quantized, dim: int, grad: Tensor) -> Tensor | Quantized:

@@ -120,8 +120,9 @@ def _keywords(
     out_dtype: torch.dtype | None = None,
     alpha: Tensor | None = None,
 ) -> Tensor:
+    """For a call's derivatives. Where it was `masked`, `offs` are counts unless K is ragged."""
     tensors = (mat_a, mat_b, offs, bias, alpha, None)
-    return product(tensors, out_dtype, False, False, masked and offs is not None)
+    return product(tensors, out_dtype, False, False, masked and mat_a.dim() == 3)
 
 
 def _refuse_gradients(inputs: Sequence[Any], kinds: Sequence[str]) -> None:
