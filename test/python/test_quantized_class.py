@@ -57,6 +57,22 @@ def test_indexing(format, swizzled):
             refused()
 
 
+@pytest.mark.parametrize(
+    "index",
+    [torch.ones(3, 8, dtype=torch.bool), [[0, 1], [1, 2]], [0, slice(2)]],
+    ids=["mask", "lists", "slice"],
+)
+def test_an_index_may_not_reach_the_second_dimension(index):
+    with pytest.raises(gg.ArgumentError, match="only the first dimension"):
+        stored("mxfp8", 3, 8, 32)[0].mT[index]
+
+
+def test_indexing_keeps_a_scale_in_its_graph():
+    q = stored("fp8_row", 3, 8, 32)[0]
+    q.scale.requires_grad_()
+    assert q[1:].scale.requires_grad and q[0][:2].scale.requires_grad
+
+
 def test_moving_mapping_and_saving():
     q, values = stored("nvfp4", 2, 8, 32, swizzled=True, global_scale=True)
     moved = q.mT.to("meta")
@@ -84,6 +100,8 @@ REFUSALS = [
     ((zeros(8, 16), zeros(8, 1), "mxfp4", False, zeros(dtype=BF16)), "must be torch.float32"),
     ((zeros(8, 16), zeros(8, 1).to("meta"), "mxfp4"), "scale is on meta"),
     ((zeros(8, 16), None, "mxfp4"), "scale must be a dense tensor, not NoneType"),
+    ((zeros(8, 16), zeros(4, 128).to_sparse(), "mxfp4", True), "dense tensor, not torch.sparse"),
+    ((zeros(128, 64), zeros(128, 4), "mxfp4", 0.5), "swizzled must be True or False, not a float"),
     ((zeros(8, 16), zeros(8, 1), "int4"), "format must be fp8_row or"),
 ]
 

@@ -84,6 +84,15 @@ def as_bytes(tensor: Tensor) -> Tensor:
     return tensor.view(torch.uint8) if tensor.itemsize == 1 else tensor
 
 
+def from_bytes(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """The inverse of `as_bytes`. A view as a tensor's own type would detach it."""
+    return tensor if tensor.dtype == dtype else tensor.view(dtype)
+
+
+def reshaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    return from_bytes(as_bytes(tensor).reshape(shape), tensor.dtype)
+
+
 def unswizzle(tiles: Tensor) -> Tensor:
     """From `[..., row tiles, block tiles, 512]` to `[..., rows, blocks]`, padding included."""
     *leading, down, across, _ = tiles.shape

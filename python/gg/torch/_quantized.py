@@ -1,6 +1,7 @@
 """`Quantized`: an FP8 or FP4 tensor with its scales."""
 
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ from gg.torch._formats import (
     as_bytes,
     ceil_div,
     check_name,
+    from_bytes,
+    reshaped,
     unswizzle,
 )
 
@@ -56,8 +59,9 @@ class Quantized:
         self._kind = kind_of(format, swizzled)
         if isinstance(global_scale, (int, float)) and isinstance(data, Tensor):
             global_scale = torch.full((), global_scale, dtype=torch.float32, device=data.device)
-        if swizzled and isinstance(scale, Tensor) and scale.dim() != 1:
-            scale = as_bytes(scale).flatten().view(scale.dtype)
+        if swizzled:
+            require_dense("scale", scale)
+            scale = scale if scale.dim() == 1 else reshaped(scale, [-1])
         self.data, self.scale = data, scale
         self.global_scale: Tensor | None = global_scale
         check_quantized(self)
@@ -127,11 +131,7 @@ class Quantized:
 
     def __getitem__(self, index: int | slice | list[int] | Tensor) -> "Quantized":
         """Index the first dimension. Integers and slices give views."""
-        if not isinstance(index, (int, slice, list, Tensor)) or isinstance(index, bool):
-            raise ArgumentError(
-                "only the first dimension of a Quantized can be indexed: by an integer, a slice, "
-                f"a list or a tensor, not by {type(index).__name__}"
-            )
+        _check_index(index)
         data, scale, factor = as_bytes(self.data)[index], as_bytes(self.scale), self.global_scale
         if self.dim() == 2:
             scale = _scales_of_rows(self, index, data)
@@ -140,7 +140,10 @@ class Quantized:
             if factor is not None and factor.numel() != 1:
                 factor = factor[index]
         return assemble(
-            self._kind, data.view(self.data.dtype), scale.view(self.scale.dtype), factor
+            self._kind,
+            from_bytes(data, self.data.dtype),
+            from_bytes(scale, self.scale.dtype),
+            factor,
         )
 
     def __repr__(self) -> str:
@@ -149,6 +152,8 @@ class Quantized:
 
 def kind_of(format: str, swizzled: bool) -> str:
     check_name(format)
+    if isinstance(swizzled, (float, Tensor)):  # A global scale that was given one place too early.
+        raise ArgumentError(f"swizzled must be True or False, not a {type(swizzled).__name__}")
     return format + ".swizzled" if swizzled else format
 
 
@@ -238,6 +243,26 @@ def _unit_hint(q: Quantized) -> str:
 
 def _describe(tensor: Tensor) -> str:
     return f"{tensor.dtype} of shape {list(tensor.shape)}"
+
+
+def _check_index(index: Any) -> None:
+    """PyTorch lets a mask, or a list that holds lists or slices, reach further dimensions."""
+    if isinstance(index, Tensor):
+        if index.dtype not in (torch.bool, torch.uint8) or index.dim() == 1:
+            return
+        found = f"a mask of shape {list(index.shape)}"
+    elif isinstance(index, list):
+        if all(isinstance(i, Integral) or (isinstance(i, Tensor) and i.dim() == 0) for i in index):
+            return
+        found = repr(index)
+    elif isinstance(index, (Integral, slice)) and not isinstance(index, bool):
+        return
+    else:
+        found = type(index).__name__
+    raise ArgumentError(
+        "only the first dimension of a Quantized can be indexed: by an integer, a slice, "
+        f"a list of integers or a tensor, not by {found}"
+    )
 
 
 def _scales_of_rows(q: Quantized, index: Any, picked: Tensor) -> Tensor:

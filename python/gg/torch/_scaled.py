@@ -9,7 +9,7 @@ from torch.nn.functional import ScalingType, SwizzleType
 
 from gg._errors import ArgumentError
 from gg.torch._checks import INDEX_TYPES, either, require_tensors
-from gg.torch._formats import E2M1_PAIRS, FORMATS, TILE_BLOCKS, TILE_ROWS, as_bytes, ceil_div
+from gg.torch._formats import E2M1_PAIRS, FORMATS, TILE_BLOCKS, TILE_ROWS, ceil_div, reshaped
 from gg.torch._group_tiles import unswizzle_groups
 from gg.torch._operator import grouped_mm
 from gg.torch._quantized import Quantized, assemble
@@ -153,7 +153,7 @@ class _Side:
         if not swizzled:
             if list(scale.shape) not in (plain, [*self.leading, self.rows * blocks]):
                 raise self._refusal(scale, f"{kind} without a swizzle", plain)
-            return kind, as_bytes(scale).reshape(plain).view(scale.dtype)
+            return kind, reshaped(scale, plain)
 
         down, across, _ = format.scale_tiles(self.rows, self.k)
         padded = [down * TILE_ROWS, across * TILE_BLOCKS]
@@ -161,7 +161,7 @@ class _Side:
         if self.leading:
             if scale.numel() != self.groups * size:
                 raise self._refusal(scale, f"swizzled {kind}", [self.groups, size])
-            return kind + ".swizzled", as_bytes(scale).flatten().view(scale.dtype)
+            return kind + ".swizzled", reshaped(scale, [-1])
         if scale.numel() < size:
             raise self._refusal(scale, f"swizzled {kind}", f"{padded}, plus the groups' padding")
         ends = ceil_div(self.offs, format.block[1]) if self.ragged_k else self.offs
