@@ -60,6 +60,10 @@ def test_refusals():
         ({"lhs": data}, "lhs must be a pair"),
         ({"lhs": (data.repeat(1, 2, 1), scale)}, r"lhs.*data must have shape \[3, 20, 96\]"),
         ({"lhs": (data, scale[:16])}, r"lhs\[1\] must have shape \(32, 4,"),
+        (
+            {"lhs": (data, scale.transpose(2, 4))},
+            r"\[32, 4, 1, 4, 3, 3\], not \[32, 4, 3, 4, 1, 3\]",
+        ),
         ({"alpha": torch.ones(L, device=DEVICE), "alpha_dtype": "float16"}, "but alpha_dtype is"),
         ({"dst_signals": arguments["masked_m"]}, "dst_signals is not supported"),
         ({"activation_type": 0}, "activation_type is not supported"),

@@ -10,6 +10,7 @@ from gg._errors import ArgumentError
 from gg._multiprocessors import multiprocessor_limit
 from gg.torch import Quantized, masked_grouped_mm
 from gg.torch._checks import require_tensors
+from gg.torch._formats import PUBLIC_FORMATS
 
 __all__ = ["grouped_gemm_nt_masked"]
 
@@ -130,14 +131,21 @@ def _operand(
     )
     if data.dim() != 3:
         raise ArgumentError(f"{name}[0] must have shape (rows, k, l), not {list(data.shape)}")
-    if scale.dim() == 6 and (*scale.shape[:2], scale.shape[3]) == (32, 4, 4):
-        scale = scale.permute(5, 2, 4, 0, 1, 3)
-    elif not scale.is_contiguous():
+    given = list(scale.shape)
+    is_tiles = len(given) == 6 and (*given[:2], given[3]) == (32, 4, 4)
+    if not is_tiles and not scale.is_contiguous():
         raise ArgumentError(
             f"{name}[1] must have shape (32, 4, ceil(rows / 128), 4, ceil(blocks / 4), l) or be "
-            f"contiguous; its shape is {list(scale.shape)}"
+            f"contiguous; its shape is {given}"
         )
+    scale = scale.permute(5, 2, 4, 0, 1, 3) if is_tiles else scale
     try:
-        return Quantized(data.permute(2, 0, 1), scale, format, swizzled=True)
+        operand = Quantized(data.permute(2, 0, 1), scale, format, swizzled=True)
     except ArgumentError as error:
         raise ArgumentError(f"{name}, with l first: {error}") from None
+    if is_tiles:
+        batches, rows, k = operand.shape
+        down, across, _ = PUBLIC_FORMATS[format].scale_tiles(rows, k)
+        if given != (wanted := [32, 4, down, 4, across, batches]):
+            raise ArgumentError(f"{name}[1] must have shape {wanted}, not {given}")
+    return operand
