@@ -32,6 +32,11 @@ CHANGES = [
     ({"alpha": zeros(3)}, "alpha must be torch.float32"),
     ({"out_dtype": torch.int8}, "out_dtype must be .* not torch.int8"),
     ({"out_dtype": "float32"}, "out_dtype must be .* not 'float32'"),
+    ({"out_dtype": [F32]}, r"out_dtype must be .* not \[torch.float32\]"),
+    ({"out_dtype": 0}, "out_dtype must be .* not 0"),
+    ({"mat_a": zeros(10, 8).to("meta"), "out_dtype": 6}, "out_dtype must be .* not 6"),
+    ({"bias": zeros(3, 16).to_sparse()}, "bias must be a dense tensor"),
+    ({"out": zeros(10, 16).to_sparse()}, "out must be a dense tensor"),
     ({"accumulate": True}, "needs `out`"),
     ({"out": zeros(9, 16).clone()}, "M is both 10 and 9"),
     ({"out": zeros(10, 16)}, "elements of out share memory"),
@@ -47,6 +52,12 @@ def test_refusals(change, message):
     with pytest.raises(gg.ArgumentError, match=message):
         grouped_mm(**FITTING | change)
     assert kernel_requests() == before
+
+
+def test_a_jagged_operand():
+    jagged = torch.nested.nested_tensor([zeros(3, 8), zeros(2, 8)], layout=torch.jagged)
+    with pytest.raises(gg.ArgumentError, match=r"mat_a must be a dense tensor, not torch\.jagged"):
+        grouped_mm(jagged, zeros(2, 8, 16))
 
 
 def test_a_wrong_number_of_offsets():

@@ -5,6 +5,7 @@ import torch
 
 import gg
 from gg.compat.grouped_gemm import backend, ops
+from stored import stored
 from support import (
     COUNTS,
     DEVICE,
@@ -82,6 +83,15 @@ def test_bad_arguments():
         ops.gmm(x, w[0], torch.tensor(COUNTS))
     with pytest.raises(gg.ArgumentError, match="batch_sizes must be a 1-D tensor"):
         ops.gmm(x, w, COUNTS)
+    with pytest.raises(gg.ArgumentError, match="b must be a dense tensor, not list"):
+        ops.gmm(x, list(w), torch.tensor(COUNTS))
+    with pytest.raises(gg.ArgumentError, match="c must be a dense tensor, not list"):
+        backend.gmm(x, w, torch.tensor(COUNTS), c=[x])
+
+
+def test_quantized_operands():
+    (qx, x), (qw, w) = stored("fp8_row", sum(COUNTS), 32), stored("mxfp4", len(COUNTS), 8, 32)
+    assert_exact(ops.gmm(qx, qw, torch.tensor(COUNTS), trans_b=True), reference(x, w.mT, COUNTS))
 
 
 def test_it_can_stand_in_for_the_package():

@@ -47,6 +47,8 @@ def test_tensors_that_do_not_fit_are_refused(call):
     ]:
         with pytest.raises(gg.ArgumentError, match=message):
             launch(kernel, *tensors)
+    with pytest.raises(gg.ArgumentError, match=r"what gg\.compile returns, not Tensor"):
+        launch(x, w, counts, y)
 
 
 PACKED = "tensor<2x64x8xf4E2M1FN, #grouped_mm.layout<column_major>>"

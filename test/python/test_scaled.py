@@ -46,7 +46,8 @@ def row_wise(leading_a=(), leading_b=(GROUPS,)):
 )
 def test_row_wise(leading_a, leading_b, counts):
     arguments, a, b = row_wise(leading_a, leading_b)
-    got = scaled_grouped_mm(*arguments, offs=counts and offsets(counts), use_fast_accum=True)
+    ignored = {"use_fast_accum": True, "contraction_dim": (-1, b.dim() - 2)}
+    got = scaled_grouped_mm(*arguments, offs=counts and offsets(counts), **ignored)
     assert_exact(got, reference(a, b, counts))
 
 
@@ -142,6 +143,7 @@ def test_refusals():
         "scale_a": mx["scale_a"][:128, :4],
         "swizzle_a": None,
     }
+    twice = {"scale_a": [by_row["scale_a"], offsets([1])], "scale_recipe_a": [BY_ROW, WHOLE]}
     before = kernel_requests()
     for arguments, message in (
         (by_row | {"offs": None}, "offs must be"),
@@ -153,6 +155,9 @@ def test_refusals():
         (by_row | {"scale_recipe_b": WHOLE}, r"must have shape \[1\] or \[3\]"),
         (by_row | {"swizzle_a": SWIZZLE}, "cannot be swizzled"),
         (by_row | {"contraction_dim": (0, 1)}, r"must be \(-1, -2\)"),
+        (by_row | {"contraction_dim": 1}, r"must be \(-1, -2\), not 1"),
+        (by_row | {"scale_a": by_row["scale_a"].to_sparse()}, "scale_a must be a dense tensor"),
+        (by_row | twice, "scale_a must be torch.float32 on .* for TensorWise, not torch.int32"),
         (by_row | {"mat_a": integers(ROWS, K)}, "data must be torch.float8_e4m3fn"),
         (mx | {"scale_recipe_a": BY_ROW}, "has no RowWise"),
         (mx | {"scale_b": mx["scale_b"][:, :1024]}, r"K is 160.*must have shape \[3, 2048\]"),

@@ -35,21 +35,21 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
     mat_a, mat_b = tensors[0], tensors[1]
     try:
         addresses = [mat_a.data_ptr(), mat_b.data_ptr()]
-    except RuntimeError:
+        key: Key = (
+            mat_a.shape, mat_b.shape, mat_a.stride(), mat_b.stride(),
+            mat_a.dtype, mat_b.dtype, mat_a.device, mat_b.device,
+            addresses[0] % VECTOR_BYTES, addresses[1] % VECTOR_BYTES,
+            options, environment.get(b"GG_TARGET"), environment.get(b"GG_EMULATE"),
+        )  # fmt: skip
+        for index, name in _OPTIONAL[len(tensors)]:
+            if (t := tensors[index]) is not None:
+                addresses.append(address := t.data_ptr())
+                key += (name, t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES)
+        call = _calls.get(key)
+    except (RuntimeError, TypeError):
         full = Options(*options)  # For a message that names the argument.
         check_problem(Tensors.of(tensors, full.kind_a, full.kind_b), full.out_dtype, full.masked)
         raise
-    key: Key = (
-        mat_a.shape, mat_b.shape, mat_a.stride(), mat_b.stride(),
-        mat_a.dtype, mat_b.dtype, mat_a.device, mat_b.device,
-        addresses[0] % VECTOR_BYTES, addresses[1] % VECTOR_BYTES,
-        options, environment.get(b"GG_TARGET"), environment.get(b"GG_EMULATE"),
-    )  # fmt: skip
-    for index, name in _OPTIONAL[len(tensors)]:
-        if (t := tensors[index]) is not None:
-            addresses.append(address := t.data_ptr())
-            key += (name, t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES)
-    call = _calls.get(key)
     if call is None:
         call = _plan(key, tensors, options)
     else:

@@ -20,9 +20,11 @@ def either(types: Sequence[torch.dtype]) -> str:
 
 
 def require_tensors(names: Sequence[str], tensors: Sequence[Any], needed: int = 2) -> None:
-    """All but the first so many may be None."""
+    """Dense ones. All but the first so many may be None."""
     for index, (name, tensor) in enumerate(zip(names, tensors, strict=True)):
-        if not isinstance(tensor, Tensor) and (index < needed or tensor is not None):
+        if isinstance(tensor, Tensor):
+            require_dense(name, tensor)
+        elif index < needed or tensor is not None:
             raise ArgumentError(f"{name} must be a tensor, not {type(tensor).__name__}")
 
 
@@ -37,3 +39,9 @@ def require_type(
 ) -> None:
     if dtype not in allowed:
         raise ArgumentError(f"{name} must be {either(allowed)}, not {dtype!r}{hint}")
+
+
+def require_out_dtype(dtype: Any) -> None:
+    """Before the dispatcher, which would refuse another type in its own words, or take an int."""
+    if dtype is not None:
+        require_type("out_dtype", dtype, FLOAT_TYPES)

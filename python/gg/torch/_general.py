@@ -16,7 +16,7 @@ from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError
 from gg.torch._call import multiply
-from gg.torch._checks import require_tensors
+from gg.torch._checks import require_out_dtype, require_tensors
 from gg.torch._derivatives import Derivatives, MaskedDerivatives
 from gg.torch._dispatcher import autocast, differentiated, unobserved
 from gg.torch._problem import BUFFERS, Problem, Tensors, check_problem
@@ -90,6 +90,7 @@ def product(
 
     if is_dynamo_compiling() or not unobserved(inputs + outs) or (separate and _has_none(outs)):
         require_tensors(BUFFERS[:INPUTS], inputs)
+        require_out_dtype(out_dtype)
         if out is None:
             return _apply_observed(*inputs, *settings)
         names = [f"out[{index}]" if separate else "out" for index in range(len(outs))]

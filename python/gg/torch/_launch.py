@@ -27,6 +27,8 @@ def launch(kernel: Kernel, *tensors: Tensor | Sequence[Tensor]) -> None:
     copied, and autograd records nothing. FP4 is given as bytes that hold two elements each, and a
     `separate` tensor as a list of its matrices.
     """
+    if not isinstance(kernel, Kernel):
+        raise ArgumentError(f"kernel must be what gg.compile returns, not {type(kernel).__name__}")
     buffers = kernel._plan["buffers"]
     if len(tensors) != len(buffers):
         names = ", ".join(buffer["name"] for buffer in buffers)

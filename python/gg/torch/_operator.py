@@ -12,7 +12,7 @@ from torch.compiler import is_dynamo_compiling
 from gg._errors import ArgumentError
 from gg.torch import _general
 from gg.torch._call import multiply
-from gg.torch._checks import require_tensors
+from gg.torch._checks import require_out_dtype, require_tensors
 from gg.torch._derivatives import Derivatives
 from gg.torch._dispatcher import autocast, differentiated, unobserved
 from gg.torch._problem import Tensors, check_problem
@@ -88,6 +88,7 @@ def _dispatch(
     ):
         return _general.product(tensors, out_dtype, strict, accumulate, False)
     require_tensors(Tensors._fields, tensors)
+    require_out_dtype(out_dtype)
     *inputs, out = tensors
     if out is None:
         return _apply_observed(*inputs, out_dtype, strict)

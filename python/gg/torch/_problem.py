@@ -112,7 +112,7 @@ def check_problem(tensors: Tensors, out_dtype: torch.dtype | None, masked: bool 
 
     plain = [tensor.dtype for tensor in operands.values() if not isinstance(tensor, Quantized)]
     element = plain[0] if plain else torch.bfloat16
-    dtype = out_dtype or (element if out is None else out.dtype)
+    dtype = (element if out is None else out.dtype) if out_dtype is None else out_dtype
     given = {
         "counts" if masked and name == "offs" else name: tensor
         for name, tensor in tensors._asdict().items()

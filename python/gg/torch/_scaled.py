@@ -52,12 +52,17 @@ def scaled_grouped_mm(
             raise ArgumentError(f"{name} is 2-D, so offs must be int32 or int64 of shape [G]")
         if offs is not None and offs.device != tensor.device:
             raise ArgumentError(f"offs is on {offs.device}, but {name} is on {tensor.device}")
-    if list(contraction_dim) not in ([], [-1, -2], [mat_a.dim() - 1, mat_b.dim() - 2]):
-        raise ArgumentError(f"contraction_dim must be (-1, -2), not {tuple(contraction_dim)}")
+    _check_contraction(contraction_dim, mat_a.dim(), mat_b.dim())
     ragged_k = mat_a.dim() == mat_b.dim() == 2
     left = _Side("a", mat_a, offs, ragged_k).quantized(scale_a, scale_recipe_a, swizzle_a)
     right = _Side("b", mat_b.mT, offs, ragged_k).quantized(scale_b, scale_recipe_b, swizzle_b)
     return grouped_mm(left, right.mT, offs=offs, bias=bias, out_dtype=output_dtype)
+
+
+def _check_contraction(dims: Any, rank_a: int, rank_b: int) -> None:
+    allowed = [[of_a, of_b] for of_a in (-1, rank_a - 1) for of_b in (-2, rank_b - 2)]
+    if _listed(dims) and _listed(dims) not in allowed:
+        raise ArgumentError(f"contraction_dim must be (-1, -2), not {dims!r}")
 
 
 class _Side:
@@ -85,11 +90,12 @@ class _Side:
             raise ArgumentError(
                 f"mat_{self.letter} is {self.data.dtype}, which has no {recipes[0]}"
             )
-        if scale.device != self.data.device or scale.dtype not in FORMATS[kind].scale_types:
-            raise ArgumentError(
-                f"scale_{self.letter} must be {either(FORMATS[kind].scale_types)} on "
-                f"{self.data.device} for {recipes[0]}, not {scale.dtype} on {scale.device}"
-            )
+        for given, recipe, name in zip(scales, recipes, (kind, "fp8_tensor"), strict=False):
+            if given.device != self.data.device or given.dtype not in FORMATS[name].scale_types:
+                raise ArgumentError(
+                    f"scale_{self.letter} must be {either(FORMATS[name].scale_types)} on "
+                    f"{self.data.device} for {recipe}, not {given.dtype} on {given.device}"
+                )
         swizzled = swizzles[0] == "SWIZZLE_32_4_4" if swizzles else None
         if FORMATS[kind].can_swizzle:
             kind, scale = self._small_blocks(kind, scale, swizzled)
