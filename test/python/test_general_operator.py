@@ -123,6 +123,15 @@ def test_tokens_quantized_in_compiled_code():
     assert backend.frame_count == 1
 
 
+@pytest.mark.parametrize("format, swizzled", [("fp8_1x128", False), ("nvfp4", True)])
+def test_vmap_over_tokens_that_are_quantized(format, swizzled):
+    def run(x):
+        return product(quantize(x, format, swizzled), q, offsets(COUNTS))
+
+    q, batch = weights()[0], integers(ROWS, 2, K) * offsets([1, 2])[:, None]
+    assert_exact(torch.vmap(run, 1)(batch), torch.stack([run(x) for x in batch.unbind(1)]))
+
+
 def test_func_transforms():
     (q, w), x, offs = weights(), integers(ROWS, K), offsets(COUNTS)
     tangent = torch.func.jvp(lambda x: product(x, q, offs), (x,), (x.flip(0),))[1]

@@ -22,7 +22,7 @@ def quantize_tensors(
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The data, the scale and the global scale of a real tensor `[..., rows, K]`."""
     check_name(format)
-    check_rank(x)
+    check_rank(x.shape)
     leading, factor = x.shape[:-2], None
     if x.dim() > 3:
         x = x.detach().flatten(0, -3)
@@ -93,9 +93,9 @@ def stored_parts(
     ]
 
 
-def check_rank(x: Tensor) -> None:
-    if x.dim() < 2:
-        raise ArgumentError(f"x must have shape [..., rows, K], not {list(x.shape)}")
+def check_rank(shape: Sequence[int]) -> None:
+    if len(shape) < 2:
+        raise ArgumentError(f"x must have shape [..., rows, K], not {list(shape)}")
 
 
 def check_arguments(x: Tensor, name: str, swizzled: bool, fnuz: bool) -> Format:
