@@ -43,7 +43,7 @@ class Kernel:
         self._handle = c_void_p()
         check(api.ggCompile(text, len(text), ctypes.byref(options), ctypes.byref(self._handle)))
         weakref.finalize(self, api.ggKernelDestroy, self._handle).atexit = False
-        self._plan = self.plan
+        self._plan, self._source = self.plan, source
         pass_on_warnings()
 
     @property
@@ -51,6 +51,10 @@ class Kernel:
         """The launch plan: the target, and what the kernel requires of each buffer."""
         plan: dict[str, Any] = json.loads(api.ggKernelPlan(self._handle))
         return plan
+
+    def __reduce__(self) -> tuple[type["Kernel"], tuple[Source]]:
+        """A copy or a pickle holds the source, and is compiled again or read from the cache."""
+        return Kernel, (self._source,)
 
     def __repr__(self) -> str:
         return f"<gg.Kernel {self._plan['entry']} for {self._plan['target']}>"

@@ -1,5 +1,8 @@
 """`gg.compile` and `gg.torch.launch`: kernels from IR that the user writes."""
 
+import copy
+import pickle
+
 import pytest
 import torch
 
@@ -34,6 +37,13 @@ def test_counts_mask_each_groups_rows(call):
     x[1] = x[2, 7:] = torch.nan
     launch(*call)
     assert_exact(y, want)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda k: pickle.loads(pickle.dumps(k))])
+def test_a_kernel_can_be_copied(call, duplicate):
+    kernel, x, w, counts, y = call
+    launch(duplicate(kernel), x, w, counts.fill_(20), y)
+    assert_exact(y, reference(x, w))
 
 
 def test_tensors_that_do_not_fit_are_refused(call):
