@@ -57,11 +57,15 @@ def test_indexing(format, swizzled):
             refused()
 
 
-@pytest.mark.parametrize(
-    "index",
-    [torch.ones(3, 8, dtype=torch.bool), [[0, 1], [1, 2]], [0, slice(2)]],
-    ids=["mask", "lists", "slice"],
-)
+REACHING = {
+    "mask": torch.ones(3, 8, dtype=torch.bool),
+    "lists": [[0, 1], [1, 2]],
+    "slice": [0, slice(2)],
+    "tensors": list(torch.tensor([2, 0])),
+}
+
+
+@pytest.mark.parametrize("index", REACHING.values(), ids=REACHING)
 def test_an_index_may_not_reach_the_second_dimension(index):
     with pytest.raises(gg.ArgumentError, match="only the first dimension"):
         stored("mxfp8", 3, 8, 32)[0].mT[index]

@@ -246,13 +246,13 @@ def _describe(tensor: Tensor) -> str:
 
 
 def _check_index(index: Any) -> None:
-    """PyTorch lets a mask, or a list that holds lists or slices, reach further dimensions."""
+    """PyTorch lets a mask, or a list that holds more than integers, reach further dimensions."""
     if isinstance(index, Tensor):
         if index.dtype not in (torch.bool, torch.uint8) or index.dim() == 1:
             return
         found = f"a mask of shape {list(index.shape)}"
     elif isinstance(index, list):
-        if all(isinstance(i, Integral) or (isinstance(i, Tensor) and i.dim() == 0) for i in index):
+        if all(isinstance(entry, Integral) for entry in index):
             return
         found = repr(index)
     elif isinstance(index, (Integral, slice)) and not isinstance(index, bool):
