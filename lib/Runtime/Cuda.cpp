@@ -3,8 +3,8 @@
 #include "Backends.h"
 #include "CudaContext.h"
 #include "CudaDriver.h"
+#include "CudaTensorMaps.h"
 #include "GpuExecutable.h"
-#include "TensorMaps.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
-//===- TensorMaps.h - Descriptors for whole-tile copies ---------*- C++ -*-===//
+//===- CudaTensorMaps.h - Encoding tensor maps, and reusing them -*- C++ -*-===//
 
-#ifndef GG_LIB_RUNTIME_TENSORMAPS_H
-#define GG_LIB_RUNTIME_TENSORMAPS_H
+#ifndef GG_LIB_RUNTIME_CUDATENSORMAPS_H
+#define GG_LIB_RUNTIME_CUDATENSORMAPS_H
 
 #include "gg/Runtime/Executable.h"
 
@@ -13,4 +13,4 @@ Status fillTensorMaps(const Launch &launch, uint64_t context, ArgumentBlock &blo
 
 } // namespace gg::cuda
 
-#endif // GG_LIB_RUNTIME_TENSORMAPS_H
+#endif // GG_LIB_RUNTIME_CUDATENSORMAPS_H
