@@ -1,8 +1,8 @@
-llvm_map_components_to_libnames(GG_NATIVE_ARCHIVES native)
-gg_library(GGEmulator
-  AmdOperations.cpp Block.cpp Emulator.cpp Fiber.cpp Memory.cpp NvidiaOperations.cpp Retarget.cpp
-  LINK GGJit GGLaunchPlan GGTarget LLVMOrcJIT ${GG_NATIVE_ARCHIVES})
+# Emulated kernels spend their time in these.
+set(hot AmdOperations.cpp BulkCopies.cpp Cluster.cpp Fiber.cpp GlobalMemory.cpp Lane.cpp
+  Mbarriers.cpp NvidiaOperations.cpp SharedMemory.cpp Wgmma.cpp)
+set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS -O2)
 
-# Emulated kernels spend their time here.
-set_source_files_properties(AmdOperations.cpp Block.cpp Fiber.cpp Memory.cpp NvidiaOperations.cpp
-  PROPERTIES COMPILE_OPTIONS -O2)
+llvm_map_components_to_libnames(GG_NATIVE_ARCHIVES native)
+gg_library(GGEmulator ${hot} Emulator.cpp Retarget.cpp
+  LINK GGJit GGRuntime GGTarget LLVMOrcJIT ${GG_NATIVE_ARCHIVES})

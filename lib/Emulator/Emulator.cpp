@@ -3,7 +3,9 @@
 #include "Retarget.h"
 
 #include "gg/Jit/Jit.h"
+#include "gg/Runtime/Arguments.h"
 #include "gg/Runtime/Offsets.h"
+#include "gg/Runtime/TensorMap.h"
 #include "gg/Target/Target.h"
 
 #include "llvm/ADT/APFloat.h"
@@ -25,8 +27,8 @@ constexpr size_t kHelperStackBytes = 64 << 10;
 
 std::optional<Chips> chipsOf(const gg::Target &target) {
   constexpr std::pair<StringRef, Chips> kFamilies[] = {
-      {"sm_89", Ada},   {"sm_8", Ampere}, {"sm_10", Ada},   {"sm_12", Sm120}, {"gfx95", Cdna4},
-      {"gfx94", Cdna3}, {"gfx9", Cdna2},  {"gfx11", Rdna3}, {"gfx120", Rdna4}};
+      {"sm_89", Ada},   {"sm_8", Ampere}, {"sm_90", Hopper}, {"sm_10", Ada},   {"sm_12", Sm120},
+      {"gfx95", Cdna4}, {"gfx94", Cdna3}, {"gfx9", Cdna2},   {"gfx11", Rdna3}, {"gfx120", Rdna4}};
   for (auto [prefix, chips] : kFamilies)
     if (target.name.starts_with(prefix))
       return chips;
@@ -108,9 +110,9 @@ Imports importsOf(const gg::Target &target) {
   return imports;
 }
 
-/// Few blocks, so that each takes several tiles. Orders of tiles that suit several caches have one
-/// case where the caches divide the blocks and one where they do not.
-int chooseBlocks(const gg::Target &target, ArrayRef<GgBuffer> buffers, uint64_t seed) {
+/// Few clusters, so that each takes several tiles. Orders of tiles that suit several caches have
+/// one case where the caches divide the blocks and one where they do not.
+int chooseClusters(const gg::Target &target, ArrayRef<GgBuffer> buffers, uint64_t seed) {
   uint64_t sum = 0;
   for (const GgBuffer &buffer : buffers)
     for (int64_t size : ArrayRef(buffer.sizes, buffer.rank))
@@ -145,16 +147,28 @@ void addViews(const BufferPlan &plan, const GgBuffer &buffer, std::vector<View> 
   }
 }
 
+/// In a driver's place. The map of a buffer without elements stays zero, so any use of it fails.
+Error writeTensorMap(const LaunchPlan &plan, const ArgumentPlan &argument, const GgBuffer &buffer,
+                     char *block) {
+  if (isEmpty(buffer))
+    return Error::success();
+  const BufferPlan &described = plan.buffers[argument.buffer];
+  const int bits = elementBits(described.type);
+  TensorMap map{};
+  if (const Status status = map.setBuffer(described, buffer, bits, argument.ragged);
+      status.failed())
+    return createStringError(status.message);
+  map.setBox(argument, bits);
+  std::memcpy(block + argument.offset, &map, sizeof(map));
+  return Error::success();
+}
+
 } // namespace
 
 Error emulator::checkTarget(const gg::Target &target) {
   if (chipsOf(target))
     return Error::success();
-  return createStringError(
-      "target " + target.name + " cannot be emulated: " +
-      (target.backend == Backend::CPU
-           ? "it is not a GPU"
-           : "the emulator has no wgmma or TMA; sm_80 is the nearest it runs"));
+  return createStringError("target " + target.name + " cannot be emulated: it is not a GPU");
 }
 
 Expected<std::string> emulator::compile(Module &module, const LaunchPlan &plan) {
@@ -186,7 +200,7 @@ Expected<std::unique_ptr<Program>> Program::load(StringRef object, LaunchPlan pl
   program->code = linked->owner;
   program->plan = std::move(plan);
   program->target = &*target;
-  program->entry = reinterpret_cast<Block::Entry>(linked->addresses[0]);
+  program->entry = reinterpret_cast<Cluster::Entry>(linked->addresses[0]);
   program->frameBytes = *static_cast<const uint64_t *>(linked->addresses[1]);
   return program;
 }
@@ -196,8 +210,10 @@ Error Program::run(const void *arguments, ArrayRef<GgBuffer> buffers,
   if (buffers.size() != plan.buffers.size())
     return createStringError("the kernel takes %zu buffers, not %zu", plan.buffers.size(),
                              buffers.size());
-  int32_t blocks = options.blocks ? options.blocks : chooseBlocks(*target, buffers, options.seed);
-  blocks = std::min(blocks, options.mostBlocks);
+  const int together = plan.clusterBlocks;
+  int32_t blocks =
+      options.blocks ? options.blocks : chooseClusters(*target, buffers, options.seed) * together;
+  blocks = std::max(1, std::min(blocks, options.mostBlocks) / together) * together;
 
   std::vector<View> views;
   for (auto [bufferPlan, buffer] : zip_equal(plan.buffers, buffers))
@@ -214,15 +230,18 @@ Error Program::run(const void *arguments, ArrayRef<GgBuffer> buffers,
       std::memcpy(static_cast<void *>(&record), block + argument.offset, sizeof(record));
       views.push_back({"the fault record", record, sizeof(FaultRecord), {}, true});
     }
+    if (argument.kind == ArgumentPlan::Kind::TensorMap)
+      if (Error error = writeTensorMap(plan, argument, buffers[argument.buffer], block))
+        return error;
   }
 
   // The odd number of cache lines keeps the lanes' frames in different sets of the cache.
   size_t stackBytes = alignTo(frameBytes + kHelperStackBytes, 4096) + size_t(5) * 64;
   // Mapping fresh stacks would cost more than most launches.
   static thread_local Stacks stacks;
-  char *memory = stacks.reserve(stackBytes * plan.threads);
+  char *memory = stacks.reserve(stackBytes * plan.threads * together);
   if (!memory)
     return createStringError("there is no memory for the lanes' stacks");
-  return Block(plan, target->warpLanes, entry, block, GlobalMemory(std::move(views)), options)
+  return Cluster(plan, target->warpLanes, entry, block, GlobalMemory(std::move(views)), options)
       .run(blocks, memory, stackBytes);
 }

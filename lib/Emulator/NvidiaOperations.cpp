@@ -1,5 +1,6 @@
 //===- NvidiaOperations.cpp - NVVM's intrinsics, after the PTX ISA --------===//
 
+#include "Hopper.h"
 #include "Matrix.h"
 #include "Operations.h"
 
@@ -26,14 +27,57 @@ void shuffleByIndex(Wave wave, int) {
   });
 }
 
-void barrier(Lane &lane, int) {
-  if (lane.operand<int>() != 0)
-    lane.fail("uses a named barrier, which is not emulated");
-  lane.meetBlock();
+Barrier &namedBarrier(Lane &lane) {
+  if (lane.operand<uint32_t>() >= lane.block->barriers.size())
+    lane.fail("uses barrier %u, which a block does not have", lane.operand<uint32_t>());
+  return lane.block->barriers[lane.operand<uint32_t>()];
+}
+
+void barrierOfAll(Lane &lane, int) { lane.meet(namedBarrier(lane), int(lane.block->lanes.size())); }
+void barrierOfSome(Lane &lane, int) { lane.meet(namedBarrier(lane), lane.operand<int>(4)); }
+
+void arriveInCluster(Lane &lane, int) { lane.signalled = true; }
+
+void waitInCluster(Lane &lane, int) {
+  if (!std::exchange(lane.signalled, false))
+    lane.fail("deadlocks: it waits at a barrier that it has not signalled");
+  Cluster &cluster = lane.block->cluster;
+  lane.meet(cluster.barrier, int(cluster.blocks.size() * lane.block->lanes.size()));
+}
+
+void mapToBlock(Lane &lane, int) {
+  lane.setResult(uint64_t(toClusterAddress(lane.operand<uint32_t>(), lane.operand<uint32_t>(8))));
+}
+
+/// Operands: the low word, the high word, and a nibble for each byte of the result, whose top bit
+/// asks for the byte's sign.
+void permuteBytes(Lane &lane, int) {
+  const auto source = lane.operand<std::array<int8_t, 8>>();
+  const auto selectors = lane.operand<uint32_t>(8);
+  for (int byte = 0; byte < 4; ++byte) {
+    const uint32_t selector = selectors >> 4 * byte;
+    lane.setResult(int8_t(source[selector & 7] >> (selector & 8 ? 7 : 0)), byte);
+  }
+}
+
+void widenPair(Lane &lane, int) {
+  const auto codes = lane.operand<std::array<uint8_t, 2>>();
+  for (const int index : {0, 1}) {
+    llvm::APFloat value(E4M3::widen(codes[index]));
+    bool inexact = false;
+    value.convert(llvm::APFloat::IEEEhalf(), llvm::APFloat::rmNearestTiesToEven, &inexact);
+    lane.setResult(uint16_t(value.bitcastToAPInt().getZExtValue()), 2 * index);
+  }
 }
 
 /// Lane 8 i + r gives the address of row r of matrix i. Lane l receives from each matrix elements
 /// 2 (l % 4) and the next of row l / 4, or of that column.
+template <bool Transpose>
+uint16_t &halfOf(uint16_t (&rows)[32][8], const Lane &lane, int half) {
+  const int matrix = half / 2, line = lane.index / 4, element = lane.index % 4 * 2 + half % 2;
+  return Transpose ? rows[8 * matrix + element][line] : rows[8 * matrix + line][element];
+}
+
 template <bool Transpose>
 void loadMatrices(Wave wave, int bytes) {
   int matrices = bytes / 4;
@@ -41,12 +85,20 @@ void loadMatrices(Wave wave, int bytes) {
   for (Lane &lane : wave.take_front(size_t(8) * matrices))
     std::memcpy(rows[lane.index], lane.readShared(lane.operand<uint32_t>(), 16, 16), 16);
   for (Lane &lane : wave)
-    for (int half = 0; half < 2 * matrices; ++half) {
-      int matrix = half / 2, line = lane.index / 4, element = lane.index % 4 * 2 + half % 2;
-      lane.setResult(Transpose ? rows[8 * matrix + element][line]
-                               : rows[8 * matrix + line][element],
-                     2 * half);
-    }
+    for (int half = 0; half < 2 * matrices; ++half)
+      lane.setResult(halfOf<Transpose>(rows, lane, half), 2 * half);
+}
+
+/// Operands: the row's address, and a word of each of four matrices.
+template <bool Transpose>
+void storeMatrices(Wave wave, int) {
+  uint16_t rows[32][8];
+  for (const Lane &lane : wave)
+    for (int half = 0; half < 8; ++half)
+      halfOf<Transpose>(rows, lane, half) = lane.operand<uint16_t>(8 + 2 * half);
+  for (Lane &lane : wave)
+    lane.writeShared(lane.operand<uint32_t>(), 16, 16,
+                     reinterpret_cast<const char *>(rows[lane.index]));
 }
 
 /// Operands: destination, source and, if `Sized`, how many bytes to read; the rest are zeros.
@@ -72,6 +124,16 @@ void waitForCopies(Lane &lane, int) {
   lane.copies.erase(lane.copies.begin(), copy);
 }
 
+template <void (*Copy)(Lane &, int), int Rank>
+void ofRank(Lane &lane, int) {
+  Copy(lane, Rank);
+}
+
+void commitBulkStores(Lane &lane, int) { lane.bulkStores.commit(); }
+void waitForBulkStores(Lane &lane, int) {
+  lane.bulkStores.wait(lane.wave->clock, lane.operand<uint32_t>());
+}
+
 /// A, B and C are followed by a scale, a byte selector and a thread selector, for A and then for B.
 template <int K, typename Type, typename Scale, int Blocks>
 void multiplyScaled(Wave wave, int) {
@@ -91,7 +153,8 @@ constexpr Operation kOperations[] = {
     {kReleaseFence, Nvidia, nullptr},
     {"nvvm.read.ptx.sreg.tid.x", Nvidia, threadIndex},
     {"nvvm.read.ptx.sreg.ctaid.x", Nvidia, blockIndex},
-    {"nvvm.barrier.cta.sync.aligned.all", Nvidia, barrier},
+    {"nvvm.barrier.cta.sync.aligned.all", Nvidia, barrierOfAll},
+    {"nvvm.barrier.cta.sync.aligned.count", Nvidia, barrierOfSome},
     {"nvvm.bar.warp.sync", Nvidia, withAllMembers<nothing>},
     {"nvvm.shfl.sync.idx.i32", Nvidia, withAllMembers<shuffleByIndex>},
     {"nvvm.vote.ballot.sync", Nvidia, withAllMembers<ballot<4>>},
@@ -129,6 +192,42 @@ constexpr Operation kOperations[] = {
     {"nvvm.cp.async.cg.shared.global.16.s", Nvidia, copyAsync<16, true>},
     {"nvvm.cp.async.commit.group", Nvidia, commitCopies},
     {"nvvm.cp.async.wait.group", Nvidia, waitForCopies},
+
+    {kAssembly, Hopper, collective<runAssembly>},
+    {"nvvm.prmt", Nvidia, permuteBytes},
+    {"nvvm.e4m3x2.to.f16x2.rn", Hopper, widenPair},
+    {"nvvm.stmatrix.sync.aligned.m8n8.x4.b16", Hopper, collective<storeMatrices<false>>},
+    {"nvvm.stmatrix.sync.aligned.m8n8.x4.trans.b16", Hopper, collective<storeMatrices<true>>},
+
+    {"nvvm.barrier.cluster.arrive", Hopper, arriveInCluster},
+    {"nvvm.barrier.cluster.wait", Hopper, waitInCluster},
+    {"nvvm.mapa.shared.cluster", Hopper, mapToBlock},
+    {"nvvm.mbarrier.init.shared", Hopper, initMbarrier},
+    {"nvvm.mbarrier.arrive.shared", Hopper, arriveOnce},
+    {"nvvm.mbarrier.arrive.scope.cta.space.cluster", Hopper, arriveWithCount},
+    {"nvvm.mbarrier.arrive.expect.tx.scope.cta.space.cta", Hopper, arriveExpectingBytes},
+    {"nvvm.mbarrier.try.wait.parity.tl.scope.cta.space.cta", Hopper, awaitParity},
+    {"nvvm.cp.async.mbarrier.arrive.shared", Hopper, arriveAfterCopies},
+
+    {"nvvm.cp.async.bulk.tensor.g2s.tile.2d", Hopper, ofRank<loadBox, 2>},
+    {"nvvm.cp.async.bulk.tensor.g2s.tile.3d", Hopper, ofRank<loadBox, 3>},
+    {"nvvm.cp.async.bulk.tensor.g2s.tile.4d", Hopper, ofRank<loadBox, 4>},
+    {"nvvm.cp.async.bulk.tensor.g2s.tile.5d", Hopper, ofRank<loadBox, 5>},
+    {"nvvm.cp.async.bulk.tensor.s2g.tile.2d", Hopper, ofRank<storeBox, 2>},
+    {"nvvm.cp.async.bulk.tensor.s2g.tile.3d", Hopper, ofRank<storeBox, 3>},
+    {"nvvm.cp.async.bulk.tensor.s2g.tile.4d", Hopper, ofRank<storeBox, 4>},
+    {"nvvm.cp.async.bulk.tensor.s2g.tile.5d", Hopper, ofRank<storeBox, 5>},
+    {"nvvm.cp.async.bulk.commit.group", Hopper, commitBulkStores},
+    {"nvvm.cp.async.bulk.wait.group.read", Hopper, waitForBulkStores},
+
+    // Launches do not overlap, registers are not counted, and there is only one view of memory.
+    {"nvvm.griddepcontrol.wait", Hopper, nullptr},
+    {"nvvm.griddepcontrol.launch.dependents", Hopper, nullptr},
+    {"nvvm.setmaxnreg.inc.sync.aligned.u32", Hopper, nullptr},
+    {"nvvm.setmaxnreg.dec.sync.aligned.u32", Hopper, nullptr},
+    {"nvvm.prefetch.tensormap", Hopper, nullptr},
+    {"nvvm.fence.mbarrier_init.release.cluster", Hopper, nullptr},
+    {"nvvm.fence.proxy.async.shared_cta", Hopper, nullptr},
 };
 
 } // namespace

@@ -10,7 +10,7 @@
 namespace gg::emulator {
 
 /// Families of chips, as bits.
-enum Chips : uint8_t {
+enum Chips : uint16_t {
   Ampere = 1,
   /// Also sm_100a, as far as `mma.sync` goes.
   Ada = 2,
@@ -20,7 +20,8 @@ enum Chips : uint8_t {
   Cdna4 = 32,
   Rdna3 = 64,
   Rdna4 = 128,
-  Nvidia = Ampere | Ada | Sm120,
+  Hopper = 256,
+  Nvidia = Ampere | Ada | Hopper | Sm120,
   Cdna = Cdna2 | Cdna3 | Cdna4,
   Rdna = Rdna3 | Rdna4,
   Amd = Cdna | Rdna,
@@ -37,6 +38,8 @@ struct Operation {
 
 /// The name under which the `fence` instruction is listed, where it releases.
 constexpr llvm::StringLiteral kReleaseFence = "fence";
+/// The name under which inline assembly is listed. Its operands are in the lane's registers.
+constexpr llvm::StringLiteral kAssembly = "asm";
 
 llvm::ArrayRef<Operation> amdOperations();
 llvm::ArrayRef<Operation> nvidiaOperations();

@@ -45,8 +45,10 @@ public:
 private:
   Error rewriteAccess(Instruction &access);
   Error rewriteIntrinsic(CallInst &call);
+  Error rewriteAssembly(CallInst &call, InlineAsm &assembly);
   Error callOperation(StringRef name, Instruction &instruction, ArrayRef<Value *> operands);
-  void takeResult(Instruction &instruction);
+  void invoke(StringRef name, uint64_t bytes);
+  void takeResult(Instruction &instruction, function_ref<uint64_t(unsigned)> placeOf);
   void rewriteCast(AddrSpaceCastInst &cast);
   void checkDivision(BinaryOperator &division);
 
@@ -57,7 +59,7 @@ private:
   Value *call(StringRef symbol, Type *result, ArrayRef<Value *> arguments);
   void require(Value *condition, StringRef otherwise);
   Value *genericAddress(Value *pointer);
-  Value *mailbox(uint64_t offset) {
+  Value *inLane(uint64_t offset) {
     return offset ? builder.CreateConstGEP1_64(builder.getInt8Ty(), lane, offset) : lane;
   }
   uint64_t bytesOf(Type *type) const { return module.getDataLayout().getTypeStoreSize(type); }
@@ -130,20 +132,29 @@ Error Rewriter::rewriteAccess(Instruction &access) {
   return Error::success();
 }
 
+void Rewriter::invoke(StringRef name, uint64_t bytes) {
+  builder.CreateStore(builder.getInt32(sites++), inLane(offsetof(Lane, site)));
+  call(name, builder.getVoidTy(), builder.getInt32(bytes));
+}
+
 /// Members of a structure are loaded one by one, which the fast instruction selector can do.
-void Rewriter::takeResult(Instruction &instruction) {
-  Type *type = instruction.getType();
-  if (auto *members = dyn_cast<StructType>(type))
-    for (User *user : make_early_inc_range(instruction.users()))
-      if (auto *member = dyn_cast<ExtractValueInst>(user)) {
-        uint64_t offset = module.getDataLayout().getStructLayout(members)->getElementOffset(
-            member->getIndices()[0]);
-        member->replaceAllUsesWith(
-            builder.CreateAlignedLoad(member->getType(), mailbox(offset), Align(4)));
-        member->eraseFromParent();
-      }
-  if (!instruction.use_empty())
-    instruction.replaceAllUsesWith(builder.CreateAlignedLoad(type, lane, Align(16)));
+/// `placeOf` gives each one's offset in the lane.
+void Rewriter::takeResult(Instruction &instruction, function_ref<uint64_t(unsigned)> placeOf) {
+  auto load = [&](Type *type, unsigned member) {
+    return builder.CreateAlignedLoad(type, inLane(placeOf(member)), Align(4));
+  };
+  for (User *user : make_early_inc_range(instruction.users()))
+    if (auto *member = dyn_cast<ExtractValueInst>(user)) {
+      member->replaceAllUsesWith(load(member->getType(), member->getIndices()[0]));
+      member->eraseFromParent();
+    }
+  if (instruction.use_empty())
+    return;
+  auto *members = dyn_cast<StructType>(instruction.getType());
+  Value *whole = members ? cast<Value>(PoisonValue::get(members)) : load(instruction.getType(), 0);
+  for (unsigned index = 0; members && index < members->getNumElements(); ++index)
+    whole = builder.CreateInsertValue(whole, load(members->getElementType(index), index), index);
+  instruction.replaceAllUsesWith(whole);
 }
 
 Error Rewriter::callOperation(StringRef name, Instruction &instruction,
@@ -160,38 +171,65 @@ Error Rewriter::callOperation(StringRef name, Instruction &instruction,
     for (Value *operand : operands) {
       if (operand->getType()->isIntegerTy(1))
         operand = builder.CreateZExt(operand, builder.getInt32Ty());
-      builder.CreateAlignedStore(operand, mailbox(offset), commonAlignment(Align(16), offset));
+      builder.CreateAlignedStore(operand, inLane(offset), commonAlignment(Align(16), offset));
       offset += alignTo(bytesOf(operand->getType()), 4);
     }
     if (std::max(offset, bytesOf(sized)) > kMailboxBytes)
       return unsupported("llvm." + name + " on values this large");
-    builder.CreateStore(builder.getInt32(sites++), mailbox(offsetof(Lane, site)));
-    call(name, builder.getVoidTy(), builder.getInt32(bytesOf(sized)));
-    takeResult(instruction);
+    invoke(name, bytesOf(sized));
+    auto *members = dyn_cast<StructType>(instruction.getType());
+    takeResult(instruction, [&](unsigned index) -> uint64_t {
+      return members ? module.getDataLayout().getStructLayout(members)->getElementOffset(index) : 0;
+    });
   }
   instruction.eraseFromParent();
   return Error::success();
 }
 
-Error Rewriter::rewriteIntrinsic(CallInst &call) {
+Error Rewriter::rewriteAssembly(CallInst &call, InlineAsm &assembly) {
   // No instruction, with its result in its operand's register: a copy hidden from the optimiser.
-  if (auto *assembly = dyn_cast<InlineAsm>(call.getCalledOperand());
-      assembly && assembly->getAsmString().empty() && call.arg_size() == 1 &&
-      assembly->getConstraintString().ends_with(",0")) {
+  if (assembly.getAsmString().empty() && call.arg_size() == 1 &&
+      assembly.getConstraintString().ends_with(",0")) {
     call.replaceAllUsesWith(call.getArgOperand(0));
     call.eraseFromParent();
     return Error::success();
   }
+  if (!find(kAssembly))
+    return unsupported("inline assembly");
+
+  auto placeOf = [](unsigned number) { return offsetof(Lane, registers) + 8 * uint64_t(number); };
+  const InlineAsm::ConstraintInfoVector constraints = assembly.ParseConstraints();
+  const Use *input = call.arg_begin();
+  for (auto [place, constraint] : enumerate(constraints)) {
+    unsigned number = place;
+    StringRef(constraint.Codes.front()).consumeInteger(10, number); // It may be tied to a result.
+    if (number >= kAssemblyOperands && constraint.Type != InlineAsm::isClobber)
+      return unsupported("inline assembly with so many operands");
+    if (constraint.Type == InlineAsm::isInput)
+      builder.CreateStore(*input++, inLane(placeOf(number)));
+  }
+  builder.CreateStore(builder.CreateGlobalString(assembly.getAsmString()), lane);
+  invoke(kAssembly, 0);
+  takeResult(call, placeOf);
+  call.eraseFromParent();
+  return Error::success();
+}
+
+Error Rewriter::rewriteIntrinsic(CallInst &call) {
+  if (auto *assembly = dyn_cast<InlineAsm>(call.getCalledOperand()))
+    return rewriteAssembly(call, *assembly);
   auto *intrinsic = dyn_cast<IntrinsicInst>(&call);
   if (!intrinsic)
-    return unsupported(call.isInlineAsm()
-                           ? Twine("inline assembly")
-                           : "a call of '" + call.getCalledOperand()->getName() + "'");
+    return unsupported("a call of '" + call.getCalledOperand()->getName() + "'");
   if (auto *assumption = dyn_cast<AssumeInst>(intrinsic)) {
     require(assumption->getArgOperand(0), "breaks an assumption that the compiler relies on");
     call.eraseFromParent();
     return Error::success();
   }
+  // The GPUs' back ends fuse it for every type, and the host's only for some.
+  if (intrinsic->getIntrinsicID() == Intrinsic::fmuladd)
+    call.setCalledFunction(
+        Intrinsic::getOrInsertDeclaration(&module, Intrinsic::fma, call.getType()));
   // Arithmetic such as llvm.fma means the same on the host.
   if (!call.getCalledFunction()->isTargetIntrinsic() &&
       (call.doesNotAccessMemory() || intrinsic->isAssumeLikeIntrinsic()))
@@ -242,7 +280,7 @@ Error Rewriter::rewrite(Instruction &instruction) {
   return Error::success();
 }
 
-/// Moves the kernel's body into a Block::Entry, and drops every other body.
+/// Moves the kernel's body into a Cluster::Entry, and drops every other body.
 Function &extractBody(Function &kernel) {
   Module &module = *kernel.getParent();
   LLVMContext &context = module.getContext();

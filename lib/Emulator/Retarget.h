@@ -11,7 +11,7 @@ class TargetMachine;
 
 namespace gg::emulator {
 
-// What a retargeted module defines: a Block::Entry, and a uint64_t that bounds its stack frame.
+// What a retargeted module defines: a Cluster::Entry, and a uint64_t that bounds its stack frame.
 constexpr llvm::StringLiteral kEntrySymbol = "gg.lane";
 constexpr llvm::StringLiteral kFrameBytesSymbol = "gg.frame_bytes";
 

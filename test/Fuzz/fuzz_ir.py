@@ -173,7 +173,7 @@ def finding(text, target, sound, gpu=False):
     """What is wrong with the way that gg takes this text, if anything is."""
     if gpu:
         command = ["gg-run"]
-    elif sound and target != "sm_90a":
+    elif sound:
         command = ["gg-run", *(["--emulate"] if target != "cpu" else [])]
     else:
         command = ["gg-compile", "--emit=asm"]
@@ -200,7 +200,8 @@ def finding(text, target, sound, gpu=False):
 def try_case(options, seed):
     """Reports and keeps the case if it is a finding, and says whether it is."""
     rng = random.Random(seed)
-    text = Function(rng, LARGE if options.gpu else SMALL, options.features).write()
+    sizes = LARGE if options.gpu or options.large else SMALL
+    text = Function(rng, sizes, options.features).write()
     target = rng.choice(options.targets)
     sound = options.gpu or options.sound or options.pin or seed % 2 == 0
     if options.pin:
@@ -220,6 +221,7 @@ def main():
     parser.add_argument("--targets", nargs="+", default=TARGETS)
     parser.add_argument("--keep", type=Path, default=Path(), help="the folder for findings")
     parser.add_argument("--gpu", action="store_true", help="run sound, larger ones on the GPU")
+    parser.add_argument("--large", action="store_true", help="take those larger sizes without one")
     parser.add_argument("--sound", action="store_true", help="damage none")
     parser.add_argument("--pin", action="store_true", help="damage none, but pin some of config")
     parser.add_argument("--jobs", type=int, default=1, help="the cases that run at a time")

@@ -18,8 +18,8 @@
 // RUN:   | FileCheck %s --check-prefix=ORDER
 // ORDER: GG_EMULATE_ORDER is '-1', but must be a whole number
 
-// RUN: not %{run} --entry=weight_gradient --target=sm_90a 2>&1 | FileCheck %s --check-prefix=HOPPER
-// HOPPER: target sm_90a cannot be emulated
+// RUN: not %{run} --entry=forward --target=cpu 2>&1 | FileCheck %s --check-prefix=CPU
+// CPU: target cpu cannot be emulated
 
 !x = tensor<?x136xbf16>
 !dy = tensor<?x264xbf16>

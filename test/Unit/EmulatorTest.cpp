@@ -400,7 +400,8 @@ TEST(MatrixInstructions, Rdna3NeedsEqualHalves) {
 }
 
 TEST(Refusals, NameWhatIsNotEmulated) {
-  EXPECT_THAT(errorOf("sm_90a", ""), HasSubstr("sm_90a cannot be emulated"));
+  EXPECT_THAT(errorOf("sm_90a", "call void asm \"exit;\", \"\"()"),
+              HasSubstr("runs 'exit;', which is not emulated"));
   EXPECT_THAT(errorOf("gfx942", "call i64 @llvm.amdgcn.s.memtime()"),
               HasSubstr("does not support the intrinsic llvm.amdgcn.s.memtime on gfx942"));
   EXPECT_THAT(errorOf("gfx942", kSignal), HasSubstr("llvm.amdgcn.s.barrier.signal on gfx942"));

@@ -5,6 +5,7 @@
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
 
@@ -156,5 +157,102 @@ TEST_P(AsyncSabotage, ARemovedWaitLeavesNan) {
 
 INSTANTIATE_TEST_SUITE_P(Targets, AsyncSabotage, testing::Values("sm_80"),
                          [](const auto &test) { return test.param; });
+
+/// Two blocks share the tokens, and store under the next tile's products. Each has several tiles,
+/// and goes round its ring and its queue.
+class HopperSabotage : public testing::Test {
+protected:
+  static std::string run(function_ref<void(Module &)> edit, uint64_t order = 0) {
+    static const GeneratedKernel kernel = cantFail(GeneratedKernel::compile({R"(
+      func.func @product(%x: tensor<?x200xbf16>, %w: tensor<2x200x72xbf16>, %offsets: tensor<2xi32>)
+          -> tensor<?x72xbf16> {
+        %y = grouped_mm.matmul %x, %w offsets %offsets : tensor<2xi32>
+            {config = {tile_m = 128, tile_n = 64, width_step = 128, stages = 2, cluster = 2,
+                       store_buffers = 1, defer = true}}
+            : tensor<?x200xbf16>, tensor<2x200x72xbf16> -> tensor<?x72xbf16>
+        return %y : tensor<?x72xbf16>
+      })",
+                                                                             ""},
+                                                                            "sm_90a"));
+    return kernel.run({{390, 200}, edit, {order, 2, nullptr}});
+  }
+
+  /// What comes of editing each call of an intrinsic, one at a time.
+  static std::vector<std::string> runEach(StringRef intrinsic,
+                                          function_ref<void(CallInst &)> edit) {
+    std::vector<std::string> outcomes;
+    for (size_t count = 1; outcomes.size() < count;)
+      outcomes.push_back(run([&](Module &module) {
+        const SmallVector<CallInst *> calls = callsOf(module, intrinsic);
+        ASSERT_LT(outcomes.size(), count = calls.size());
+        edit(*calls[outcomes.size()]);
+      }));
+    return outcomes;
+  }
+
+  static std::string runWithout(StringRef intrinsic) {
+    return run([&](Module &module) {
+      for (CallInst *call : callsOf(module, intrinsic))
+        call->eraseFromParent();
+    });
+  }
+
+  static std::string runReplacing(StringRef old, StringRef replacement) {
+    return run([&](Module &module) {
+      for (Instruction &instruction : instructions(*callsOf(module, {"tid.x"})[0]->getFunction())) {
+        auto *call = dyn_cast<CallInst>(&instruction);
+        auto *assembly = call ? dyn_cast<InlineAsm>(call->getCalledOperand()) : nullptr;
+        if (!assembly || !assembly->getAsmString().contains(old))
+          continue;
+        const auto [before, after] = assembly->getAsmString().split(old);
+        call->setCalledOperand(InlineAsm::get(assembly->getFunctionType(),
+                                              (before + replacement + after).str(),
+                                              assembly->getConstraintString(), true));
+      }
+    });
+  }
+};
+
+TEST_F(HopperSabotage, NoneGivesTheRightResultInEveryOrder) {
+  for (uint64_t order = 0; order < 4; ++order)
+    EXPECT_EQ(run(nullptr, order), "");
+}
+
+TEST_F(HopperSabotage, ARemovedWaitOnARingIsCaught) {
+  auto pass = [](CallInst &wait) {
+    wait.replaceAllUsesWith(ConstantInt::getTrue(wait.getContext()));
+    wait.eraseFromParent();
+  };
+  // The producer's two waits on the queue are idle here: the ring lets it run no tile ahead.
+  const auto caught = testing::ContainsRegex("races|deadlocks");
+  EXPECT_THAT(runEach("mbarrier.try.wait", pass),
+              testing::UnorderedElementsAre(caught, caught, caught, caught, "", ""));
+}
+
+TEST_F(HopperSabotage, AWrongCountOfBytesIsADeadlock) {
+  auto miscount = [](CallInst &commit) {
+    IRBuilder<> builder(&commit);
+    commit.setArgOperand(1, builder.CreateAdd(commit.getArgOperand(1), builder.getInt32(16)));
+  };
+  EXPECT_THAT(runEach("expect.tx", miscount), testing::Each(HasSubstr("deadlocks")));
+}
+
+TEST_F(HopperSabotage, RemovedBarriersAreRaces) {
+  EXPECT_THAT(runWithout("barrier.cluster"), HasSubstr("races"));
+  EXPECT_THAT(runWithout("barrier.cta"), HasSubstr("races"));
+}
+
+TEST_F(HopperSabotage, ABufferIsBusyUntilItsBulkStoreIsAwaited) {
+  EXPECT_THAT(runWithout("bulk.wait.group"), HasSubstr("races: it writes"));
+}
+
+TEST_F(HopperSabotage, ASlotIsBusyUntilItsProductsAreAwaited) {
+  EXPECT_THAT(runReplacing("wait_group.sync.aligned 1", "wait_group.sync.aligned 2"),
+              HasSubstr("races: it writes"));
+}
+
+TEST_F(HopperSabotage, AWrongTranspositionGivesAWrongResult) {
+  EXPECT_THAT(runReplacing("add, 1, 1, 1, 0;", "add, 1, 1, 0, 0;"), HasSubstr("wrong result"));
+}
 
 } // namespace

@@ -1,7 +1,7 @@
 //===- ScheduleTest.cpp - Which tiles a generated schedule runs -----------===//
 //
-// Interprets the IR that --gg-schedule leaves, one warp for each block. That needs no GPU, and
-// covers Hopper's schedule, whose kernels the emulator cannot run.
+// Interprets the IR that --gg-schedule leaves, one warp for each block. That counts the rows
+// that are multiplied, which no result shows.
 //
 //===----------------------------------------------------------------------===//
 

@@ -184,7 +184,7 @@ def test_every_e8m0_scale(format):
     want = (values * 2.0 ** (torch.arange(256).double() - 127)[:, None]).float()
     want[255] = torch.nan
     got = through_identity(q).cpu()
-    if format == "mxfp4" and Place.of(q.device).target() == ("sm_90a", False):
+    if format == "mxfp4" and Place.of(q.device).target()[0] == "sm_90a":
         # Hopper's unpacking overflows from 2^122 on: to NaN, and never to another number.
         want[249:] = want[249:].where(~got[249:].isnan(), torch.nan)
     torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True)

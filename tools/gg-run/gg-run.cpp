@@ -189,7 +189,7 @@ Status runFile(CompileRequest request, bool emulate, const Choices &choices) {
   if (device->kind != GG_DEVICE_CPU) {
     Result<std::unique_ptr<Gpu>> opened = Gpu::open(*device);
     if (opened.failed())
-      return deviceFailure(opened.status().message + "\n--emulate runs most targets on the CPU");
+      return deviceFailure(opened.status().message + "\n--emulate runs its code on the CPU");
     gpu = std::move(*opened);
   }
 

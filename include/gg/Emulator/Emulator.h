@@ -45,7 +45,7 @@ struct SharedAccess {
 };
 
 struct RunOptions {
-  /// 0 runs blocks and waves in rising order. Any other value shuffles them, at every barrier.
+  /// 0 runs blocks and waves in rising order. Any other value shuffles them, as they wait.
   uint64_t seed = 0;
   /// 0 picks a small number from the seed and the buffers' sizes.
   int blocks = 0;

@@ -1,9 +1,8 @@
-//===- Memory.cpp - What a kernel may read and write ----------------------===//
+//===- GlobalMemory.cpp - What a kernel may read and write ----------------===//
 
-#include "Memory.h"
+#include "GlobalMemory.h"
 
 #include <algorithm>
-#include <cstring>
 
 using namespace gg::emulator;
 
@@ -69,71 +68,4 @@ std::string GlobalMemory::explain(uint64_t address, int bytes) const {
   });
   return "outside every operand, at byte " + std::to_string(int64_t(address - nearest.base)) +
          " from the start of " + nearest.name;
-}
-
-namespace {
-
-constexpr uint8_t kSeveral = 0xff;
-
-// These take whole accesses at a time, and have no branches, so that they become vector code.
-
-bool touchedByOthers(const uint8_t *marks, int bytes, uint8_t own) {
-  uint8_t others = 0;
-  for (int i = 0; i < bytes; ++i)
-    others |= marks[i] == own ? 0 : marks[i];
-  return others != 0;
-}
-
-void mark(uint8_t *marks, int bytes, uint8_t own) {
-  for (int i = 0; i < bytes; ++i)
-    marks[i] = marks[i] == 0 || marks[i] == own ? own : kSeveral;
-}
-
-/// Tells the compiler the usual sizes.
-template <typename Body>
-auto withSize(int bytes, Body body) {
-  if (bytes == 16)
-    return body(std::integral_constant<int, 16>());
-  if (bytes == 8)
-    return body(std::integral_constant<int, 8>());
-  return body(bytes);
-}
-
-} // namespace
-
-void SharedMemory::poison() {
-  std::fill(data.begin(), data.end(), char(kPoison));
-  passBarrier();
-}
-
-void SharedMemory::passBarrier() {
-  std::fill(writers.begin(), writers.end(), 0);
-  std::fill(readers.begin(), readers.end(), 0);
-}
-
-std::optional<SharedMemory::Race> SharedMemory::read(int wave, uint32_t offset, int bytes) {
-  return withSize(bytes, [&](auto size) -> std::optional<Race> {
-    if (touchedByOthers(&writers[offset], size, wave + 1))
-      return Race{true};
-    mark(&readers[offset], size, wave + 1);
-    return std::nullopt;
-  });
-}
-
-std::optional<SharedMemory::Race> SharedMemory::write(int wave, uint32_t offset, int bytes,
-                                                      const char *value) {
-  return withSize(bytes, [&](auto size) -> std::optional<Race> {
-    if (touchedByOthers(&readers[offset], size, wave + 1))
-      return Race{false};
-    if (!value) {
-      std::memset(at(offset), kPoison, size);
-    } else {
-      if (touchedByOthers(&writers[offset], size, wave + 1) &&
-          std::memcmp(at(offset), value, size) != 0)
-        return Race{true};
-      std::memcpy(at(offset), value, size);
-    }
-    mark(&writers[offset], size, wave + 1);
-    return std::nullopt;
-  });
 }
