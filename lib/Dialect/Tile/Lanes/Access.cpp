@@ -199,8 +199,9 @@ void gg::tile::lowerFill(FillOp op, Term warp, int warps, int lanes) {
   Emitter e(op);
   Window window = op.getWindow();
   const int inner = window.contiguous(), outer = 1 - inner, length = window.vectorLength();
-  // Few warps fill, so each keeps several stores in flight.
-  const int stores = lanes > 1 ? 8 : 1;
+  // Where warps have roles few of them fill, so each keeps several stores in flight. Elsewhere
+  // their addresses would take registers from the tiles.
+  const int stores = op->getParentOfType<RolesOp>() ? 8 : 1;
   const Value value =
       e.make<vector::BroadcastOp>(VectorType::get(length, op.getValue().getType()), op.getValue());
   const Point origin = along<Value>(inner, e.id(IdKind::Lane) * length, e(0));
