@@ -120,6 +120,11 @@ def test_no_groups():
 
 
 @pytest.mark.emulated
+def test_a_batch_of_no_matrices():
+    assert grouped_mm(*operands("batched", rows=5, groups=0, k=16, n=8)).shape == (0, 5, 8)
+
+
+@pytest.mark.emulated
 @pytest.mark.parametrize("form", TRAINING_FORMS)
 def test_rows_far_apart(form, unfilled):
     """Past 2^31 elements and 4 GiB. Pages of host memory that are never touched cost nothing."""

@@ -76,6 +76,11 @@ LogicalResult KernelLowering::run() {
     function.erase();
     return failure();
   }
+  // A kernel whose results are known to be empty reads nothing, but a parameter cannot be empty.
+  if (plan.arguments.empty()) {
+    const auto guard = atEntry();
+    arguments.read(e, e.getI32Type(), Field::Blocks);
+  }
   finish();
   function->setAttr(kLaunchPlanAttribute, e.getStringAttr(toJson(plan)));
   source.erase();
