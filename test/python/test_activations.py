@@ -2,10 +2,12 @@
 
 import functools
 import operator
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 import gg
 from gg.torch._moe._activations import GATED, on_preactivation, trace_built_in, trace_function
@@ -208,6 +210,24 @@ def test_the_callers_modes_do_not_matter():
     assert_traced(encoded, function)
 
 
+def test_anomaly_mode_does_not_matter():
+    def function(x):
+        return (x * 0.321).cos()
+
+    with torch.autograd.set_detect_anomaly(True):
+        encoded = recall(function, WIDTH, False)
+    assert_traced(encoded, function)
+
+
+def test_threads_trace_side_by_side():
+    functions = [functools.partial(F.elu, alpha=2.0 + n) for n in range(8)]
+    with ThreadPoolExecutor(len(functions)) as pool:
+        traces = list(pool.map(lambda function: recall(function, WIDTH, False), functions))
+    assert not is_in_torch_dispatch_mode()
+    for encoded, function in zip(traces, functions, strict=True):
+        assert_traced(encoded, function)
+
+
 @pytest.mark.parametrize("text", ["", '["element",[["x : f32 }",0]],[0,0]]', '["row",[],[]]'])
 def test_an_operator_takes_no_other_text(text):
     with pytest.raises(gg.ArgumentError, match="no activation"):
@@ -226,14 +246,17 @@ def test_every_operation_compiles():
     check(arguments, function, wanted=("x",), activation=function, tolerance=1e-4)
 
 
-def test_tracing_imports_nothing_slow():
-    assert (
-        run_python("""
-        import sys
+def test_tracing_imports_nothing_slow_and_outlives_the_main_thread():
+    code = """
+        import sys, threading
         from gg.torch._moe._activations import GATED, trace_built_in
-        for name in GATED:
-            trace_built_in(name, True, False)
-        print([name for name in ("sympy", "torch._dynamo") if name in sys.modules])
-    """)
-        == "[]"
-    )
+
+        def work():
+            threading.main_thread().join()
+            for name in GATED:
+                trace_built_in(name, True, False)
+            print([name for name in ("sympy", "torch._dynamo") if name in sys.modules])
+
+        threading.Thread(target=work).start()
+    """
+    assert run_python(code) == "[]"

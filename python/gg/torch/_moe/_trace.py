@@ -6,8 +6,9 @@ expression, so views need no rules: an operand only has to lie in its storage in
 
 import contextvars
 import functools
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import torch
@@ -48,8 +49,17 @@ def describe_error(error: Exception) -> BaseException:
 
 def in_isolation(work: Callable[[], Any]) -> Any:
     """A new thread has none of the caller's modes, autocast or hooks for saved tensors."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(contextvars.copy_context().run, work).result()
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # An executor would refuse the work once the main thread has ended.
+    threading.Thread(target=contextvars.copy_context().run, args=(run,)).start()
+    return outcome.result()
 
 
 def agree(first: str, second: str) -> str:
@@ -144,6 +154,14 @@ class _Operators(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # Skipping it would import it, which takes seconds.
 
+    # The base class also saves and restores flags of the whole process. Threads that trace side by
+    # side would leave them set, and torch.compile would then compile nothing.
+    def __enter__(self) -> None:
+        torch._C._push_on_torch_dispatch_stack(self)
+
+    def __exit__(self, *error: object) -> None:
+        torch._C._pop_torch_dispatch_stack(None)
+
     def input(self, shape: tuple[int, int], number: int | None) -> Tensor:
         tensor = torch.zeros(shape, dtype=torch.float32, device="cpu")
         self.values[_storage(tensor)] = None if number is None else self.graph.input(number)
@@ -175,6 +193,8 @@ class _Operators(TorchDispatchMode):
         name = func.overloadpacket.__name__
         if torch.Tag.nondeterministic_seeded in func.tags:
             raise Untraceable(f"it is random ({func})")
+        if name == "_is_any_true":  # Anomaly mode asks whether a gradient holds NaN.
+            return torch.tensor(False, device="cpu")
         if func.is_view:
             return func(*args, **kwargs)
         if func._schema.is_mutable and _storage(kwargs.get("out", args[0])) not in self.made:
