@@ -77,6 +77,8 @@ FUNCTIONS = {
     "powers": lambda x: (x.abs() + 1) ** 1.5 + x**3 - (x * x + 1) ** -2 + 2 ** (x / 50),
     "quotients": lambda x: torch.lerp(1 / (x * x + 1), x / 3, 0.3).sub(x, alpha=2),
     "hyperbolic": lambda x: torch.sinh(x / 50) / torch.cosh(x / 40),
+    "composites": lambda x: F.softplus(x, beta=2) + F.celu(x, 2.0) + torch.logaddexp(x, -x),
+    "nan": lambda x: torch.where(x > 1e9, torch.nan, x),
     "views": lambda x: x.flatten().sin().view_as(x).double().to(x.dtype),
 }  # fmt: skip
 
@@ -170,6 +172,8 @@ class Doubled(torch.autograd.Function):
         (lambda x: x * x.tolist()[0][0], "calls tolist"),
         (lambda x: x if x.max() > 0 else -x, "not an elementwise operator"),
         (lambda x: x.int().float(), "torch.int32"),
+        (lambda x: x * (x.view(torch.int32) > 1 << 30), "reinterprets the bits"),
+        (lambda x: x // 2, "rounds a quotient"),
         (lambda x: x[:, 1:], "shape"),
         (lambda x: x * HALF.add_(0), "changes a tensor of its own"),
         (lambda x: x.missing, "AttributeError"),

@@ -55,12 +55,6 @@ def _power(x: Scalar, exponent: Scalar) -> Scalar:
     return product if n >= 0 else 1 / product
 
 
-def _divide(x: Scalar, y: Scalar, rounding_mode: str | None = None) -> Scalar:
-    if rounding_mode:  # An approximate quotient could round to the wrong integer.
-        raise NotImplementedError
-    return x / y
-
-
 def _named(name: str) -> Callable[..., Scalar]:
     return lambda x, *others: x.apply(name, *others)
 
@@ -81,14 +75,14 @@ _OTHER_NAMES = {
 RULES: dict[str, Callable[..., Scalar]] = {
     **{name: _named(name) for name in _SAME_NAMES},
     **{name: _named(spelling) for name, spelling in _OTHER_NAMES.items()},
-    **dict.fromkeys(("clone", "_to_copy", "convert_element_type"), lambda x, *_, **__: x),
+    **dict.fromkeys(("clone", "convert_element_type"), lambda x, *_, **__: x),
     **dict.fromkeys(("logical_not", "bitwise_not"), lambda x: x.apply("oeq", 0)),
     **dict.fromkeys(("sign", "sgn"), lambda x: x.apply("ogt", 0) - x.apply("olt", 0)),
     "add": lambda x, y, alpha=1: x + y * alpha,
     "sub": lambda x, y, alpha=1: x - y * alpha,
     "rsub": lambda x, y, alpha=1: y - x * alpha,
     "mul": lambda x, y: x * y,
-    "div": _divide,
+    "div": lambda x, y, rounding_mode=None: x / y,
     "reciprocal": lambda x: 1 / x,
     "pow": _power,
     "round": lambda x: x.apply("roundeven"),

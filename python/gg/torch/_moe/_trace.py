@@ -175,9 +175,12 @@ class _Operators(TorchDispatchMode):
         if not isinstance(argument, Tensor):
             return self.graph.of(argument) if isinstance(argument, int | float) else argument
         if _storage(argument) not in self.values:
-            if not argument.is_cpu or (argument != argument.flatten()[0]).any():
+            first = argument.flatten()[0]
+            if not argument.is_cpu or not argument.isclose(first, 0, 0, equal_nan=True).all():
                 raise Untraceable("it uses a tensor that is not one constant on the CPU")
-            return self.graph.of(float(argument.flatten()[0]))
+            return self.graph.of(float(first))
+        if argument.dtype != self.made[_storage(argument)].dtype or argument.is_neg():
+            raise Untraceable("it reinterprets the bits of a tensor")
         value = self.values[_storage(argument)]
         if value is None:
             raise Untraceable("it does not begin by splitting the gate columns from the up columns")
@@ -204,6 +207,8 @@ class _Operators(TorchDispatchMode):
         if self.vary(args, kwargs) and name not in _READS_ONLY_THE_SHAPE and not self.seeding:
             if name in ("copy_", "fill_"):
                 value = self.read(args[1])
+            elif kwargs.get("rounding_mode") or "decimals" in kwargs:
+                raise Untraceable("it rounds a quotient, and gg's quotients are approximate")
             elif rule := RULES.get(name.strip("_")):
                 options = {key: self.read(given) for key, given in kwargs.items() if key != "out"}
                 value = rule(*map(self.read, args), **options)
@@ -223,6 +228,9 @@ class _Operators(TorchDispatchMode):
 
     def _decompose(self, func: Any, args: Any, kwargs: Any) -> Any:
         decomposition = torch._decomp.decomposition_table.get(func)
+        # Autograd's dispatch splits composite operators, but a decomposition runs below it.
+        if decomposition is None and func._can_decompose():
+            decomposition = func.decompose
         mixes_elements = {torch.Tag.reduction, torch.Tag.data_dependent_output} & {*func.tags}
         if decomposition is None or mixes_elements:
             raise Untraceable(f"{func} is not an elementwise operator that gg knows")
