@@ -240,6 +240,16 @@ def test_unfused_with_one_warning(unwarned):
     assert len(caught) == 1
 
 
+def test_a_wrapper_that_fails_on_stand_ins_runs_unfused(unwarned):
+    def wrapper(*parts):
+        if parts[0].dtype != BF16:
+            raise RuntimeError("this kernel takes bf16")
+        return swiglu(*parts)
+
+    with pytest.warns(RuntimeWarning, match="takes bf16"):
+        check(block(), wanted=(), activation=wrapper)
+
+
 def test_an_activations_parameters_get_gradients(unwarned):
     ours, theirs = torch.nn.PReLU().to(DEVICE), torch.nn.PReLU().double()
     arguments = block(dtype=F32, gated=False, linear=False)
@@ -274,6 +284,11 @@ def test_compiled_unfused(fresh_dynamo, unwarned):
     run = torch.compile(moe, fullgraph=True, backend="aot_eager")
     with pytest.warns(RuntimeWarning, match="unfused"):
         check(block(dtype=F32, bias=True, linear=False), normalised, run=run, activation=normalised)
+
+
+def test_compiled_activation_without_a_result(fresh_dynamo, unwarned):
+    with pytest.warns(RuntimeWarning), pytest.raises(gg.ArgumentError, match="not NoneType"):
+        torch.compile(moe, backend="eager")(**block(), activation=lambda gate, up: None)
 
 
 def test_exported():
@@ -356,6 +371,9 @@ def test_cuda_graph_reads_the_routing_anew():
         (lambda a: {"activation": "relu2"}, "relu2 needs a w_up with as many columns"),
         (lambda a: {"activation": F.silu}, r"must be a function of \(gate, up\)"),
         (lambda a: {"activation": torch.nn.SiLU()}, r"must be a function of \(gate, up\)"),
+        (lambda a: {"activation": F.gelu}, r"must be a function of \(gate, up\)"),
+        (lambda a: {"activation": torch.nn.SiLU}, "the class SiLU; pass an instance"),
+        (lambda a: {"w_up": a["w_up"][..., :INNER], "activation": swiglu}, "of one tensor"),
         (lambda a: {"activation": 3}, "a name or a function, not int"),
         (lambda a: {"w_up": a["w_up"][..., :INNER], "interleaved": True}, "interleaved needs"),
     ],

@@ -41,29 +41,37 @@ def _constant_when_compiled(function: T) -> T:
 
 
 def on_preactivation(function: Callable[..., Tensor], gated: bool, interleaved: bool) -> Function:
-    """A function of the gate and up columns as one of the matrix that holds both."""
+    """A function of the gate and up columns, if any, as one of the matrix that holds both."""
 
-    def on_pairs(h: Tensor) -> Tensor:
-        gate, up = (h[..., ::2], h[..., 1::2]) if interleaved else h.chunk(2, -1)
+    def on_matrix(h: Tensor) -> Tensor:
+        parts = (h[..., ::2], h[..., 1::2]) if interleaved else h.chunk(2, -1) if gated else (h,)
         try:
-            return function(gate, up)
+            return function(*parts)
         except (TypeError, RuntimeError) as error:
-            if _takes_one_tensor(function):
-                raise ArgumentError(
-                    "w_up is gated, so the activation must be a function of (gate, up), such as "
-                    "`lambda gate, up: F.silu(gate) * up`"
-                ) from error
+            _explain(error, function, gated)
             raise
 
-    return on_pairs if gated else function
+    return on_matrix
 
 
-def _takes_one_tensor(function: Any) -> bool:
+def _explain(error: Exception, function: Any, gated: bool) -> None:
+    """Raise a clearer error if the function failed because it takes other arguments."""
+    if isinstance(function, type):
+        raise ArgumentError(f"activation is the class {function.__name__}; pass an instance of it")
     try:
-        inspect.signature(getattr(function, "forward", function)).bind(None)
-    except (TypeError, ValueError):
-        return False
-    return True
+        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+        fits = sum(p.default is p.empty for p in parameters) == 1 + gated
+        fits |= any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters)
+    except (TypeError, ValueError):  # It is built in, so a TypeError is about its arguments.
+        fits = not isinstance(error, TypeError)
+    if not fits:
+        raise ArgumentError(
+            "w_up is gated, so the activation must be a function of (gate, up), such as "
+            "`lambda gate, up: F.silu(gate) * up`"
+            if gated
+            else "w_up has as many columns as w_down has rows, so it is not gated, and the "
+            "activation must be a function of one tensor"
+        ) from error
 
 
 @_constant_when_compiled

@@ -27,8 +27,9 @@ def run_on_probes(function: Function, columns: int, sources: tuple[Any, ...]) ->
             zero = zero + source[:0].sum()
     for rows in PROBE_ROWS:
         probe = zero.expand(rows, columns).clone()
-        result = function(probe)  # noqa: F841
-        comptime(_note_calls)
+        result = function(probe)
+        if isinstance(result, Tensor):
+            comptime(_note_calls)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -48,7 +49,7 @@ def trace_probes(gated: bool) -> str:
     found = _found.copy()
     _found.clear()
     if len(found) != len(PROBE_ROWS):
-        raise Untraceable("it breaks torch.compile's graph")
+        raise Untraceable("it breaks torch.compile's graph, or returns no tensor")
     return agree(*(_trace(*each, gated) for each in found))
 
 
