@@ -87,6 +87,12 @@ def test_no_token_has_an_expert():
         assert not tensor.any()
 
 
+def test_a_gradient_that_has_no_memory():
+    x, *rest = block().values()
+    (grad,) = torch.autograd.grad(moe(x.requires_grad_(), *rest).sgn().sum(), x)
+    assert not grad.any()
+
+
 def test_strided_arguments_and_leading_dimensions():
     arguments = block(tokens=36)
     want = moe(**arguments)

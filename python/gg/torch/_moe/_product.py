@@ -30,7 +30,8 @@ def empty_rows(like: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor
 def aligned_rows(matrix: Tensor) -> Tensor:
     """The matrix, or a copy of it, in the layout that `matrix_buffer` describes."""
     in_place = matrix.stride() == padded_strides(matrix.shape, matrix.dtype)
-    if in_place and matrix.data_ptr() % VECTOR_BYTES == 0:
+    # A gradient that autograd knows to be zero has no memory.
+    if in_place and (address := matrix.data_ptr()) and address % VECTOR_BYTES == 0:
         return matrix
     return empty_rows(matrix, matrix.shape, matrix.dtype).copy_(matrix)
 
