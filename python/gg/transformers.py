@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, bfloat16, float16, float32
 from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
 
 from gg.torch._moe import run_block
@@ -31,6 +31,9 @@ def _experts_forward(
     if getattr(self, "has_post_expert_norm", False):
         warn_unfused("a norm follows each expert")
         afterwards = self._apply_post_expert_norm
-    tensors = hidden_states, top_k_index, top_k_weights, w_up, w_down, bias_up, bias_down
+    x, dtype = hidden_states, hidden_states.dtype
+    if dtype is float32 and w_up.dtype in (bfloat16, float16):
+        x = x.to(w_up.dtype)  # As transformers' default does, after a norm that is kept in f32.
+    tensors = x, top_k_index, top_k_weights, w_up, w_down, bias_up, bias_down
     out = run_block(*tensors, self._apply_gate if gated else self.act_fn, None, afterwards)
-    return out.to(hidden_states.dtype)
+    return out if out.dtype is dtype else out.to(dtype)

@@ -53,6 +53,14 @@ def test_experts(kind):
     compare(build(kind).model.layers[0].mlp.experts)
 
 
+def test_tokens_in_f32_meet_weights_in_bf16():
+    experts = build("qwen3_moe").model.layers[0].mlp.experts
+    x = torch.randn(TOKENS, HIDDEN, device=DEVICE)
+    weights, ids = torch.rand(TOKENS, EXPERTS).to(DEVICE, BF16).topk(TOP)
+    want = experts(x.bfloat16(), ids, weights).float()
+    torch.testing.assert_close(experts(x, ids, weights), want, rtol=0, atol=0)
+
+
 def test_compiled_experts_follow_their_gate_function(fresh_dynamo):
     experts = build("gpt_oss").model.layers[0].mlp.experts
     compiled = torch.compile(experts, fullgraph=True, backend="aot_eager")
