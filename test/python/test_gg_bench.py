@@ -121,6 +121,8 @@ def test_bars_are_as_long_as_the_mean_speed_up(bench, tmp_path):
         (("--format", "fp8", "--form", "wgrad"), None, "forward form only"),
         (("--plot", "a.png"), None, "written as SVG"),
         (("--json", "absent/a.json"), None, "No such file or directory"),
+        (("--json", "a.svg", "--plot", "b/../a.svg"), None, "would replace the figures"),
+        (("--workloads", "in.json", "--json", "in.json"), [], "would replace the workloads"),
         (("--workloads", "in.json"), [{"name": "a"}], "must hold a JSON list"),
         (("--load", "in.json"), {"a": 1}, "is not what gg-bench --json writes"),
         (("--load", "in.json"), [saved(gg=-1)], "is not a positive number"),

@@ -1,6 +1,7 @@
 """The command line of gg-bench."""
 
 import argparse
+import os
 from pathlib import Path
 
 import gg
@@ -33,6 +34,10 @@ def config(text: str) -> dict[str, int | str]:
 
 def counts(text: str) -> list[int]:
     return [int(count) for count in text.split(",")]
+
+
+def _same_file(first: str | Path | None, second: Path | None) -> bool:
+    return bool(first and second and os.path.realpath(first) == os.path.realpath(second))
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
@@ -90,7 +95,9 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         parser.error("--turns must be from 1 to 10000")
     if args.plot and args.plot.suffix.lower() not in ("", ".svg"):
         parser.error(f"the plot is written as SVG, so its name cannot end in {args.plot.suffix}")
-    if args.plot and args.plot in (args.json, *(args.load or ())):
+    if any(_same_file(args.plot, path) for path in (args.json, *(args.load or ()))):
         parser.error(f"the plot would replace the figures in {args.plot}")
+    if any(_same_file(args.workloads, path) for path in (args.json, args.plot)):
+        parser.error(f"the results would replace the workloads in {args.workloads}")
     args.form = "fwd" if args.format else args.form
     return args
