@@ -53,13 +53,14 @@ PEER = "grouped_mm"
 
 
 def parse_variant(text: str) -> Configs:
-    configs, names = [], "|".join(KERNELS)
+    configs = []
     for piece in text.split(";"):
-        if not (match := re.fullmatch(rf"({names}):(\w+=\w+(,\w+=\w+)*)", piece)):
+        kernel, _, entries = piece.partition(":")
+        if kernel not in KERNELS:
             raise argparse.ArgumentTypeError(
-                f"{piece!r} is not KERNEL:KEY=VALUE; the kernels are {names}"
+                f"{piece!r} is not KERNEL:KEY=VALUE; the kernels are {', '.join(KERNELS)}"
             )
-        configs.append((match[1], tuple(parse_config(match[2]).items())))
+        configs.append((kernel, tuple(parse_config(entries).items())))
     return tuple(configs)
 
 

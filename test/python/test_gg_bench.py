@@ -65,7 +65,8 @@ def test_a_wrong_result_is_not_timed(bench, monkeypatch):
     right = _contest.product
     monkeypatch.setattr(_contest, "product", lambda p: lambda: right(p)().roll(1, 0))
     status, output = bench(*SIZES)
-    assert status == "gg-bench: gg gave a wrong result, or none" and "WRONG" in output
+    assert status == "gg-bench: gg gave a wrong result for g6.m48.k136.n296, fwd"
+    assert "WRONG" in output
 
 
 def test_the_loop_stands_in_where_torch_refuses(bench, monkeypatch):
@@ -108,6 +109,20 @@ def test_bars_are_as_long_as_the_mean_speed_up(bench, tmp_path):
     assert "<&>" in [text.text for text in plot.findall(SVG + "text")]
 
 
+def test_saved_figures_can_be_chosen_from(bench, tmp_path):
+    records = [saved(name, suite, torch=2, gg=1) for name in "ab" for suite in ("train", "decode")]
+    (tmp_path / "in.json").write_text(json.dumps(records))
+    assert bench("--load", "in.json", "--suite=decode", "--only=b", "--json=out.json")[0] == 0
+    (kept,) = json.loads((tmp_path / "out.json").read_text())
+    assert (kept["name"], kept["suite"]) == ("b", "decode")
+
+
+def test_a_name_that_the_terminal_cannot_show(bench, tmp_path):
+    (tmp_path / "in.json").write_text(json.dumps([saved("a\udc80", torch=2, gg=1)]))
+    status, output = bench("--load", "in.json")
+    assert status == 0 and "a\\udc80" in output
+
+
 @pytest.mark.parametrize(
     "arguments, contents, message",
     [
@@ -116,7 +131,11 @@ def test_bars_are_as_long_as_the_mean_speed_up(bench, tmp_path):
         (("-k", 8, "-n", 8, "--counts", "9,-2"), None, "none negative"),
         (("-k", 8, "-n", 8, "--counts", "5,5", "--rows", 9), None, "add up to 10"),
         (("-k", 8, "-n", 8, "--groups", 10**9, "--rows", 9), None, "1 to 65536 groups"),
-        (("--config", "band"), None, "invalid config value"),
+        (("--config", "band"), None, "is not KEY=VALUE"),
+        (("--config", "a b=1"), None, "is not KEY=VALUE"),
+        (("--suite", "decode", "--form", "wgrad"), None, "decode times the forward form only"),
+        (("--workloads", "Standard"), None, "nor one of the sets standard"),
+        (("--load", "in.json", "--turns", 3), [], "--load times nothing"),
         (("--only", "nothing"), None, "no workload matches"),
         (("--format", "fp8", "--form", "wgrad"), None, "forward form only"),
         (("--plot", "a.png"), None, "written as SVG"),
@@ -126,7 +145,8 @@ def test_bars_are_as_long_as_the_mean_speed_up(bench, tmp_path):
         (("--workloads", "in.json"), [{"name": "a"}], "must hold a JSON list"),
         (("--load", "in.json"), {"a": 1}, "is not what gg-bench --json writes"),
         (("--load", "in.json"), [saved(gg=-1)], "is not a positive number"),
-        (("--load", "in.json"), [], "nothing to plot"),
+        (("--load", "in.json"), [], "hold no figures"),
+        (("--load", "in.json"), [saved(gg=1)], "nothing to plot"),
     ],
 )
 def test_bad_input_is_named_and_leaves_no_file(bench, tmp_path, arguments, contents, message):

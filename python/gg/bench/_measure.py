@@ -61,6 +61,10 @@ class Measurement:
         """Prints the table as it goes."""
         machine, total = describe_machine(), len(self.cases)
         print(machine)
+        if DEVICE.type == "cpu":
+            print(
+                "No GPU was found. gg's CPU target is for tests and small jobs, and is not tuned."
+            )
         if self.format:
             print(f"gg runs on {self.format_name}. Rates count the bytes of bf16.")
         for name, choices in self.pinned.items():

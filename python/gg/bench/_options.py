@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from pathlib import Path
 
 import gg
@@ -22,11 +23,13 @@ examples:
   gg-bench --form fwd --config band=4 --config cluster=1    gg again as c1 and c2, with these pinned
   gg-bench --load bf16.json fp8.json --plot speed.svg
 
-The exit status is 1 if gg gives a wrong result, or none.
+The exit status is 1 if gg gives a wrong result or none, 2 for bad options, and 130 after Ctrl-C.
 """
 
 
 def config(text: str) -> dict[str, int | str]:
+    if not re.fullmatch(r"\w+=\w+(,\w+=\w+)*", text, re.ASCII):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE,... with words and numbers")
     pairs = (entry.split("=") for entry in text.split(","))
     flags: dict[str, int | str] = {"true": True, "false": False}
     return {key: int(value) if value.isdigit() else flags.get(value, value) for key, value in pairs}
@@ -83,14 +86,19 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         size is not None
         for size in (args.k, args.n, args.groups, args.rows, args.routing, args.counts)
     )
+    timed = args.own or args.workloads or args.config or args.sustained or args.turns is not None
+    if args.load and (timed or not args.loop):
+        parser.error(
+            "--load times nothing; only --suite, --form, --only and --format choose for it"
+        )
     if args.own and args.workloads:
         parser.error("give --workloads or your own sizes, not both")
     if args.own and None in (args.k, args.n, args.counts or args.groups, args.counts or args.rows):
         parser.error("your own sizes need -k and -n, and either --groups and --rows, or --counts")
     if args.counts and (args.routing or args.groups not in (None, len(args.counts))):
         parser.error("--counts already says how many groups there are, and how the rows fall")
-    if args.format and args.form not in (None, "fwd"):
-        parser.error("--format times the forward form only")
+    if args.form not in (None, "fwd") and (args.format or args.suite not in (None, "train")):
+        parser.error(f"{'--format' if args.format else args.suite} times the forward form only")
     if args.turns is not None and not 0 < args.turns <= 10_000:
         parser.error("--turns must be from 1 to 10000")
     if args.plot and args.plot.suffix.lower() not in ("", ".svg"):

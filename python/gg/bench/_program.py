@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import io
 import itertools
 import os
 import signal
@@ -9,7 +10,7 @@ import sys
 from pathlib import Path
 
 import gg
-from gg.bench import _options, _results
+from gg.bench import _options, _results, _workloads
 from gg.bench._plot import Chart
 from gg.bench._results import Result, Table
 
@@ -34,28 +35,49 @@ def _check_writable(path: Path) -> None:
         path.unlink()
 
 
+def _save(path: Path | None, results: list[Result]) -> None:
+    if path:
+        path.write_text(_results.to_json(results))
+
+
 def _measure(args: argparse.Namespace, results: list[Result]) -> None:
     if not importlib.util.find_spec("torch"):
         raise gg.Error("timing needs PyTorch, which is not installed: pip install torch")
     from gg.bench._measure import Measurement
 
     measurement = Measurement(args)
-    for result in measurement.run():
-        results.append(result)
-        if args.json:
-            args.json.write_text(_results.to_json(results))
-    for note in measurement.notes:
-        print(note)
+    try:
+        for result in measurement.run():
+            results.append(result)
+            _save(args.json, results)  # In case the process is killed.
+    finally:
+        for note in measurement.notes:
+            print(note)
 
 
 def _load(args: argparse.Namespace) -> list[Result]:
-    results = [result for path in args.load for result in _results.load(path)]
+    results = [
+        r
+        for path in args.load
+        for r in _results.load(path)
+        if _workloads.is_chosen(r.name, r.suite, r.form, args) and args.format in (None, r.format)
+    ]
+    if not results:
+        raise gg.ArgumentError("the files hold no figures that match these options")
     table = Table((r.name for r in results), ["torch", *_results.contestants_of(results)])
     for (machine, format), run in itertools.groupby(results, lambda r: (r.machine, r.format)):
         print(f"{machine}, {format}".lstrip(", "), table.header(), *map(table.row, run), sep="\n")
-    if args.json:
-        args.json.write_text(_results.to_json(results))
+    _save(args.json, results)
     return results
+
+
+def _check_gg(results: list[Result]) -> None:
+    """Raise unless gg ran on each workload, and was right there with each of its configs."""
+    for result in results:
+        wrong = {name for name, us in result.us.items() if us is None} - {"torch", "loop"}
+        if wrong or "gg" not in result.us:
+            fault = "a wrong" if wrong else "no"
+            raise gg.Error(f"gg gave {fault} result for {result.name}, {result.form}")
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -64,29 +86,27 @@ def _run(args: argparse.Namespace) -> int:
     for path in files:
         _check_writable(path)
 
-    results = _load(args) if args.load else []
+    results, status = _load(args) if args.load else [], 0
     try:
         if not args.load:
             _measure(args, results)
-        status = 0
     except KeyboardInterrupt:
         if not results:
             raise
+        _save(args.json, results)  # It may have cut a write short.
         status = INTERRUPTED
     print("\n" + _results.summarise(results))
     if args.plot:
         args.plot.write_text(Chart(results).draw(), encoding="utf-8")
     print("Wrote", " and ".join(map(str, files)))
-
-    ours = ["gg", *(f"c{number}" for number in range(1, len(args.config) + 1))]
-    if not args.load and any(
-        "gg" not in r.us or None in map(r.us.get, r.us.keys() & ours) for r in results
-    ):
-        raise gg.Error("gg gave a wrong result, or none")
+    if not args.load:
+        _check_gg(results)
     return status
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names and paths may hold anything.
     try:
         sys.exit(_run(_options.parse(arguments)))
     except BrokenPipeError:

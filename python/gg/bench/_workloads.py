@@ -135,6 +135,8 @@ def read(source: str) -> list[Workload]:
     if made := {"unusual": _unusual, "small": _small}.get(source):
         return made()
     path = Path(__file__).with_name("standard.json") if source == "standard" else Path(source)
+    if not path.exists():
+        raise ArgumentError(f"{source} is no file, nor one of the sets standard, unusual and small")
     try:
         return [Workload(**fields) for fields in json.loads(path.read_bytes())]
     except (ValueError, TypeError, RecursionError) as error:
@@ -165,13 +167,17 @@ def add_options(options: argparse._ActionsContainer, only: Sequence[str] = ("",)
     )
 
 
+def is_chosen(name: str, suite: str, form: str, args: argparse.Namespace) -> bool:
+    named = any(part in name for part in args.only)
+    return named and args.suite in (None, suite) and args.form in (None, form)
+
+
 def choose(workloads: Sequence[Workload], args: argparse.Namespace) -> list[Case]:
     cases = [
         (workload, form)
         for workload in workloads
-        if args.suite in (None, workload.suite) and any(part in workload.name for part in args.only)
         for form in FORMS[workload.suite]
-        if args.form in (None, form)
+        if is_chosen(workload.name, workload.suite, form, args)
     ]
     if not cases:
         names = ", ".join(f"{workload.name} ({workload.suite})" for workload in workloads)
