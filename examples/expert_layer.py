@@ -51,8 +51,8 @@ def main() -> None:
         return train(lambda x, w: gg.torch.grouped_mm(x, w.mT, offs=offs), x, w, dy)
 
     print(f"{len(COUNTS)} experts of {K} x {N} in bf16, with {COUNTS} of {ROWS} rows, on {DEVICE}")
-    print(f"first step: {milliseconds(step, 1):.0f} ms, {gg.cache_info()}")
     wanted = train(loop_over_experts, x.float(), w.float(), dy.float())
+    print(f"first step: {milliseconds(step, 1):.0f} ms, {gg.cache_info()}")
     for name, got, want in zip(("y", "dx", "dw"), step(), wanted, strict=True):
         error = float((got - want).norm() / want.norm())
         print(f"{name:>3}: relative error {error:.1e} against float32")
