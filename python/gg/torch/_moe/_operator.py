@@ -101,13 +101,18 @@ def _checked(arguments: tuple[Any, ...]) -> tuple[Block, Needs]:
     return block, Needs(*arguments[len(block)]) if len(arguments) > len(block) else _NOTHING
 
 
+def fake_routing(ids: Tensor, groups: int) -> tuple[Tensor, ...]:
+    """The shapes and types of a `Routing` with weights."""
+    indices = (ids.new_empty(n, dtype=torch.int32) for n in (groups, ids.numel(), ids.shape))
+    return *indices, ids.new_empty(ids.numel(), dtype=torch.float32)
+
+
 def _fake_forward(*arguments: Any) -> tuple[Tensor, ...]:
     block, _ = _checked(arguments)
     x, ids, rows = block.x, block.ids, block.ids.numel()
     groups, inner, _ = block.down.shape
     h = empty_rows(x, (rows, inner * Activation.decode(block.activation).arity), x.dtype)
-    indices = (x.new_empty(shape, dtype=torch.int32) for shape in (groups, rows, ids.shape))
-    return x.new_empty(x.shape), h, *indices, x.new_empty(rows, dtype=torch.float32)
+    return x.new_empty(x.shape), h, *fake_routing(ids, groups)
 
 
 def _fake_backward(*arguments: Any) -> list[Tensor]:

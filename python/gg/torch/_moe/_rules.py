@@ -7,7 +7,7 @@ have rules of their own, in which a function and its derivative share their work
 import math
 from collections.abc import Callable
 
-from gg.torch._moe._scalar import Scalar
+from gg.torch._moe._scalar import FUNCTIONS, Scalar
 
 _CUBIC = 0.044715
 _TANH_SCALE = math.sqrt(8 / math.pi)
@@ -59,10 +59,6 @@ def _named(name: str) -> Callable[..., Scalar]:
     return lambda x, *others: x.apply(name, *others)
 
 
-_SAME_NAMES = (
-    "ceil", "cos", "erf", "exp", "exp2", "expm1", "floor", "log", "log1p", "log2", "rsqrt", "sin",
-    "sqrt", "tanh", "trunc",
-)  # fmt: skip
 _OTHER_NAMES = {
     "abs": "absf", "neg": "negf", "maximum": "maximumf", "minimum": "minimumf",
     "clamp_min": "maximumf", "clamp_max": "minimumf", "where": "select",
@@ -73,7 +69,7 @@ _OTHER_NAMES = {
 }  # fmt: skip
 
 RULES: dict[str, Callable[..., Scalar]] = {
-    **{name: _named(name) for name in _SAME_NAMES},
+    **{name: _named(name) for name in FUNCTIONS},
     **{name: _named(spelling) for name, spelling in _OTHER_NAMES.items()},
     **dict.fromkeys(("clone", "convert_element_type"), lambda x, *_, **__: x),
     **dict.fromkeys(("logical_not", "bitwise_not"), lambda x: x.apply("oeq", 0)),

@@ -11,7 +11,7 @@ from gg._errors import ArgumentError
 # An operation and the indices of its operands; or "input" and a number; or "constant" and its bits.
 Node = tuple[Any, ...]
 
-_FUNCTIONS = (
+FUNCTIONS = (
     "absf", "ceil", "cos", "erf", "exp", "exp2", "expm1", "floor", "log", "log1p", "log2",
     "powf", "roundeven", "rsqrt", "sin", "sqrt", "tanh", "trunc",
 )  # fmt: skip
@@ -19,7 +19,7 @@ _COMPARISONS = ("oeq", "oge", "ogt", "ole", "olt", "une")
 _LOGIC = ("andi", "ori", "xori")
 _COMMUTATIVE = ("addf", "mulf", "maximumf", "minimumf", "oeq", "une", *_LOGIC)
 _SPELLINGS = {
-    **{name: f"math.{name} {{}} : f32" for name in _FUNCTIONS},
+    **{name: f"math.{name} {{}} : f32" for name in FUNCTIONS},
     **{name: f"arith.cmpf {name}, {{}} : f32" for name in _COMPARISONS},
     **{name: f"arith.{name} {{}} : i1" for name in _LOGIC},
     **{

@@ -10,7 +10,7 @@ from gg._errors import ArgumentError
 from gg.torch import _rows
 from gg.torch._dispatcher import define
 from gg.torch._moe._block import Weights
-from gg.torch._moe._operator import refuse_second_derivative
+from gg.torch._moe._operator import fake_routing, refuse_second_derivative
 from gg.torch._moe._trace import Function
 from gg.torch._operator import grouped_mm
 
@@ -89,16 +89,11 @@ _spread: Callable[..., Tensor] = _Spread.apply
 _collect: Callable[..., Tensor] = _Collect.apply
 
 
-def _fake_route(ids: Tensor, groups: int, weights: Tensor) -> tuple[Tensor, ...]:
-    indices = (ids.new_empty(n, dtype=torch.int32) for n in (groups, ids.numel(), ids.shape))
-    return *indices, ids.new_empty(ids.numel(), dtype=torch.float32)
-
-
 define(
     "moe_route",
     "(Tensor ids, int groups, Tensor weights) -> (Tensor, Tensor, Tensor, Tensor)",
     lambda *arguments: tuple(_rows.route(*arguments)),
-    _fake_route,
+    lambda ids, groups, weights: fake_routing(ids, groups),
 )
 define(
     "moe_combine",
