@@ -200,6 +200,20 @@ def test_a_backward_pass_of_its_own_is_refused_when_compiled(fresh_dynamo, unwar
         assert not run(torch.ones(3, requires_grad=True))[1]
 
 
+@pytest.mark.parametrize("fullgraph", [False, True])
+def test_compiled_code_is_traced_as_it_was_written(fresh_dynamo, fullgraph):
+    graphs = []
+
+    @torch.compile(backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=fullgraph)
+    def function(x):
+        return (x * 0.77).tanh()
+
+    encoded = recall(lambda x: function(x) + fullgraph, WIDTH, False)
+    assert not graphs
+    assert_traced(encoded, lambda x: function(x) + fullgraph)
+    assert graphs  # It still compiles for its other callers.
+
+
 def test_two_different_splits_are_refused():
     with pytest.raises(Untraceable, match="splitting"):
         recall(lambda h: h[:, :WIDTH] * h[:, ::2], WIDTH, True)

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _set_grad_enabled
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
@@ -22,6 +23,7 @@ from gg.torch._moe._trace import (
     Trace,
     Untraceable,
     agree,
+    call_uncompiled,
     describe_error,
     in_isolation,
 )
@@ -106,16 +108,20 @@ class _Replay(_Run, TorchFunctionMode):
         self.step, self.numbers = root, root.numbers.copy()
 
     def run(self, function: Function) -> str:
+        grad_enabled = torch.is_grad_enabled()
+        _set_grad_enabled(True)  # torch.enable_grad() takes a microsecond.
         try:
-            with torch.enable_grad(), self:
-                result = function(self.step.result)
+            with self:
+                result = call_uncompiled(function, self.step.result)
         except Exception as error:
             raise describe_error(error) from error
+        finally:
+            _set_grad_enabled(grad_enabled)
         encoded: str = self._follow(self.key(result))
         return encoded
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch._C._set_grad_enabled:
+        if func is _set_grad_enabled:
             return func(*args)
         return self._follow(self.call_key(func, args, kwargs))
 
@@ -155,7 +161,7 @@ class _Recording(_Run):
             step = step.following.setdefault(key, following)
 
     def _observe(self, call: Callable[[], Any], func: Any, args: Any, kwargs: Any) -> Any:
-        if func is torch._C._set_grad_enabled:
+        if func is _set_grad_enabled:
             return call()
         step = _Step()
         self.path.append((self.call_key(func, args, kwargs), step))

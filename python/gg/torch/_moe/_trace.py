@@ -9,10 +9,11 @@ import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, _guards
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -28,6 +29,8 @@ Observer = Callable[[Callable[[], Any], Any, tuple[Any, ...], dict[str, Any]], A
 # A function that looks at the number of rows gives two different traces.
 PROBE_ROWS = (3, 5)
 _TYPES = (torch.bool, torch.bfloat16, torch.float16, torch.float32, torch.float64)
+# The one state of a thread in which torch.compile's wrappers step aside.
+_WITHIN_A_FAKE_KERNEL = SimpleNamespace(fake_mode=SimpleNamespace(in_kernel_invocation=True))
 _READS_ONLY_THE_SHAPE = (
     "__get__", "__len__", "__setitem__", "dim", "is_complex", "is_contiguous", "is_floating_point",
     "ndimension", "numel", "result_type", "size",
@@ -62,6 +65,19 @@ def in_isolation(work: Callable[[], Any]) -> Any:
     return outcome.result()
 
 
+def call_uncompiled(function: Function, probe: Tensor) -> Any:
+    """Code that `torch.compile` has wrapped runs as it was written, in this thread only.
+
+    Dynamo would otherwise compile it for the probe, and the tracer's modes along with it.
+    """
+    state = _guards._TLS.__dict__
+    before, state["tracing_context"] = state.get("tracing_context"), _WITHIN_A_FAKE_KERNEL
+    try:
+        return function(probe)
+    finally:
+        state["tracing_context"] = before
+
+
 def agree(first: str, second: str) -> str:
     if first != second:
         raise Untraceable("it depends on the number of rows, or changes from call to call")
@@ -84,7 +100,7 @@ class Trace:
         try:
             with self.operators:
                 with _Calls(self, observer):
-                    self.result = result = function(self.probe)
+                    self.result = result = call_uncompiled(function, self.probe)
                 if not isinstance(result, Tensor) or result.shape != self.shape:
                     raise Untraceable("its result does not have the shape of the activations")
                 grads: Any = [torch.zeros(())] * len(self.leaves)
