@@ -72,8 +72,13 @@ def compile(
 
 def in_parallel(jobs: Iterable[Callable[[], T]]) -> list[T]:
     """The results of calls that compile, run on all cores. The compiler releases the GIL."""
+    jobs = list(jobs)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0)), "gg-compile") as pool:
-        return list(pool.map(lambda job: job(), jobs))
+        try:
+            results = pool.map(lambda job: job(), jobs)
+        except RuntimeError:  # No pool takes work once the main thread has ended.
+            results = (job() for job in jobs)
+        return list(results)
 
 
 def compile_all(irs: Iterable[str], *, target: str, emulate: bool = False) -> list[Kernel]:

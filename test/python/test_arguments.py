@@ -60,6 +60,12 @@ def test_a_jagged_operand():
         grouped_mm(jagged, zeros(2, 8, 16))
 
 
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_a_nested_operand():
+    with pytest.raises(gg.ArgumentError, match="mat_a must be a dense tensor, not a nested one"):
+        grouped_mm(torch.nested.nested_tensor([zeros(3, 8), zeros(2, 8)]), zeros(2, 8, 16))
+
+
 def test_a_wrong_number_of_offsets():
     with pytest.raises(gg.OffsetsError, match="G is both 3 and 4"):
         grouped_mm(**FITTING | {"offs": zeros(4, dtype=torch.int32)})

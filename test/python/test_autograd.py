@@ -61,6 +61,12 @@ def test_nan_in_spare_rows_reaches_no_gradient():
         assert found.isfinite().all()
 
 
+def test_a_gradient_that_is_known_to_be_zero_has_no_memory():
+    a, b, _, offs = example("forward")
+    grouped_mm(a.requires_grad_(), b.requires_grad_(), offs=offs).sgn().sum().backward()
+    assert not a.grad.any() and not b.grad.any()
+
+
 def test_the_gradient_of_a_sum_has_stride_zero():
     x, w, counts, offs = example("forward")
     leaves = (x.requires_grad_(), w.requires_grad_())

@@ -98,6 +98,22 @@ def test_a_folder_that_cannot_be_used_costs_one_warning(tmp_path):
     assert run_python(COMPILE, GG_CACHE_DIR=str(tmp_path / "file/cache")) == "2 0 1 RuntimeWarning"
 
 
+def test_a_thread_that_outlives_the_main_one_compiles():
+    printed = run_python(f"""
+        import threading, torch, gg.torch
+
+        def late():
+            threading.main_thread().join()
+            with torch.device({DEVICE!r}):
+                w, ids = torch.ones(1, 8, 8), torch.zeros(1, 1, dtype=torch.int32)
+                out = gg.torch.moe(w[0, :1], ids, w[0, :1, :1], w, w, activation="relu2")
+            print(out[0, 0].item())
+
+        threading.Thread(target=late).start()
+    """)
+    assert printed == str(8.0**3)
+
+
 def test_a_first_call_loads_nothing_slow():
     """Dynamo and SymPy each take longer to import than a first result may."""
     assert not run_python(f"""

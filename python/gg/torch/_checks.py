@@ -32,6 +32,8 @@ def require_dense(name: str, tensor: Any) -> None:
     if not isinstance(tensor, Tensor) or tensor.layout != torch.strided:
         found = tensor.layout if isinstance(tensor, Tensor) else type(tensor).__name__
         raise ArgumentError(f"{name} must be a dense tensor, not {found}")
+    if tensor.is_nested:
+        raise ArgumentError(f"{name} must be a dense tensor, not a nested one")
 
 
 def require_type(

@@ -50,11 +50,13 @@ def define_product(
     class Derivable(torch.autograd.Function):
         @staticmethod
         def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-            needs = ctx.needs_input_grad
-            if grads[0] is None:  # After `save_for_forward`.
+            needs, grad = ctx.needs_input_grad, grads[0]
+            if grad is None:  # After `save_for_forward`.
                 return (None,) * len(needs)
+            if grad._is_zerotensor():  # It has no memory that a kernel could read.
+                grad = torch.zeros(grad.shape, dtype=grad.dtype, device=grad.device)
             of_a, of_b, of_bias, of_alpha = derivatives(ctx).gradients(
-                grads[0], needs[:2] + needs[3:5], ctx.bias_dtype
+                grad, needs[:2] + needs[3:5], ctx.bias_dtype
             )
             return (of_a, of_b, None, of_bias, of_alpha) + (None,) * (len(needs) - 5)
 
