@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, _guards
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -29,8 +30,10 @@ Observer = Callable[[Callable[[], Any], Any, tuple[Any, ...], dict[str, Any]], A
 # A function that looks at the number of rows gives two different traces.
 PROBE_ROWS = (3, 5)
 _TYPES = (torch.bool, torch.bfloat16, torch.float16, torch.float32, torch.float64)
-# The one state of a thread in which torch.compile's wrappers step aside.
-_WITHIN_A_FAKE_KERNEL = SimpleNamespace(fake_mode=SimpleNamespace(in_kernel_invocation=True))
+# The one state of a thread in which torch.compile's wrappers step aside. They read only the mode's
+# type and one flag, and its constructor would import dynamo.
+_WITHIN_A_FAKE_KERNEL = SimpleNamespace(fake_mode=object.__new__(FakeTensorMode))
+_WITHIN_A_FAKE_KERNEL.fake_mode.in_kernel_invocation = True
 _READS_ONLY_THE_SHAPE = (
     "__get__", "__len__", "__setitem__", "dim", "is_complex", "is_contiguous", "is_floating_point",
     "ndimension", "numel", "result_type", "size",
