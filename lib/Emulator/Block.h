@@ -116,7 +116,7 @@ struct Lane {
   template <typename T>
   T operand(int offset = 0) const {
     T value;
-    std::memcpy(&value, mailbox + offset, sizeof(T));
+    std::memcpy(static_cast<void *>(&value), mailbox + offset, sizeof(T));
     return value;
   }
   template <typename T>
