@@ -79,8 +79,7 @@ void signalBarrier(Lane &lane, int) {
 
 void waitAtBarrier(Lane &lane, int) {
   requireWorkgroupBarrier(lane);
-  if (!std::exchange(lane.signalled, false))
-    lane.fail("deadlocks: it waits at a barrier that it has not signalled");
+  lane.takeSignal();
   lane.meetBlock();
 }
 

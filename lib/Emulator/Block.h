@@ -129,6 +129,8 @@ struct Lane {
   /// Waits until `threads` have come to the barrier.
   void meet(Barrier &barrier, int threads);
   void meetBlock();
+  /// Ends the signal of a split barrier, as the lane begins to wait at it.
+  void takeSignal();
   void finish();
   /// Lets others run, until one calls `wake`.
   void suspend();

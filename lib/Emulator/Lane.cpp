@@ -15,6 +15,12 @@ constexpr int kFinished = -1;
 
 const char *verb(bool write) { return write ? "writes" : "reads"; }
 
+/// The block that an address names by its rank; null if it names none.
+Block *findByRank(const Cluster &cluster, uint32_t address) {
+  const uint32_t rank = (address >> 24) - kFirstRank;
+  return rank < cluster.blocks.size() ? cluster.blocks[rank].get() : nullptr;
+}
+
 } // namespace
 
 void Lane::fail(const char *format, ...) {
@@ -86,6 +92,11 @@ void Lane::meet(Barrier &barrier, int threads) {
 
 void Lane::meetBlock() { meet(block->barriers[0], int(block->lanes.size())); }
 
+void Lane::takeSignal() {
+  if (!std::exchange(signalled, false))
+    fail("deadlocks: it waits at a barrier that it has not signalled");
+}
+
 void Lane::finish() {
   site = kFinished;
   if (bulkStores.isBusy(wave->clock))
@@ -98,20 +109,18 @@ void Lane::finish() {
 }
 
 Block &Lane::ownerOf(uint32_t address) {
-  const uint32_t rank = (address >> 24) - kFirstRank;
-  if (rank >= block->cluster.blocks.size())
+  Block *owner = findByRank(block->cluster, address);
+  if (!owner || owner == block)
     return *block;
-  Block &owner = *block->cluster.blocks[rank];
-  if (owner.hasLeft())
-    fail("races: it reaches into the shared memory of block %d, which has left", owner.index);
-  if (&owner != block)
-    owner.visitors[wave] = wave->now;
-  return owner;
+  if (owner->hasLeft())
+    fail("races: it reaches into the shared memory of block %d, which has left", owner->index);
+  owner->visitors[wave] = wave->now;
+  return *owner;
 }
 
 uint32_t Lane::sharedOffset(uint32_t address, int bytes, int alignment, bool write, Stamp async) {
-  const bool inCluster = (address >> 24) - kFirstRank < block->cluster.blocks.size();
-  const uint32_t offset = (inCluster ? toOwnAddress(address) : address) - kSharedBase;
+  const uint32_t offset =
+      (findByRank(block->cluster, address) ? toOwnAddress(address) : address) - kSharedBase;
   if (uint64_t(offset) + bytes > block->shared.size())
     fail("%s %d bytes outside shared memory, at byte %d of %zu", verb(write), bytes,
          int32_t(offset), block->shared.size());

@@ -39,8 +39,7 @@ void barrierOfSome(Lane &lane, int) { lane.meet(namedBarrier(lane), lane.operand
 void arriveInCluster(Lane &lane, int) { lane.signalled = true; }
 
 void waitInCluster(Lane &lane, int) {
-  if (!std::exchange(lane.signalled, false))
-    lane.fail("deadlocks: it waits at a barrier that it has not signalled");
+  lane.takeSignal();
   Cluster &cluster = lane.block->cluster;
   lane.meet(cluster.barrier, int(cluster.blocks.size() * lane.block->lanes.size()));
 }

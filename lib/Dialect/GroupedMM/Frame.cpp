@@ -2,6 +2,8 @@
 
 #include "Frame.h"
 
+#include "Describe.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -23,12 +25,6 @@ MemRefType typeOf(const Buffer &buffer, Extents known) {
     if (symbol != '_' && ShapedType::isStatic(known[symbol]))
       size = llvm::divideCeilSigned(known[symbol], block);
   return getBufferType(shape, tensor.getElementType(), buffer.columnMajor);
-}
-
-BufferAttr describe(const Buffer &buffer) {
-  const bool whole = llvm::all_of(buffer.blocks, [](int64_t block) { return block == 1; });
-  return BufferAttr::get(buffer.value.getContext(), buffer.name, buffer.symbols, buffer.align,
-                         whole ? ArrayRef<int64_t>() : buffer.blocks, isSeparate(buffer.value));
 }
 
 Value viewRows(Emitter &e, Value matrix, Value rows) {
@@ -75,7 +71,7 @@ void Frame::createKernel() {
       into.push_back(result.into);
   }
 
-  const auto descriptions = llvm::to_vector_of<Attribute>(llvm::map_range(all, describe));
+  const auto descriptions = llvm::to_vector_of<Attribute>(llvm::map_range(all, describeBuffer));
   kernel = e.make<KernelOp>(types, inputs, into, e.getArrayAttr(descriptions), op.getConfigAttr(),
                             RuleAttr(), StringAttr(), IntegerAttr(), op.getOffsetsMultiple());
   if (op.getDivider() && !constants) {

@@ -123,6 +123,12 @@ Int Emitter::shuffle(Term value, Term lane, bool uniform) {
   return {*this, make<ShuffleOp>(source, from, uniform)};
 }
 
+Int Emitter::runningSum(Int value, Int lane, int lanes) {
+  for (int distance = 1; distance < lanes; distance *= 2)
+    value = value + select(lane >= distance, shuffle(value, (lane - distance).max(0), false), 0);
+  return value;
+}
+
 Value Emitter::slice(Value vector, int first, int length) {
   SmallVector<std::pair<Value, int>> elements;
   for (int index = first; index < first + length; ++index)

@@ -89,6 +89,8 @@ public:
   Int read(mlir::Value buffer, Term index);
   Int id(IdKind kind);
   Int shuffle(Term value, Term lane, bool uniform);
+  /// The sum of `value` over the warp's `lanes`, up to and including this `lane`.
+  Int runningSum(Int value, Int lane, int lanes);
 
   mlir::Value slice(mlir::Value vector, int first, int length);
   mlir::Value join(llvm::ArrayRef<mlir::Value> vectors);

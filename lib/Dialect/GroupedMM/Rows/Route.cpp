@@ -246,11 +246,7 @@ private:
 
   /// The sum over the threads before this one, and over the whole block.
   std::pair<Int, Int> scan(Int value) {
-    Int upTo = value;
-    for (int distance = 1; distance < e.lanes; distance *= 2) {
-      const Int lower = e.shuffle(upTo, (e.lane() - distance).max(0), false);
-      upTo = upTo + e.select(e.lane() >= distance, lower, 0);
-    }
+    const Int upTo = e.runningSum(value, e.lane(), e.lanes);
     Int before = upTo - value, all = e(0);
     for (auto [warp, sum] : llvm::enumerate(e.fromEachWarp(upTo))) {
       before = before + e.select(e.warp() > int(warp), sum, 0);

@@ -2,6 +2,8 @@
 
 #include "RowKernel.h"
 
+#include "../Describe.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -30,9 +32,7 @@ RowKernel::RowKernel(Operation *op, const Target &target)
   const SmallVector<Buffer> tensors = getRowBuffers(op);
   for (const Buffer &tensor : tensors) {
     const auto type = cast<RankedTensorType>(tensor.value.getType());
-    const bool whole = llvm::all_of(tensor.blocks, [](int64_t block) { return block == 1; });
-    descriptions.push_back(BufferAttr::get(getContext(), tensor.name, tensor.symbols, tensor.align,
-                                           whole ? ArrayRef<int64_t>() : tensor.blocks, false));
+    descriptions.push_back(describeBuffer(tensor));
     types.push_back(getBufferType(type.getShape(), type.getElementType(), tensor.columnMajor));
   }
   kernel = make<KernelOp>(op->getResultTypes(), op->getOperands(), ValueRange(),

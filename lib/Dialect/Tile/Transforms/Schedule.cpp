@@ -90,13 +90,6 @@ private:
     return lanes == 1 ? value : e.shuffle(value, source, true);
   }
 
-  Int runningSum(Int value) {
-    for (int distance = 1; distance < lanes; distance *= 2)
-      value =
-          value + e.select(lane >= distance, e.shuffle(value, (lane - distance).max(0), false), 0);
-    return value;
-  }
-
   /// Runs this block's tiles of the groups that are `taken`, from tile `first` on. Returns how far
   /// its next tile lies past their last.
   Int dealGroups(Int first, function_ref<Bool(Int)> taken) {
@@ -104,7 +97,7 @@ private:
       const Span span = spanOf((base + lane).min(groups - 1));
       const Bool counted = (base + lane < groups) & taken(span.length);
       const Int tiles = e.select(counted, wideTiles(span.length) * tallTiles, 0);
-      const Int past = runningSum(tiles), total = fromLane(past, lanes - 1);
+      const Int past = e.runningSum(tiles, lane, lanes), total = fromLane(past, lanes - 1);
       return {e.advance(next[0], total, clusters, [&](Int index) {
         const Int owner = lanes == 1 ? e(0) : e(e.make<FirstLaneOp>(index < past).getResult());
         const Span owned = {fromLane(span.begin, owner), fromLane(span.length, owner)};

@@ -1,0 +1,20 @@
+//===- Describe.h - A tensor as a tile.kernel lists it ----------*- C++ -*-===//
+
+#ifndef GG_LIB_DIALECT_GROUPEDMM_DESCRIBE_H
+#define GG_LIB_DIALECT_GROUPEDMM_DESCRIBE_H
+
+#include "gg/Dialect/GroupedMM/Fusion.h"
+#include "gg/Dialect/Tile/Tile.h"
+
+namespace gg::grouped_mm {
+
+inline tile::BufferAttr describeBuffer(const Buffer &buffer) {
+  const bool whole = llvm::all_of(buffer.blocks, [](int64_t block) { return block == 1; });
+  return tile::BufferAttr::get(buffer.value.getContext(), buffer.name, buffer.symbols, buffer.align,
+                               whole ? llvm::ArrayRef<int64_t>() : buffer.blocks,
+                               isSeparate(buffer.value));
+}
+
+} // namespace gg::grouped_mm
+
+#endif // GG_LIB_DIALECT_GROUPEDMM_DESCRIBE_H
