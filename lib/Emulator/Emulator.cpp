@@ -219,7 +219,7 @@ Error Program::run(const void *arguments, ArrayRef<GgBuffer> buffers,
   for (auto [bufferPlan, buffer] : zip_equal(plan.buffers, buffers))
     if (!bufferPlan.unused())
       addViews(bufferPlan, buffer, views);
-  alignas(128) char block[kMaxArgumentBytes];
+  alignas(kTensorMapBytes) char block[kMaxArgumentBytes];
   std::memcpy(block, arguments, plan.argumentBytes);
   views.push_back({"the argument block", block, plan.argumentBytes, {}, false});
   for (const ArgumentPlan &argument : plan.arguments) {

@@ -12,8 +12,6 @@ using namespace gg::cuda;
 
 namespace {
 
-constexpr size_t kMapBytes = 128;
-
 /// Everything that a map depends on. It has no padding, so it is compared as bytes.
 struct Description {
   uint64_t context;
@@ -24,7 +22,7 @@ static_assert(std::has_unique_object_representations_v<Description>);
 
 /// An allocator hands the same addresses out again and again, so most maps have been made before.
 struct CachedMap {
-  alignas(kMapBytes) unsigned char map[kMapBytes];
+  alignas(kTensorMapBytes) unsigned char map[kTensorMapBytes];
   Description description;
 };
 using Cache = std::array<CachedMap, 512>;
@@ -95,7 +93,7 @@ Status cuda::fillTensorMaps(const Launch &launch, uint64_t context, ArgumentBloc
     CachedMap &cached = (*cache)[slot++ % cache->size()];
     if (std::memcmp(&cached.description, &description, sizeof(description)) != 0)
       GG_TRY(encode(description, cached));
-    std::memcpy(block.bytes + argument.offset, cached.map, kMapBytes);
+    std::memcpy(block.bytes + argument.offset, cached.map, kTensorMapBytes);
   }
   return {};
 }

@@ -23,7 +23,6 @@ constexpr int kMaxDepth = 8;
 constexpr std::array kAccessNames{"read", "write", "read_write"};
 constexpr std::array kKindNames{"address", "size", "stride", "blocks", "fault", "tensor_map"};
 constexpr std::array kRuleNames{"cover", "zero_tail", "counts"};
-constexpr std::array kKindBytes{8, 4, 8, 4, 8, 128};
 
 constexpr std::pair<std::string_view, int> kElementBits[] = {
     {"bf16", 16}, {"f16", 16},     {"f32", 32},       {"i8", 8},        {"i32", 32},
@@ -224,7 +223,7 @@ ArgumentPlan readArgument(Fields &fields, const LaunchPlan &plan,
                           std::bitset<kMaxArgumentBytes> &taken) {
   ArgumentPlan argument;
   argument.kind = fields.choice<Kind>("kind", kKindNames);
-  const int bytes = kKindBytes[size_t(argument.kind)];
+  const int bytes = bytesOf(argument.kind);
   argument.offset = fields.small("offset", 0, kMaxArgumentBytes);
   fields.require(argument.offset + bytes <= plan.argumentBytes, "offset",
                  "puts the field past argument_bytes");

@@ -101,6 +101,15 @@ struct ArgumentPlan {
   bool ragged = false;
 };
 
+constexpr int kTensorMapBytes = 128;
+
+constexpr int bytesOf(ArgumentPlan::Kind kind) {
+  using Kind = ArgumentPlan::Kind;
+  if (kind == Kind::TensorMap)
+    return kTensorMapBytes;
+  return kind == Kind::Size || kind == Kind::Blocks ? 4 : 8;
+}
+
 /// What the kernel requires of the offsets or counts that it reads at run time.
 struct OffsetsPlan {
   enum class Rule {

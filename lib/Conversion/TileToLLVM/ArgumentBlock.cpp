@@ -53,7 +53,7 @@ bool canShare(const BufferPlan &one, const BufferPlan &other) {
          llvm::equal(one.shape, other.shape, same);
 }
 
-BufferPlan describeBuffer(KernelOp kernel, Value buffer) {
+BufferPlan planBuffer(KernelOp kernel, Value buffer) {
   const auto type = cast<MemRefType>(buffer.getType());
   const BufferAttr description = kernel.describe(buffer);
   BufferPlan plan;
@@ -67,13 +67,6 @@ BufferPlan describeBuffer(KernelOp kernel, Value buffer) {
   plan.separate = description.getSeparate();
   plan.alignment = int(description.getAlign());
   return plan;
-}
-
-int bytesOf(Kind kind) {
-  constexpr int kTensorMapBytes = 128;
-  return kind == Kind::TensorMap                      ? kTensorMapBytes
-         : kind == Kind::Size || kind == Kind::Blocks ? 4
-                                                      : 8;
 }
 
 auto identify(const ArgumentPlan &field) {
@@ -95,7 +88,7 @@ FailureOr<ArgumentBlock> ArgumentBlock::create(KernelOp kernel) {
   buffers.assign(arguments + fresh.size(), unused);
 
   for (const BlockArgument buffer : kernel.getBody()->getArguments()) {
-    BufferPlan plan = describeBuffer(kernel, buffer);
+    BufferPlan plan = planBuffer(kernel, buffer);
     const unsigned index = buffer.getArgNumber(), inputs = kernel.getInputs().size();
     size_t position = 0;
     if (index < kernel->getNumOperands()) {

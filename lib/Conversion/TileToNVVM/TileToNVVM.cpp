@@ -55,11 +55,10 @@ private:
   }
 
   void finish() override {
-    constexpr int kTensorMapAlignment = 128;
     const Type block = LLVM::LLVMArrayType::get(e.getI8Type(), arguments.plan.argumentBytes);
     function.setArgAttr(0, LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(block));
     function.setArgAttr(0, LLVM::LLVMDialect::getAlignAttrName(),
-                        e.getI64IntegerAttr(bulk() ? kTensorMapAlignment : 8));
+                        e.getI64IntegerAttr(bulk() ? kTensorMapBytes : 8));
     // Without this a tensor map would be copied to the stack, where a bulk copy cannot read it.
     function.setArgAttr(0, NVVM::NVVMDialect::getGridConstantAttrName(), e.getUnitAttr());
     // Only the kernels that need this PTX ask for it, so that the others load on older drivers.
