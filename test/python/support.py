@@ -56,6 +56,11 @@ def transposed_in_memory(tensor):
     return tensor.mT.contiguous().mT
 
 
+def lazily_negated(tensor):
+    """The same values, over memory that holds their opposites."""
+    return torch._neg_view(-tensor)
+
+
 def operands(form, rows=ROWS, groups=GROUPS, k=K, n=N, dtype=BF16, fill=integers):
     """`mat_a` and `mat_b` as a linear layer with weights [groups, n, k] passes them."""
     if form == "weight_grad":

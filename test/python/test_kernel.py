@@ -9,7 +9,7 @@ import torch
 import gg
 from gg.torch import launch
 from gg.torch._device import Place
-from support import DEVICE, assert_exact, integers, reference
+from support import DEVICE, assert_exact, integers, lazily_negated, reference
 
 IR = """
 func.func @masked(%x: tensor<3x?x16xbf16>, %w: tensor<3x16x8xbf16>, %n: tensor<3xi32>)
@@ -52,6 +52,8 @@ def test_tensors_that_do_not_fit_are_refused(call):
         ((x, w, counts), "takes 4 tensors"),
         ((x, w, [20, 0, 7], y), "must be a tensor, not list"),
         ((x.half(), w, counts, y), "must be bf16, not torch.float16"),
+        ((x.to_sparse(), w, counts, y), "lhs must be a dense tensor"),
+        ((lazily_negated(x), w, counts, y), "lhs is negated lazily"),
         ((x, w[:, :8], counts, y), "compiled for 16"),
         ((x, w.mT.contiguous().mT, counts, y), "stride"),
     ]:

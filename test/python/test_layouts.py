@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import gg
 from gg.torch import grouped_mm
 from support import (
     BF16,
@@ -14,6 +15,7 @@ from support import (
     bias_shape,
     example,
     integers,
+    lazily_negated,
     offsets,
     operands,
     reference,
@@ -129,6 +131,44 @@ def test_a_lazily_negated_view():
     a, b, counts, offs = example("forward", dtype=F32)
     negated = torch.complex(a, a).conj().imag
     assert_exact(grouped_mm(negated, b, offs=offs), reference(-a, b, counts), F32)
+
+
+@pytest.mark.parametrize("name", ["mat_a", "mat_b", "alpha", "bias"])
+def test_a_lazily_negated_tensor_that_needs_no_copy(name):
+    a, b, counts, offs = example("forward")
+    alpha, bias = integers(GROUPS, dtype=F32), integers(*bias_shape(a, b))
+    want = reference(a, b, counts, alpha, bias)
+    tensors = {"mat_a": a, "mat_b": b, "alpha": alpha, "bias": bias}
+    tensors[name] = lazily_negated(tensors[name])
+    assert_exact(grouped_mm(**tensors, offs=offs), want)
+    out = a.new_full(want.shape, torch.nan)
+    grouped_mm(**tensors, offs=offs, out=out)
+    assert_exact(out, want)
+
+
+@pytest.mark.parametrize("separate", [False, True])
+def test_a_lazily_negated_out_is_refused(separate):
+    a, b, counts, offs = example("weight_grad")
+    want = reference(a, b, counts)
+    out = a.new_full(want.shape, torch.nan)
+    arrange = list if separate else lambda tensor: tensor
+    with pytest.raises(gg.ArgumentError, match="out is negated lazily"):
+        grouped_mm(a, b, offs=offs, out=arrange(lazily_negated(out)))
+    grouped_mm(lazily_negated(a), b, offs=offs, out=arrange(out))
+    assert_exact(out, want)
+
+
+def test_a_lazily_negated_gradient():
+    a, b, _, offs = example("forward")
+    a.requires_grad_()
+    b.requires_grad_()
+    out = grouped_mm(lazily_negated(a), b, offs=offs)
+    grad = integers(*out.shape)
+    want = torch.autograd.grad(grouped_mm(a, b, offs=offs), (a, b), grad)
+    for got, wanted in zip(
+        torch.autograd.grad(out, (a, b), lazily_negated(grad)), want, strict=True
+    ):
+        assert_exact(got, wanted)
 
 
 @pytest.mark.skipif(DEVICE != "cpu", reason="only host memory can be placed like this")

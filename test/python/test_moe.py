@@ -19,7 +19,16 @@ from gg.torch._moe._block import Block, Needs
 from gg.torch._moe._kernels import write_kernels
 from gg.torch._moe._passes import pinning
 from moe_support import EXPERTS, HIDDEN, INNER, TOKENS, TOP, block, check, swiglu
-from support import BF16, DEVICE, F16, F32, assert_same_bits, kernels_made, needs_gpu
+from support import (
+    BF16,
+    DEVICE,
+    F16,
+    F32,
+    assert_same_bits,
+    kernels_made,
+    lazily_negated,
+    needs_gpu,
+)
 
 pytestmark = pytest.mark.filterwarnings("error:gg runs these experts unfused")
 
@@ -102,6 +111,19 @@ def test_strided_arguments_and_leading_dimensions():
     for name in ("x", "expert_ids", "expert_weights"):
         arguments[name] = arguments[name].unflatten(0, (4, 9))
     assert_same_bits(moe(**arguments), want.view(4, 9, HIDDEN))
+
+
+@pytest.mark.parametrize("name", ["x", "expert_weights", "w_up", "w_down"])
+def test_a_lazily_negated_argument(name):
+    arguments = block()
+    check(arguments | {name: lazily_negated(arguments[name])})
+
+
+def test_a_lazily_negated_gradient():
+    x, *rest = block().values()
+    out, dout = moe(x.requires_grad_(), *rest), torch.randn_like(x)
+    (want,) = torch.autograd.grad(out, x, dout, retain_graph=True)
+    assert_same_bits(torch.autograd.grad(out, x, lazily_negated(dout))[0], want)
 
 
 def test_a_token_has_the_same_bits_in_any_batch():

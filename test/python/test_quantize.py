@@ -7,7 +7,7 @@ import torch.nn.functional as F
 import gg
 from gg.torch._quantize import quantize_tensors
 from stored import BLOCKS, E2M1, E4M3, FNUZ, swizzle
-from support import BF16, DEVICE, F16, F32, kernels_made, needs_gpu, normal, offsets
+from support import BF16, DEVICE, F16, F32, kernels_made, lazily_negated, needs_gpu, normal, offsets
 
 LEAST = 2.0**-126
 
@@ -215,6 +215,12 @@ def test_more_tiles_than_warps(format):
 def test_bad_arguments(shape, dtype, arguments, message):
     with pytest.raises(gg.ArgumentError, match=message):
         quantize_tensors(torch.zeros(shape, dtype=dtype, device=DEVICE), *arguments)
+
+
+def test_a_lazily_negated_input():
+    x = normal(5, 384)
+    got, want = (gg.torch.quantize(t, "fp8_1x128") for t in (lazily_negated(x), x))
+    assert torch.equal(got.dequantize(), want.dequantize())
 
 
 def test_a_sparse_input():

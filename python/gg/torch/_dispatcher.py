@@ -1,7 +1,8 @@
 """What gg's operators need of PyTorch's dispatcher, and how eager calls pass it by.
 
 A trip through the dispatcher into Python costs more than a launch, so a call takes it only when
-something there is waiting for it: a compiler, a mode or a tensor subclass.
+something there is waiting for it: a compiler, a mode, a tensor subclass, or a negation that PyTorch
+has put off.
 """
 
 from collections.abc import Callable
@@ -26,18 +27,17 @@ library = torch.library.Library("gg", "DEF")
 
 def unobserved(tensors: tuple[Any, ...]) -> bool:
     """Whether the dispatcher would do nothing for these but autocast, autograd and the launch."""
-    for tensor in tensors:
-        if tensor is not None and type(tensor) not in PLAIN_TYPES:
-            return False
-    return not (
-        tensors[0] is None
-        or tensors[1] is None
-        or tensors[0].is_meta
-        or _len_torch_dispatch_stack()
+    if (
+        _len_torch_dispatch_stack()
         or _is_torch_function_mode_enabled()
         or _are_functorch_transforms_active()
         or _get_tracing_state()
-    )
+    ):
+        return False
+    for tensor in tensors:
+        if tensor is not None and (type(tensor) not in PLAIN_TYPES or tensor.is_neg()):
+            return False
+    return not (tensors[0] is None or tensors[1] is None or tensors[0].is_meta)
 
 
 def differentiated(tensors: tuple[Any, ...]) -> bool:

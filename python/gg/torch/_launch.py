@@ -9,6 +9,7 @@ from torch import Tensor
 from gg._errors import ArgumentError
 from gg._kernel import Kernel, Launch, View
 from gg._library import MAX_RANK
+from gg.torch._checks import require_dense
 from gg.torch._device import Place
 from gg.torch._layout import Layout, in_elements
 from gg.torch._operand import ELEMENT_TYPES
@@ -55,6 +56,10 @@ def _check(given: Tensor | Sequence[Tensor], buffer: dict[str, Any]) -> Tensor |
     name, tensor = buffer["name"], _check_list(given, buffer) if buffer.get("separate") else given
     if not isinstance(tensor, Tensor | Separate):
         raise ArgumentError(f"{name} must be a tensor, not {type(tensor).__name__}")
+    for part in tensor.matrices if isinstance(tensor, Separate) else [tensor]:
+        require_dense(name, part)
+        if part.is_neg():
+            raise ArgumentError(f"{name} is negated lazily; pass its resolve_neg()")
     if tensor.dim() > MAX_RANK:
         raise ArgumentError(f"{name} has {tensor.dim()} dimensions; the limit is {MAX_RANK}")
     as_bytes = tensor.dtype == torch.uint8 and buffer.get("type") in BYTE_TYPES

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active
 from torch.compiler import is_dynamo_compiling
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from gg._errors import ArgumentError
 from gg.torch._derivatives import Derivatives
@@ -112,7 +112,16 @@ def define_product_with_out(
         with torch._C._AutoDispatchBelowAutograd():
             operator(*arguments)
 
+    def negative(*arguments: Any) -> None:
+        """In place of PyTorch's, which needs the operator to return what it writes."""
+        for parameter, argument in zip(schema.arguments, arguments, strict=True):
+            if parameter.is_write and any(out.is_neg() for out in tree_leaves(argument)):
+                raise ArgumentError("out is negated lazily, so a kernel cannot write to it")
+        operator(*tree_map_only(Tensor, Tensor.resolve_neg, arguments))
+
     operator = _define(name, f"({parameters}) -> ()", run, fake, autograd)
+    schema = getattr(torch.ops.gg, name).default._schema
+    library.impl(name, negative, "Negative")
 
 
 def save_for_forward(ctx: Any, *tensors: Tensor | None) -> None:
