@@ -40,6 +40,17 @@ def test_masked_rows_are_zero_whatever_they_alpha_and_bias_hold(rows):
     assert_exact(masked_grouped_mm(a, b, counts_tensor(counts), alpha=alpha, bias=bias), want)
 
 
+@pytest.mark.emulated
+@pytest.mark.parametrize("groups", [1, 7, 1700])
+def test_any_number_of_groups_shares_out_the_zeros(groups):
+    """With one group all warps fill it together, and with many each fills several alone."""
+    a, b = operands("batched", 5, groups, k=16, n=24)
+    counts = [(2 + group) % 6 if group % 97 < 7 else 0 for group in range(groups)]
+    got = masked_grouped_mm(a, b, counts_tensor(counts))
+    assert_exact(got, masked(reference(a, b), counts))
+
+
+@pytest.mark.emulated
 def test_other_layouts_and_types():
     a, b = operands("batched")
     out = transposed_in_memory(integers(GROUPS, ROWS, N, dtype=F32))

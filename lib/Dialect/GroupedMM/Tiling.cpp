@@ -95,33 +95,31 @@ private:
                   })[0];
   }
 
-  void fill(ArrayRef<Value> from, double value) {
+  /// In every group, if the result has groups.
+  void fill(double value, std::array<Value, 2> from, Value counts = {}) {
+    Values indices(op.getType().getRank() - 2, e(0));
+    llvm::append_range(indices, from);
     for (const Value matrix : frame.outputs) {
       const auto type = cast<MemRefType>(matrix.getType());
       const Value columns = frame.fusion.mixesColumns() ? e(type.getShape().back()) : extent[N];
       const Value number = e.number(type.getElementType(), value);
-      makeWindow(matrix, from, {extent[M], columns}).create<FillOp>(e, {}, number);
+      makeWindow(matrix, indices, {extent[M], columns}).create<FillOp>(e, {}, number, counts);
     }
   }
 
   void zeroUncoveredRows() {
+    std::array<Value, 2> from = {e(0), e(0)};
     if (op.getCounts())
-      return e.loop(0, extent[G], 1, [&](Int g) { fill({g, e.read(divider, g), e(0)}, 0); });
+      return fill(0, from, divider);
     if (op.getTail() != Tail::Zero || frame.form == Form::RaggedK)
       return;
-    Values from = {e(0), e(0)};
     from[frame.ragged] = e.choose(
         e(extent[G]) > 0, [&]() -> Values { return {e.read(divider, e(extent[G]) - 1)}; },
         [&]() -> Values { return {e(0)}; })[0];
-    fill(from, 0);
+    fill(0, from);
   }
 
-  void poisonResults() {
-    const double nan = std::numeric_limits<double>::quiet_NaN();
-    if (op.getType().getRank() == 2)
-      return fill({e(0), e(0)}, nan);
-    e.loop(0, extent[G], 1, [&](Int g) { fill({g, e(0), e(0)}, nan); });
-  }
+  void poisonResults() { fill(std::numeric_limits<double>::quiet_NaN(), {e(0), e(0)}); }
 
   Frame &frame;
   MatmulOp op;

@@ -8,6 +8,6 @@ gg_mlir_library(GGTileTransforms
   Transforms/StageLoads.cpp
   Lanes/Access.cpp Lanes/Copies.cpp Lanes/Distribute.cpp Lanes/Dots.cpp Lanes/Layouts.cpp
   Lanes/BulkCopies.cpp Lanes/Epilogue.cpp Lanes/Exchange.cpp Lanes/Fragments.cpp Lanes/Loaders.cpp
-  Lanes/Scales.cpp Lanes/Unpack.cpp
+  Lanes/Fill.cpp Lanes/Scales.cpp Lanes/Unpack.cpp
   Lanes/Stores.cpp Lanes/Structure.cpp Lanes/Vectorize.cpp
   LINK GGTileDialect MLIRPass MLIRSCFTransforms MLIRTransformUtils)

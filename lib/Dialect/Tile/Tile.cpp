@@ -142,10 +142,15 @@ bool SharedDotOp::promotes() {
          isF32(getLhsScales()) || isF32(getRhsScales());
 }
 
+LogicalResult FillOp::verify() {
+  if (getCounts() && getIndices().size() != 3)
+    return emitOpError("needs a buffer with groups for its counts");
+  return verifyWindow(*this, getWindow());
+}
+
 LogicalResult LoadOp::verify() { return verifyWindow(*this, getWindow()); }
 LogicalResult StoreOp::verify() { return verifyWindow(*this, getWindow()); }
 LogicalResult StoreBoxOp::verify() { return verifyWindow(*this, getWindow()); }
 LogicalResult LoadScaleOp::verify() { return verifyWindow(*this, getWindow()); }
-LogicalResult FillOp::verify() { return verifyWindow(*this, getWindow()); }
 LogicalResult CopyOp::verify() { return verifyWindow(*this, getWindow()); }
 LogicalResult FetchOp::verify() { return verifyWindow(*this, getWindow()); }

@@ -61,9 +61,10 @@ func.func @weight_gradient(%x: tensor<16x?xf16>, %dy: tensor<?x32xf16>, %offs: t
 // CHECK: tile.check %counts counts
 // CHECK: tile.spread %bias[%group, %n] {{.*}} along n
 // CHECK: tile.crop
-// CHECK: scf.for %[[GROUP:.*]] = %
-// CHECK:   memref.load %counts[%[[GROUP]]]
-// CHECK:   tile.fill %{{.*}}, %result[%[[GROUP]],
+// CHECK: tile.fill %{{.*}}, %result[{{.*}} past %counts
+// CHECK: } else {
+// CHECK: tile.fill
+// CHECK-NOT: past
 func.func @masked(%x: tensor<4x8x16xbf16>, %w: tensor<4x16x32xbf16>, %counts: tensor<4xi32>,
                   %bias: tensor<4x32xbf16>) -> tensor<4x8x32xbf16> {
   %y = grouped_mm.matmul %x, %w counts %counts : tensor<4xi32> bias %bias : tensor<4x32xbf16>

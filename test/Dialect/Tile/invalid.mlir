@@ -34,3 +34,11 @@ func.func @kernel(%x: tensor<8x8xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @fill(%x: memref<8x8xf32>, %counts: memref<8xi32>, %i: index, %zero: f32) {
+  // expected-error@+1 {{needs a buffer with groups for its counts}}
+  tile.fill %zero, %x[%i, %i] until [%i zero, %i zero] past %counts : memref<8xi32> {multiple = 1 : i32} : f32, memref<8x8xf32>
+  return
+}

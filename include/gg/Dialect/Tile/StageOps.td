@@ -180,10 +180,8 @@ def Tile_RolesOp : Tile_Op<"roles", [SingleBlock, NoTerminator, RecursiveMemoryE
   let summary = "Gives each warp of the block one region to run";
   let description = [{
     The multiplying teams run `consumer`. The first warp of the last team runs `producer`, and its
-    other warps run `rest`: they are the loaders, and do the fills. With `shared_fills`, `consumer`
-    ends with the same fills, and takes a share of them.
+    other warps run `rest`: they are the loaders, and do the fills.
   }];
-  let arguments = (ins UnitAttr:$shared_fills);
   let regions = (region SizedRegion<1>:$consumer, SizedRegion<1>:$producer, SizedRegion<1>:$rest);
   let assemblyFormat = "`consumer` $consumer `producer` $producer `rest` $rest attr-dict";
 }

@@ -154,9 +154,16 @@ def Tile_StoreOp : Tile_WindowOp<"store", MemWrite, (ins Tile_Tensor:$value)> {
   let assemblyFormat = "$value `,`" # window # "attr-dict `:` type($value) `,` type($buffer)";
 }
 
-def Tile_FillOp : Tile_WindowOp<"fill", MemWrite, (ins AnyFloat:$value)> {
+def Tile_FillOp : Tile_WindowOp<"fill", MemWrite,
+    (ins AnyFloat:$value, Arg<Optional<MemRefRankOf<[I32, I64], [1]>>, "", [MemRead]>:$counts),
+    [AttrSizedOperandSegments]> {
   let summary = "Sets everything from the indices to the limits; the threads of the launch share the work";
-  let assemblyFormat = "$value `,`" # window # "attr-dict `:` type($value) `,` type($buffer)";
+  let description = [{
+    Groups have no limit but the buffer's. With `counts`, each group keeps that many more rows.
+  }];
+  let assemblyFormat = "$value `,`" # window # [{
+    (`past` $counts^ `:` type($counts))? attr-dict `:` type($value) `,` type($buffer)
+  }];
 }
 
 def Tile_SpreadOp : Tile_Op<"spread"> {

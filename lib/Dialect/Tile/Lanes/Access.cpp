@@ -194,36 +194,3 @@ void gg::tile::storePiece(Emitter &e, const Window &window, const Piece &piece, 
                           e.slice(value, first, length), at.far);
   }
 }
-
-void gg::tile::lowerFill(FillOp op, Term warp, int warps, int lanes) {
-  Emitter e(op);
-  Window window = op.getWindow();
-  const int inner = window.contiguous(), outer = 1 - inner, length = window.vectorLength();
-  // Where warps have roles few of them fill, so each keeps several stores in flight. Elsewhere
-  // their addresses would take registers from the tiles.
-  const int stores = op->getParentOfType<RolesOp>() ? 8 : 1;
-  const Value value =
-      e.make<vector::BroadcastOp>(VectorType::get(length, op.getValue().getType()), op.getValue());
-  const Point origin = along<Value>(inner, e.id(IdKind::Lane) * length, e(0));
-  window.mask[outer] = Mask::None;
-  const Int blocks = e.id(IdKind::Blocks), rows = e(window.limit[outer]) - window.start(outer);
-  const Int each = rows.ceilDiv(blocks).max(1);
-  Int block = e.id(IdKind::Block), own = e(warp);
-  if (window.indices.size() == 3) { // Each group starts elsewhere, or the first would do it all.
-    const Int group = e(window.indices[0]);
-    block = (group % blocks * rows.ceilDiv(each) + block) % blocks;
-    own = (own + group) % warps;
-  }
-  const Int first = (block * each).min(rows), last = (first + each).min(rows);
-  e.loop(first + own + window.start(outer), last + window.start(outer), warps, [&](Int row) {
-    e.loop(window.start(inner), window.limit[inner], stores * lanes * length, [&](Int column) {
-      window.start(outer) = row;
-      window.start(inner) = column;
-      for (int index = 0; index < stores; ++index)
-        storePiece(e, window,
-                   Piece::run(origin, along(inner, index * lanes * length, 0), inner, length),
-                   length, value);
-    });
-  });
-  op.erase();
-}

@@ -83,7 +83,7 @@ mlir::Value loadPiece(Emitter &e, const Window &window, const Piece &piece, int 
 void storePiece(Emitter &e, const Window &window, const Piece &piece, int longest,
                 mlir::Value value);
 
-/// Each block takes neighbouring rows, and of those its warp `warp` of `warps` takes every n-th.
+/// This is warp `warp` of the `warps` that fill in each block.
 void lowerFill(FillOp op, Term warp, int warps, int lanes);
 
 } // namespace gg::tile

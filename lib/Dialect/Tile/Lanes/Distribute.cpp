@@ -70,19 +70,12 @@ LogicalResult distributeCopies(KernelOp kernel, const Config &config) {
   return success();
 }
 
-/// Every warp but the producer's fills, or only the loaders'.
+/// Where warps have roles, only those after the producer fill.
 void distributeFill(FillOp op, const Config &config) {
   Emitter e(op);
-  const int lanes = config.target->warpLanes, warps = config.threads() / lanes;
-  const int producer = config.multiplyingThreads() / lanes;
-  const Int warp = e.id(IdKind::Warp);
-  auto roles = op->getParentOfType<RolesOp>();
-  if (!roles)
-    lowerFill(op, Value(warp), warps, lanes);
-  else if (roles.getSharedFills())
-    lowerFill(op, Value(e.select(warp < producer, warp, warp - 1)), warps - 1, lanes);
-  else
-    lowerFill(op, Value(warp - (producer + 1)), warps - producer - 1, lanes);
+  const int lanes = config.target->warpLanes;
+  const int first = op->getParentOfType<RolesOp>() ? config.multiplyingThreads() / lanes + 1 : 0;
+  lowerFill(op, Value(e.id(IdKind::Warp) - first), config.threads() / lanes - first, lanes);
 }
 
 /// The producer's team needs few registers, and hands the rest over if the sums need them. With

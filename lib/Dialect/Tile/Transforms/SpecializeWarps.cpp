@@ -99,6 +99,20 @@ void takeTurns(CommitOp commit) {
   commit.erase();
 }
 
+/// Fills start once the producer has asked for its last operands, as they do after a loader's work.
+/// A large fill that runs beside the tiles' loads adds far more than its own time.
+void holdBackFills(RolesOp roles, const gg::Config &config) {
+  Block &rest = roles.getRest().front();
+  const auto first = llvm::find_if(rest, [](Operation &op) { return holds<FillOp>(&op); });
+  if (first == rest.end())
+    return;
+  const int team = config.teams[0] * config.teams[1];
+  Emitter e(&*first);
+  e.make<BarrierOp>(Value(e(team)));
+  e.setInsertionPointToEnd(&roles.getProducer().front());
+  e.make<BarrierOp>(Value(e(team)));
+}
+
 class Specializer {
 public:
   Specializer(KernelOp kernel, WorkOp work)
@@ -116,20 +130,16 @@ public:
     SmallVector<RingOp> rings = collect<RingOp>(kernel);
     const unsigned loaders = rings.empty() ? 0 : rings.front().getLoaders();
     queue = e.make<RingOp>(kQueueSlots, 1, TileArguments::kCount, IntegerAttr(), loaders);
-    // Masked rows can be most of the result: more than three warps can write in the tiles' time.
-    const bool sharedFills = kernel.getRule() == Rule::Counts;
-    auto roles = e.make<RolesOp>(sharedFills);
-    e.fill(roles.getConsumer(), {}, [&](ValueRange) {
-      buildConsumer(roles.getConsumer());
-      if (sharedFills)
-        cloneCodeWithout<WorkOp, ReportOp>();
-    });
+    auto roles = e.make<RolesOp>();
+    e.fill(roles.getConsumer(), {}, [&](ValueRange) { buildConsumer(roles.getConsumer()); });
     e.fill(roles.getProducer(), {}, [&](ValueRange) { buildProducer(roles.getProducer()); });
     e.fill(roles.getRest(), {}, [&](ValueRange) {
       if (loaders > 0)
         buildLoaders(roles.getRest());
       cloneCodeWithout<WorkOp>();
     });
+    if (loaders == 0)
+      holdBackFills(roles, kernel.getChoices());
     for (Operation *op : llvm::reverse(code))
       op->erase();
     removeDeadCode(kernel);

@@ -1,17 +1,16 @@
 // RUN: gg-opt %s --gg-select-config=target=sm_90a --gg-tile --gg-mask --gg-elide-padding \
 // RUN:   --gg-schedule --gg-stage-loads --gg-specialize-warps | FileCheck %s
 
-// The consumers take a share of the masked rows, once their tiles are done.
+// Fills wait for the producer, at a barrier of its team. The check does not.
 // CHECK: tile.roles consumer
-// CHECK-NOT: tile.report
-// CHECK: tile.store
-// CHECK-COUNT-2: tile.fill
-// CHECK: } producer {
 // CHECK-NOT: tile.fill
-// CHECK: } rest {
+// CHECK: } producer {
+// CHECK: tile.drain
+// CHECK: tile.barrier team %c2
+// CHECK-NEXT: } rest {
 // CHECK: tile.report
-// CHECK-COUNT-2: tile.fill
-// CHECK: {shared_fills}
+// CHECK: tile.barrier team %c2
+// CHECK: tile.fill {{.*}} past %counts
 func.func @masked(%x: tensor<8x?x256xbf16>, %w: tensor<8x256x512xbf16>, %counts: tensor<8xi32>) -> tensor<8x?x512xbf16> {
   %y = grouped_mm.matmul %x, %w counts %counts : tensor<8xi32> {config = {width_step = 256}}
       : tensor<8x?x256xbf16>, tensor<8x256x512xbf16> -> tensor<8x?x512xbf16>
