@@ -117,6 +117,7 @@ FailureOr<Config> Config::parse(DictionaryAttr values, Location location) {
   config.tileK = read.integer("tile_k", 4, 256);
   config.band = read.integer("band", 1, 64);
   config.rounds = read.integer("rounds", 1, 16);
+  config.lastParts = values.get("last_parts") ? read.integer("last_parts", 1, 16) : 1;
   config.widthStep = read.integer("width_step", 4, 256);
   config.split = Split(read.choice("split", kSplits));
   config.shorten = read.flag("shorten");

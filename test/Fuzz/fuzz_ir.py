@@ -93,6 +93,8 @@ PINS = {
     "blocks": [1, 2],
     "width_step": [16, 32, 64],
     "shorten": ["true", "false"],
+    "rounds": [1, 2, 5],
+    "last_parts": [1, 3, 16],
 }
 STATEMENTS = [
     "%c = arith.constant dense<1.0> : tensor<4x4xf32>",

@@ -219,29 +219,65 @@ TEST(Schedule, SpareRowsAndPaddingCostLittle) {
   EXPECT_EQ(Schedule("sm_90a", false, 8, "", /*elide=*/false).rowsMultiplied(launch), 3328);
 }
 
+void expectEveryRowOnce(Schedule &schedule, const Launch &launch) {
+  std::map<int64_t, std::vector<int>> visits;
+  for (const std::vector<Tile> &block : schedule.run(launch)) {
+    for (const Tile &tile : block) {
+      ASSERT_GE(tile.m, tile.group == 0 ? 0 : launch.offsets[tile.group - 1]);
+      ASSERT_LE(tile.end, std::min(launch.offsets[tile.group], tile.m + tile.width));
+      ASSERT_LT(tile.m, tile.end);
+      ASSERT_LE(tile.width, schedule.config.tile[0]);
+      ASSERT_EQ(tile.width % schedule.config.widthStep, 0);
+      visits[tile.n].resize(launch.rows);
+      for (int64_t row = tile.m; row < tile.end; ++row)
+        ++visits[tile.n][row];
+    }
+  }
+  for (int n = 0; n < kFeatures; n += schedule.config.tile[1])
+    EXPECT_EQ(visits[n], std::vector<int>(launch.rows, 1));
+}
+
 TEST(Schedule, EveryRowIsInOneTileOfItsGroup) {
   std::mt19937 random(1);
   for (const char *target : {"cpu", "sm_90a", "gfx942"}) {
-    for (const char *split : {"fixed", "even", "equal"}) {
-      const size_t groups = 1 + random() % 70;
-      Schedule schedule(target, false, groups, std::string("band = 3, split = \"") + split + "\"");
-      const Launch launch = randomLaunch(random, groups);
-      std::map<int64_t, std::vector<int>> visits;
-      for (const std::vector<Tile> &block : schedule.run(launch)) {
-        for (const Tile &tile : block) {
-          ASSERT_GE(tile.m, tile.group == 0 ? 0 : launch.offsets[tile.group - 1]);
-          ASSERT_LE(tile.end, std::min(launch.offsets[tile.group], tile.m + tile.width));
-          ASSERT_LT(tile.m, tile.end);
-          ASSERT_LE(tile.width, schedule.config.tile[0]);
-          visits[tile.n].resize(launch.rows);
-          for (int64_t row = tile.m; row < tile.end; ++row)
-            ++visits[tile.n][row];
-        }
+    for (const std::string split : {"fixed", "even", "equal"}) {
+      for (const char *order : {"rounds = 1, last_parts = 1", "rounds = 4, last_parts = 5"}) {
+        const std::string pinned = "band = 3, split = \"" + split + "\", " + order;
+        SCOPED_TRACE(target + (" " + pinned));
+        const size_t groups = 1 + random() % 70;
+        Schedule schedule(target, false, groups, pinned);
+        expectEveryRowOnce(schedule, randomLaunch(random, groups));
       }
-      for (int n = 0; n < kFeatures; n += schedule.config.tile[1])
-        EXPECT_EQ(visits[n], std::vector<int>(launch.rows, 1)) << target << " " << split;
     }
   }
+}
+
+/// Those tiles lie on both sides of the 32 groups that a warp scans at a time.
+TEST(Schedule, AnyNumberOfTilesMayBeLeftOver) {
+  std::vector<int64_t> counts(35);
+  llvm::copy(ArrayRef<int64_t>{700, 17, 250, 1, 530, 200}, counts.begin() + 29);
+  for (const char *pinned : {"rounds = 1", "rounds = 3", "split = \"equal\""}) {
+    Schedule schedule("sm_90a", false, counts.size(), pinned);
+    for (const int clusters : {1, 4, 7, 13, 14, 23, 25, 29, 30, 31, 66, 130}) {
+      SCOPED_TRACE(std::to_string(clusters) + " " + pinned);
+      expectEveryRowOnce(schedule, launchOf(counts, 0, 2 * clusters));
+    }
+  }
+}
+
+TEST(Schedule, BlocksShareTheLastTiles) {
+  // Three pairs of tiles are left over for twelve pairs of blocks.
+  const Launch launch = launchOf({1024, 256}, 0, 24);
+  for (const std::vector<Tile> &block : Schedule("sm_90a", false, 2, "").run(launch))
+    EXPECT_EQ(llvm::map_to_vector(block, [](Tile tile) { return tile.width; }),
+              (SmallVector<int64_t>{256, 64}));
+}
+
+TEST(Schedule, WideTilesGoFirst) {
+  const auto blocks = Schedule("sm_90a", false, 4, "").run(launchOf({20, 360, 0, 500}, 0, 2));
+  const auto widths = llvm::map_to_vector(blocks[0], [](Tile tile) { return tile.width; });
+  EXPECT_EQ(std::vector({widths.front(), widths[6], widths.back()}),
+            (std::vector<int64_t>{256, 192, 32}));
 }
 
 TEST(Schedule, RoundsVisitEveryGroupOnceEmptyOnesToo) {

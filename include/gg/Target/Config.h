@@ -55,8 +55,10 @@ struct Config {
   int blocksPerMultiprocessor = 1;
   /// Tiles visited along the ragged axis before moving along the other one.
   int band = 1;
-  /// Groups are dealt out in this many rounds, longest sums first.
+  /// Groups are dealt out in this many rounds, longest sums or widest tiles first.
   int rounds = 1;
+  /// The last tiles, too few for all blocks, are cut into up to this many narrower ones.
+  int lastParts = 1;
 
   /// A tile's width is rounded up to a multiple of this.
   int widthStep = 0;

@@ -139,13 +139,13 @@ LogicalResult gg::grouped_mm::verifyConfig(MatmulOp op, const Config &config) {
     return op.emitError("config has the key \"warps\", which means nothing for a matmul");
   const std::optional<int> tokenAxis = getTokenAxis(op);
   const int wide = tokenAxis.value_or(1);
-  Rules rules = {{config.tile[wide] % config.widthStep == 0, "width_step must divide the tile"},
-                 {config.split == Split::Fixed || (tokenAxis && op.getForm() != Form::Batched),
-                  "only offsets along M or N allow a split other than \"fixed\""},
-                 {config.rounds == 1 || op.getForm() == Form::RaggedK,
-                  "only offsets along K allow several rounds"},
-                 {!endsOnSteps(op) || kPromotionDepth % config.tileK == 0,
-                  "blocks of 128 along a ragged K need a tile_k that divides 128"}};
+  Rules rules = {
+      {config.tile[wide] % config.widthStep == 0, "width_step must divide the tile"},
+      {config.split == Split::Fixed || (tokenAxis && op.getForm() != Form::Batched),
+       "only offsets along M or N allow a split other than \"fixed\""},
+      {config.rounds == 1 || op.getForm() != Form::Batched, "only offsets allow several rounds"},
+      {!endsOnSteps(op) || kPromotionDepth % config.tileK == 0,
+       "blocks of 128 along a ragged K need a tile_k that divides 128"}};
   if (config.instruction) {
     const Formats formats = {Fusion(op).format(0), Fusion(op).format(1)};
     rules.append(gpuRules(op, config, formats, wide));

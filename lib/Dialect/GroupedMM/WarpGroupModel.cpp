@@ -46,6 +46,12 @@ struct WarpGroupModel : Chooser {
 
     pick("width_step", tokenAxis ? widthStep() : config.tile[wide]);
     pickFlag("shorten", raggedSum() && !quantized());
+    // Where reading the weights bounds the call, idle blocks cost nothing.
+    if (manyTokens() && tokenAxis && op.getForm() != Form::Batched) {
+      constexpr int kQuickToScan = 256;
+      pick("rounds", groups <= kQuickToScan ? 3 : 1);
+      pick("last_parts", 4);
+    }
     constexpr int kLongSum = 4096;
     pickOrder(k >= kLongSum && !tokensOnRows() ? Split::Equal : Split::Even);
   }

@@ -39,7 +39,8 @@ def SchedulePass : Tile_Pass<"gg-schedule"> {
   let summary = "Check the offsets and deal out the tiles, on the device";
   let description = [{
     Each block takes every n-th tile. A warp counts the tiles of one group in each lane, and finds
-    a tile's group in their running sum.
+    a tile's group in their running sum. With `rounds`, groups take their turns by the size of
+    their tiles. With `last_parts`, the last tiles are cut narrower, for blocks that would have none.
 
     ```mlir
     tile.for_tiles ... { body }

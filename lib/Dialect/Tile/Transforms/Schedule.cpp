@@ -30,6 +30,11 @@ struct Span {
   Int begin, length;
 };
 
+/// A tile, or part `index` of the `count` into which one is cut.
+struct Part {
+  Int index, count;
+};
+
 class Scheduler {
 public:
   Scheduler(ForTilesOp op, const gg::Config &config)
@@ -39,10 +44,17 @@ public:
         tallTiles(extent(tall).ceilDiv(config.tile[tall] * config.cluster)) {}
 
   void run() {
+    Values progress = {firstTile()};
+    // Later passes rely on where the tiles of a fixed cut start.
+    if (config.lastParts > 1 && op.getCut() != Cut::Fixed) {
+      const Int tiles = countTiles(), leftOver = tiles % clusters;
+      parts = (clusters / leftOver.max(1)).min(config.lastParts);
+      progress.push_back(tiles - leftOver);
+    }
     if (config.rounds == 1)
-      dealGroups(firstTile(), [&](Int) { return e.truth(true); });
+      dealGroups(progress, [&](Int) { return e.truth(true); });
     else
-      e.when(groups > 0, [&] { dealInRounds(); });
+      e.when(groups > 0, [&] { dealInRounds(progress); });
     op.erase();
   }
 
@@ -59,16 +71,24 @@ private:
     return cache * (clusters / caches) + cache.min(clusters % caches) + cluster / caches;
   }
 
-  /// Each round takes the groups of one size class, from four times the mean down. Every block
-  /// then gets a like share of long sums and of short ones.
-  void dealInRounds() {
-    const Int mean = (e.read(op.getDivider(), groups - 1) / groups).min(gg::kMaxExtent / 4);
-    const Values initial = {firstTile(), mean * 4, e(gg::kMaxExtent + 1)};
-    e.loop(0, config.rounds, 1, initial, [&](Int round, ValueRange state) -> Values {
-      const Int least = e.select(round.is(config.rounds - 1), 0, state[1]);
-      const Int next = dealGroups(
-          e(state[0]), [&](Int length) { return (length >= least) & (length < state[2]); });
-      return {next, least - least / 3, least};
+  /// Each round takes the groups whose tiles are of one size class, the largest first. Every block
+  /// then gets a like share of each, and the blocks that share operands stay in step.
+  void dealInRounds(Values state) {
+    const bool widths = op.getTokenAxis().has_value();
+    // A sum can have any length, but few tiles are narrower than half of the widest.
+    const int shrink = widths ? 5 : 3;
+    const Int large =
+        widths ? e(config.tile[wide] * 13 / 16 + 1)
+               : (e.read(op.getDivider(), groups - 1) / groups).min(gg::kMaxExtent / 4) * 4;
+    state.insert(state.begin(), {large, e(gg::kMaxExtent + 1)});
+    e.loop(0, config.rounds, 1, state, [&](Int round, ValueRange before) {
+      const Int least = e.select(round.is(config.rounds - 1), 0, before[0]);
+      Values after = dealGroups(before.drop_front(2), [&](Int length) {
+        const Int size = widths ? length / wideTiles(length).max(1) : length;
+        return (size >= least) & (size < before[1]);
+      });
+      after.insert(after.begin(), {least - least / shrink, least});
+      return after;
     });
   }
 
@@ -90,20 +110,43 @@ private:
     return lanes == 1 ? value : e.shuffle(value, source, true);
   }
 
-  /// Runs this block's tiles of the groups that are `taken`, from tile `first` on. Returns how far
-  /// its next tile lies past their last.
-  Int dealGroups(Int first, function_ref<Bool(Int)> taken) {
-    return e(e.loop(0, groups, lanes, {first}, [&](Int base, ValueRange next) -> Values {
-      const Span span = spanOf((base + lane).min(groups - 1));
-      const Bool counted = (base + lane < groups) & taken(span.length);
-      const Int tiles = e.select(counted, wideTiles(span.length) * tallTiles, 0);
+  /// That of this lane's group, of those from `base` on. Lanes past the last repeat it.
+  Span ownSpan(Int base) { return spanOf((base + lane).min(groups - 1)); }
+
+  Int ownTiles(Int base, Span span) {
+    return e.select(base + lane < groups, wideTiles(span.length) * tallTiles, 0);
+  }
+
+  Int countTiles() {
+    const Int own = e(e.loop(0, groups, lanes, {e(0)}, [&](Int base, ValueRange sum) -> Values {
+      return {ownTiles(base, ownSpan(base)) + sum[0]};
+    })[0]);
+    return fromLane(e.runningSum(own, lane, lanes), lanes - 1);
+  }
+
+  /// Runs this block's tiles of the groups that are `taken`. A turn is a tile or a part of one.
+  /// `progress` is the number of turns before this block's next, and with `parts` also that of the
+  /// tiles still to come that stay whole. Returns it as it stands after these groups.
+  Values dealGroups(const Values &progress, function_ref<Bool(Int)> taken) {
+    return e.loop(0, groups, lanes, progress, [&](Int base, ValueRange before) -> Values {
+      const Span span = ownSpan(base);
+      const Int tiles = e.select(taken(span.length), ownTiles(base, span), 0);
       const Int past = e.runningSum(tiles, lane, lanes), total = fromLane(past, lanes - 1);
-      return {e.advance(next[0], total, clusters, [&](Int index) {
+      auto run = [&](Int index, std::optional<Part> part) {
         const Int owner = lanes == 1 ? e(0) : e(e.make<FirstLaneOp>(index < past).getResult());
         const Span owned = {fromLane(span.begin, owner), fromLane(span.length, owner)};
-        runTile(base + owner, owned, index - fromLane(past - tiles, owner));
-      }) - total};
-    })[0]);
+        runTile(base + owner, owned, index - fromLane(past - tiles, owner), part);
+      };
+      if (!parts)
+        return {e.advance(before[0], total, clusters, [&](Int turn) { run(turn, {}); }) - total};
+
+      const Int whole = total.min(before[1]), turns = whole + (total - whole) * parts;
+      const Int next = e.advance(before[0], turns, clusters, [&](Int turn) {
+        const Int late = (turn - whole).max(0);
+        run(turn - late + late / parts, Part{late % parts, e.select(turn < whole, 1, parts)});
+      });
+      return {next - turns, e(before[1]) - whole};
+    });
   }
 
   /// The start and the width of tile `index` of the `count` that cover `length` rows.
@@ -121,9 +164,17 @@ private:
             (each + e.select(index < wider, 1, 0)) * step};
   }
 
+  /// The last parts of a narrow tile may have no width.
+  Span narrow(Span tile, Part part) {
+    const int step = int(op.getStep().value_or(config.tile[wide]));
+    const Int width = (tile.length / step).ceilDiv(part.count) * step, skip = width * part.index;
+    return {tile.begin + skip, width.min(tile.length - skip)};
+  }
+
   /// Within a group, a band of tiles along the wide axis is walked for each tall one, so that
   /// the blocks that run at one time share both operands in the cache.
-  void runTile(Int group, Span span, Int index) {
+  void runTile(Int group, Span span, Int index, std::optional<Part> part) {
+    const OpBuilder::InsertionGuard guard(e);
     const Int across = wideTiles(span.length), bandTiles = tallTiles * config.band;
     const Int bandStart = index / bandTiles * config.band, inBand = index % bandTiles;
     const Int bandWidth = (across - bandStart).min(config.band);
@@ -134,7 +185,12 @@ private:
     start[tall] = row * config.tile[tall];
     Value end = span.begin + span.length, width = e(config.tile[wide]);
     if (op.getTokenAxis()) {
-      const Span piece = cut(span.length, column, across);
+      Span piece = cut(span.length, column, across);
+      if (part) {
+        piece = narrow(piece, *part);
+        const Value hasRows = (piece.length > 0) & (piece.begin < span.length);
+        e.setInsertionPointToStart(e.make<scf::IfOp>(hasRows).thenBlock());
+      }
       start[wide] = span.begin + piece.begin;
       end = (e(start[wide]) + piece.length).min(end);
       width = piece.length;
@@ -154,14 +210,16 @@ private:
   const int tall, wide;
   const int lanes;
   const Int lane, groups, clusters, tallTiles;
+  /// Tiles that do not go round once more are cut into this many parts; null if none ever are.
+  Value parts;
 };
 
 LogicalResult scheduleKernel(KernelOp kernel, const gg::Config &config) {
   for (CheckOp check : collect<CheckOp>(kernel))
     expandCheck(check, config.target->warpLanes);
   for (ForTilesOp tiles : collect<ForTilesOp>(kernel)) {
-    if (config.rounds > 1 && tiles.getRagged() != Axis::K)
-      return tiles.emitOpError("can be dealt in rounds only if K is ragged");
+    if (config.rounds > 1 && !tiles.getDivider())
+      return tiles.emitOpError("can be dealt in rounds only if its groups differ");
     Scheduler(tiles, config).run();
   }
   return success();
