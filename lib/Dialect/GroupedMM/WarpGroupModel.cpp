@@ -46,12 +46,7 @@ struct WarpGroupModel : Chooser {
 
     pick("width_step", tokenAxis ? widthStep() : config.tile[wide]);
     pickFlag("shorten", raggedSum() && !quantized());
-    // Where reading the weights bounds the call, idle blocks cost nothing.
-    if (manyTokens() && tokenAxis && op.getForm() != Form::Batched) {
-      constexpr int kQuickToScan = 256;
-      pick("rounds", groups <= kQuickToScan ? 3 : 1);
-      pick("last_parts", 4);
-    }
+    evenOutBlocks();
     constexpr int kLongSum = 4096;
     pickOrder(k >= kLongSum && !tokensOnRows() ? Split::Equal : Split::Even);
   }
@@ -139,6 +134,16 @@ struct WarpGroupModel : Chooser {
     if (tokensOnRows())
       return kTeamRows;
     return packed() && config.tile[wide] > 64 ? 32 : 16;
+  }
+
+  /// Idle blocks cost nothing where reading the weights bounds the call. And with tokens on wgmma's
+  /// M, a narrow tile leaves whole teams idle.
+  void evenOutBlocks() {
+    if (!manyTokens() || !tokenAxis || tokensOnRows() || op.getForm() == Form::Batched)
+      return;
+    constexpr int kQuickToScan = 256;
+    pick("rounds", groups <= kQuickToScan ? 3 : 1);
+    pick("last_parts", 4);
   }
 
   void pickWayOut() {
