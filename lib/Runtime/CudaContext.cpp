@@ -26,10 +26,12 @@ auto *const contexts = new AppendOnlyList<Context>;
 auto *const primaries = new AppendOnlyList<Primary>;
 auto *const faultAddresses = new std::map<unsigned long long, void *>;
 
-/// Null if the thread has no live context.
+/// Null if the thread has no live context. Asking for the id of none would tell as much, but
+/// compute-sanitizer counts that failure as an error of the program.
 const Context *currentContext(const Driver &cu) {
   unsigned long long id = 0;
-  if (cu.cuCtxGetId(nullptr, &id) != 0)
+  void *handle = nullptr;
+  if (cu.cuCtxGetCurrent(&handle) != 0 || !handle || cu.cuCtxGetId(handle, &id) != 0)
     return nullptr;
   if (const Context *known = contexts->find([&](const Context &c) { return c.id == id; }))
     return known;

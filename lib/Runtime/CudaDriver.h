@@ -66,6 +66,7 @@ struct LaunchConfig {
   X(cuDeviceGet, (int *device, int index))                                                         \
   X(cuDeviceGetAttribute, (int *value, int attribute, int device))                                 \
   X(cuDevicePrimaryCtxRetain, (void **context, int device))                                        \
+  X(cuCtxGetCurrent, (void **context))                                                             \
   X(cuCtxGetId, (void *context, unsigned long long *id))                                           \
   X(cuCtxGetDevice, (int *device))                                                                 \
   X(cuCtxPushCurrent_v2, (void *context))                                                          \

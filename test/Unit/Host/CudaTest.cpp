@@ -188,6 +188,14 @@ TEST_F(Cuda, ChecksOffsetsEvenWithNoRows) {
   EXPECT_EQ(lastArguments<mock::TensorMap>(kLhsMap).address, nullptr);
 }
 
+/// Autograd's threads are such, and compute-sanitizer reports every call that fails.
+TEST_F(Cuda, AThreadWithoutAContextMakesNoCallThatNeedsOne) {
+  GgKernel kernel = load();
+  ASSERT_EQ(mock::currentContext(), nullptr);
+  EXPECT_FALSE(buffers.launch(kernel, kFirst).failed());
+  EXPECT_EQ(driver.callsWithoutContext, 0);
+}
+
 TEST_F(Cuda, LoadsOnceInEachContext) {
   GgKernel kernel = load();
   CUcontext own = mock::createContext(0);

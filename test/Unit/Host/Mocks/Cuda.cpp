@@ -41,7 +41,7 @@ CUresult require(bool condition) { return condition ? CUDA_SUCCESS : CUDA_ERROR_
 
 CUresult needContext() {
   if (stack.empty())
-    return CUDA_ERROR_INVALID_CONTEXT;
+    return ++cuda.callsWithoutContext, CUDA_ERROR_INVALID_CONTEXT;
   return stack.back()->id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
@@ -120,9 +120,13 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetCurrent(CUcontext *context) {
+  return *context = mock::currentContext(), CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
   if (!context && stack.empty())
-    return CUDA_ERROR_INVALID_CONTEXT;
+    return ++cuda.callsWithoutContext, CUDA_ERROR_INVALID_CONTEXT;
   *id = (context ? context : stack.back())->id;
   return *id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }

@@ -42,7 +42,7 @@ struct Cuda {
   bool rejectsPtx = false;
   bool registersMemory = true;
 
-  int loads = 0, encodings = 0, waits = 0;
+  int loads = 0, encodings = 0, waits = 0, callsWithoutContext = 0;
   std::vector<CudaLaunch> launches;
 };
 extern Cuda cuda;
