@@ -201,6 +201,17 @@ def nan_in_rows(q, rows):
 
 @pytest.mark.emulated
 @pytest.mark.sanitizer
+@pytest.mark.parametrize("rows", [20, 300])
+@pytest.mark.parametrize("format", ["mxfp4", "fp8_128x128"])
+def test_scales_outnumber_their_stages(format, rows):
+    k, counts = 2816, [rows - 3, 3]
+    (qw, w), x = stored(format, 2, 256, k), integers(rows, k).sign()
+    got = grouped_mm(x, qw.mT, offs=offsets(counts))
+    assert_exact(got, reference(x, w.mT, counts))
+
+
+@pytest.mark.emulated
+@pytest.mark.sanitizer
 def test_spare_and_masked_rows_may_hold_nan_in_data_and_scales():
     qx, x, qw, w = layer()
     alpha, bias = powers_of_two(GROUPS).to(DEVICE), integers(GROUPS, N)

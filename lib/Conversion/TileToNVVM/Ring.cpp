@@ -8,19 +8,21 @@ using namespace mlir;
 using namespace gg;
 using namespace gg::tile;
 
+/// Whether loaders write into the slots, beside the bulk copies.
+static bool hasLoaders(RingOp op) { return op.getLoaders() > 0 && op.getWords() == 0; }
+
 // A wait for parity 1 passes on a new barrier, so the producer finds every slot free at first.
 Ring::Ring(KernelLowering &lowering, RingOp op)
     : lowering(lowering), e(lowering.e), op(op), producer(createCursor(1)), waiter(createCursor(0)),
       releaser(createCursor(0)), helper(createVariable(0)) {
   const int lanes = lowering.config.target->warpLanes, loaders = int(op.getLoaders());
-  const bool queue = op.getWords() > 0;
-  const int writers = 1 + (loaders > 0 && !queue ? lanes : 0);
-  const int readers = lowering.config.multiplyingThreads() / lanes + (queue ? loaders : 0);
+  const int writers = 1 + (hasLoaders(op) ? lanes : 0);
+  const int readers = lowering.config.multiplyingThreads() / lanes + (op.getWords() ? loaders : 0);
+  const int ofReader = int(op.getBlocks()) + (hasLoaders(op) ? lanes - 1 : 0);
   const Int slot = lowering.threadId();
   e.when(slot < int(op.getSlots()), [&] {
     e.make<NVVM::MBarrierInitOp>(full(slot), e.integer(writers), Value());
-    e.make<NVVM::MBarrierInitOp>(empty(slot), e.integer(int64_t(readers) * op.getBlocks()),
-                                 Value());
+    e.make<NVVM::MBarrierInitOp>(empty(slot), e.integer(int64_t(readers) * ofReader), Value());
   });
 }
 
@@ -100,20 +102,26 @@ Int Ring::wait() {
   return slot;
 }
 
-/// Lane `i` of each warp tells block `i` of the cluster.
+/// Lane `i` of each warp tells block `i` of the cluster. Where lanes have read what loaders wrote,
+/// each tells its own block itself: racecheck follows no order that passes through another lane.
 void Ring::release() {
-  // Every lane has read the loaders' scales. The products imply that, but PTX's memory model does
-  // not.
-  if (op.getLoaders() > 0 && op.getWords() == 0)
-    e.make<NVVM::SyncWarpOp>(e.integer(-1));
   const Int lane = lowering.laneId();
-  Value barrier = empty(read(releaser.slot));
-  e.when(lane < int(op.getBlocks()), [&] {
+  const Value barrier = empty(read(releaser.slot));
+  auto tell = [&](Int block) {
+    Value theirs = barrier;
     if (op.getBlocks() > 1)
-      barrier =
-          e.make<NVVM::MapaOp>(lowering.pointerTo(kClusterSpace), barrier, lowering.toI32(lane));
+      theirs =
+          e.make<NVVM::MapaOp>(lowering.pointerTo(kClusterSpace), barrier, lowering.toI32(block));
+    e.make<NVVM::MBarrierArriveOp>(Type(), theirs, Value());
+  };
+  if (!hasLoaders(op)) {
+    e.when(lane < int(op.getBlocks()), [&] { tell(lane); });
+  } else {
     e.make<NVVM::MBarrierArriveOp>(Type(), barrier, Value());
-  });
+    if (op.getBlocks() > 1) // A cluster is a pair.
+      e.when(lane.is(0),
+             [&] { tell(lowering.toIndex(e.make<NVVM::BlockIdXOp>(e.getI32Type())) % 2 ^ 1); });
+  }
   advance(releaser);
 }
 
@@ -134,17 +142,19 @@ void Ring::send(ValueRange values) {
   advance(producer);
 }
 
-/// The shuffles tell ptxas that the warp agrees, and hold the release back until the words are
-/// read.
+/// Only the lane that releases the slot reads it. The shuffles tell ptxas that the warp agrees.
 Values Ring::receive() {
   const Int slot = wait();
-  const Int own = lowering.laneId().min(int(op.getWords()) - 1);
-  const Value first = word(slot, 0);
-  const Value loaded =
-      e.make<LLVM::LoadOp>(e.getI32Type(), lowering.offsetBy(first, lowering.toI32(own * 4)));
-  Values values;
-  for (unsigned index = 0; index < op.getWords(); ++index)
-    values.push_back(lowering.shuffle(lowering.toIndex(loaded), e(int(index)), true));
+  const Values words = e.choose(
+      lowering.laneId().is(0),
+      [&] {
+        return llvm::map_to_vector(llvm::seq(op.getWords()), [&](unsigned index) -> Value {
+          return e.make<LLVM::LoadOp>(e.getI32Type(), word(slot, index));
+        });
+      },
+      [&] { return Values(op.getWords(), e.integer(0)); });
   release();
-  return values;
+  return llvm::map_to_vector(words, [&](Value word) -> Value {
+    return lowering.shuffle(lowering.toIndex(word), e(0), true);
+  });
 }
