@@ -127,6 +127,8 @@ FailureOr<Config> Config::parse(DictionaryAttr values, Location location) {
     config.swap = read.flag("swap");
     config.copy = Copy(read.choice("copy", kCopies));
     config.stages = read.integer("stages", config.copy == Copy::Registers ? 1 : 2, 32);
+    config.evictWeights = values.get("evict_weights") && read.flag("evict_weights");
+    config.evictResult = values.get("evict_result") && read.flag("evict_result");
     config.storeBuffers = read.integer("store_buffers", 0, 4);
     config.exchange = values.get("exchange") ? read.integer("exchange", 0, 256) : 0;
     config.defer = values.get("defer") && read.flag("defer");

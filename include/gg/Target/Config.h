@@ -42,6 +42,9 @@ struct Config {
 
   Copy copy = Copy::Registers;
   int stages = 1;
+  /// Before anything else, the cache gives up the weights that bulk copies have read, or the result
+  /// that they have written.
+  bool evictWeights = false, evictResult = false;
   /// Buffers of each team through which the result leaves by bulk copy; 0 stores from registers.
   int storeBuffers = 0;
   /// Those copies wait until the next tile is being multiplied.

@@ -38,6 +38,13 @@ Values coordinatesOf(KernelLowering &lowering, Op op) {
   return llvm::map_to_vector(indices, [&](Value index) { return lowering.toI32(index); });
 }
 
+/// Null for the usual one.
+Value cachePolicy(Emitter &e, bool evictFirst) {
+  // What `createpolicy.fractional.L2::evict_first` gives; MLIR has no op for that instruction.
+  constexpr int64_t kEvictFirst = 0x12F0000000000000;
+  return evictFirst ? e.integer(kEvictFirst, 64) : Value();
+}
+
 } // namespace
 
 void gg::declareTensorMaps(KernelLowering &lowering) {
@@ -96,9 +103,10 @@ void gg::lowerBulkLoad(KernelLowering &lowering, BulkLoadOp op, Ring &ring) {
   const Value map = lowering.arguments.addressOf(e, describeMap(op), op.getBuffer());
   const Value blocks =
       op.getMulticast() ? e.integer((1 << lowering.config.cluster) - 1, 16) : Value();
+  const Value policy = cachePolicy(e, op.getEvictFirst());
   const Values coordinates = coordinatesOf(lowering, op);
   e.make<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(
-      target, map, coordinates, ring.arrivals(), ValueRange(), blocks, Value(),
+      target, map, coordinates, ring.arrivals(), ValueRange(), blocks, policy,
       NVVM::TMALoadMode::TILE, false, NVVM::CTAGroupKindAttr(), Value());
 }
 
@@ -106,7 +114,8 @@ void gg::lowerBulkStore(KernelLowering &lowering, BulkStoreOp op) {
   Emitter &e = lowering.e;
   const Value map = lowering.arguments.addressOf(e, describeMap(op), op.getBuffer());
   const Value source = lowering.sharedPointer(op.getAddress());
+  const Value policy = cachePolicy(e, op.getEvictFirst());
   e.make<NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp>(map, source, coordinatesOf(lowering, op),
-                                                     Value(), NVVM::TMAStoreMode::TILE, Value());
+                                                     policy, NVVM::TMAStoreMode::TILE, Value());
   e.make<NVVM::CpAsyncBulkCommitGroupOp>();
 }

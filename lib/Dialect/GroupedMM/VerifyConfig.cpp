@@ -129,7 +129,9 @@ Rules laneCopyRules(const Config &config) {
           {config.copy == Copy::Async || config.stages <= 2,
            "copies through registers use 1 or 2 stages"},
           {config.cluster == 1 && config.storeBuffers == 0 && !config.defer,
-           "clusters, store_buffers and defer need bulk copies"}};
+           "clusters, store_buffers and defer need bulk copies"},
+          {!config.evictWeights && !config.evictResult,
+           "evict_weights and evict_result need bulk copies"}};
 }
 
 } // namespace

@@ -114,14 +114,18 @@ class Tile_BoxOp<string mnemonic, dag more> : Tile_Op<mnemonic, [AttrSizedOperan
   string box = "$buffer `[` $indices `]` (`until` $end^)? ";
 }
 
-def Tile_BulkLoadOp : Tile_BoxOp<"bulk_load", (ins Tile_RingType:$ring, UnitAttr:$multicast)> {
+def Tile_BulkLoadOp : Tile_BoxOp<"bulk_load",
+    (ins Tile_RingType:$ring, UnitAttr:$multicast, UnitAttr:$evict_first)> {
   let summary = "Starts a copy of a box of `rows` by `columns` into the ring's acquired slot";
-  let description = [{ Rows from `end` on, and everything outside the buffer, are zero. }];
+  let description = [{
+    Rows from `end` on, and everything outside the buffer, are zero. With `evict_first`, the cache
+    gives up what is read before anything else.
+  }];
   let assemblyFormat = box # "`to` $address `of` $ring attr-dict `:` type($buffer)";
 }
 
-def Tile_BulkStoreOp : Tile_BoxOp<"bulk_store", (ins)> {
-  let summary = "Starts a copy of such a box out of shared memory, clipped likewise";
+def Tile_BulkStoreOp : Tile_BoxOp<"bulk_store", (ins UnitAttr:$evict_first)> {
+  let summary = "Starts a copy of such a box out of shared memory, clipped and cached likewise";
   let assemblyFormat = "$address `,`" # box # "attr-dict `:` type($buffer)";
 }
 

@@ -84,14 +84,15 @@ def Tile_ReceiveOp : Tile_RingUser<"receive"> {
 def Tile_CopyOp : Tile_WindowOp<"copy", MemRead,
     (ins Arg<Tile_Stages, "", [MemWrite]>:$stages, Index:$slot, Optional<Tile_RingType>:$ring,
          DenseI64ArrayAttr:$shape, I32Attr:$shift, OptionalAttr<Tile_AxisAttr>:$scales,
-         Optional<F32>:$factor, UnitAttr:$multicast, UnitAttr:$by_lanes), [AttrSizedOperandSegments]> {
+         Optional<F32>:$factor, UnitAttr:$multicast, UnitAttr:$by_lanes, UnitAttr:$evict_first),
+    [AttrSizedOperandSegments]> {
   let summary = "Copies a tile of `shape` into a slot, as `tile.load` would read it";
   let description = [{
     The tile has arrived when a `tile.wait` on `ring` returns the slot or, with no ring, after
     `tile.await_copies` and a barrier. With `multicast`, each block of the cluster copies a share of
     it for both. It lands `shift` columns into the slot. With `scales`, the tile's scales are copied
-    instead, one row of them for each index along that axis, times `factor`. One that is `by_lanes` is left to the
-    ring's loaders.
+    instead, one row of them for each index along that axis, times `factor`. One that is `by_lanes`
+    is left to the ring's loaders. `evict_first` is that of `tile.bulk_load`.
   }];
   let assemblyFormat = window # [{
     `to` $stages `[` $slot `]` (`of` $ring^)? (`times` $factor^)? attr-dict `:` type($buffer) `,` type($stages)

@@ -31,7 +31,7 @@ LogicalResult gg::tile::copyInBulk(CopyOp op, const Config &config) {
     const Values indices = getIndicesAt(e, window, at);
     at[1] = e(at[1]) + int(op.getShift());
     e.make<BulkLoadOp>(window.buffer, indices, end, slot + layout.offsetOf(e, at), share[1 - inner],
-                       columns, op.getRing(), op.getMulticast());
+                       columns, op.getRing(), op.getMulticast(), op.getEvictFirst());
   }
   return success();
 }

@@ -78,7 +78,7 @@ private:
     const Values indices = getIndicesAt(e, window, {e(start[0]) + at[0], e(start[1]) + at[1]});
     e.when(leader, [&] {
       e.make<BulkStoreOp>(window.buffer, indices, getBulkEnd(window), buffer,
-                          box.shape[1 - box.contiguous], box.panelColumns());
+                          box.shape[1 - box.contiguous], box.panelColumns(), config.evictResult);
     });
   }
 

@@ -56,14 +56,16 @@ public:
   }
 
   /// Returns the bytes that bulk copies will bring.
-  int64_t copy(Emitter &e, Value tile, Value slot, Value ring, bool multicast, Value factor) const {
+  int64_t copy(Emitter &e, Value tile, Value slot, Value ring, bool paired, Value factor) const {
+    const bool multicast = config.cluster > 1 && !paired;
+    const bool evictFirst = config.evictWeights && paired;
     int64_t bytes = 0, shift = 0;
     for (LoadOp load : getLoads(tile)) {
       const ArrayRef<int64_t> shape = load.getType().getShape();
       Window window = load.getWindow(), scaled = window;
       window.buffer = source;
       window.create<CopyOp>(e, {}, data, slot, ring, shape, shift, AxisAttr(), Value(), multicast,
-                            staging.byLanes);
+                            staging.byLanes, evictFirst);
       if (scales) {
         scaled.multiple = countAlignedScales(scaled);
         scaled.create<CopyOp>(e, {}, scales, slot, ring, shape, shift,
@@ -136,8 +138,8 @@ void stageDot(DotOp dot, Value ring, const std::array<Stages, 2> &stages, const 
   const Value free = e.make<AcquireOp>(ring);
   int64_t bytes = 0;
   for (const int operand : {0, 1})
-    bytes += stages[operand].copy(e, dot->getOperand(operand), free, ring,
-                                  config.cluster > 1 && operand != paired, factor);
+    bytes +=
+        stages[operand].copy(e, dot->getOperand(operand), free, ring, operand == paired, factor);
   e.make<CommitOp>(ring, bytes);
 
   const Value full = e.make<WaitOp>(ring);
