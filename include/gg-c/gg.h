@@ -69,6 +69,9 @@ GG_API const char *ggKernelPlan(const GgKernel *kernel);
 
 /* Compiler: the `expected_rows` to compile for, so that many row counts share a few kernels. */
 GG_API int64_t ggRepresentativeRows(int64_t rows, int64_t groups);
+/* Compiler: the same, fitted to a target and to the bits of the narrower operand's elements. A
+   target that is null or unknown changes nothing. */
+GG_API int64_t ggRepresentativeRowsFor(int64_t rows, int64_t groups, const char *target, int bits);
 
 #define GG_MAX_RANK 4
 

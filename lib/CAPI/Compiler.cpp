@@ -63,6 +63,10 @@ int64_t ggRepresentativeRows(int64_t rows, int64_t groups) {
   return representativeRows(rows, groups);
 }
 
+int64_t ggRepresentativeRowsFor(int64_t rows, int64_t groups, const char *target, int bits) {
+  return representativeRowsFor(rows, groups, target, bits);
+}
+
 void ggCacheInfo(int64_t *compiled, int64_t *diskHits) {
   const CacheCounts counts = cacheCounts();
   if (compiled)

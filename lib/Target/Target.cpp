@@ -168,6 +168,7 @@ Target nvidia(llvm::StringRef name, llvm::StringRef ptx, int sharedKiB, int mult
 Target hopper() {
   Target target = nvidia("sm_90a", "+ptx80", 228, 132);
   target.bulkCopies = true;
+  target.prefillRows = 160;
   target.instructions.insert(target.instructions.begin(),
                              {&instructions().wgmma, &instructions().wgmmaFp8});
   return target;

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from gg.torch import _call, grouped_mm
+from gg._library import api
+from gg.torch import _call, _tuning, grouped_mm
 from support import (
     DEVICE,
     GROUPS,
@@ -45,6 +46,30 @@ def test_300_row_counts_need_at_most_4_kernels(form):
         counts = [rows // 3, 0, 0, 0, rows // 2, 0]
         assert_exact(grouped_mm(a, b, offs=offsets(counts)), reference(a, b, counts))
     assert 0 < kernels_made() - before <= 4
+
+
+@pytest.mark.emulated
+def test_a_borrowed_plan_has_the_kernel_that_a_new_one_would():
+    a, b = operands("forward", 161 * GROUPS, k=48, n=16)
+    offs = offsets([0] * GROUPS)
+    borrowed = set()
+    for each in (161, 97, 160, 96, 13, 12, 1):
+        part = a[: each * GROUPS]
+        _call._calls.clear()
+        grouped_mm(part, b, offs=offs)
+        (call,) = _call._calls.values()
+        assert call.launch._kernel is _tuning.prepare(part, b, offs=offs).kernel
+        borrowed.add(call.launch._kernel)
+    assert len(borrowed) == 3
+
+
+@pytest.mark.parametrize(
+    "target, bits, most",
+    [(b"sm_90a", 16, 160), (b"sm_90a", 8, 96), (b"sm_80", 16, 96), (b"no", 16, 96), (None, 16, 96)],
+)
+def test_where_the_kernel_for_many_rows_takes_over(target, bits, most):
+    last, past = (api.ggRepresentativeRowsFor(8 * most + i, 8, target, bits) for i in (0, 1))
+    assert (last, past) == (8 * 64, 8 * 1024)
 
 
 def test_plans_are_bounded_and_forgetting_them_compiles_nothing(monkeypatch):

@@ -58,6 +58,15 @@ def test_uneven_groups(form, rows):
 
 
 @pytest.mark.emulated
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("form, k", [("forward", 2056), ("weight_grad", 256)])
+def test_long_sums_and_large_gradients_of_few_rows(form, k):
+    """On Hopper these have a stage more, or more store buffers."""
+    rows = 150 * GROUPS
+    check(*operands(form, rows, k=k, n=256), uneven(rows))
+
+
+@pytest.mark.emulated
 @pytest.mark.parametrize("rows", REGIMES)
 @pytest.mark.parametrize("form", TRAINING_FORMS)
 def test_every_width_of_a_last_tile(form, rows):

@@ -63,6 +63,9 @@ struct MatrixInstruction {
   int lanes() const { return 1 << d.laneBits.size(); }
 };
 
+/// See Target::prefillRows. It holds for weights of other sizes on every target.
+constexpr int kUsualPrefillRows = 96;
+
 struct Target {
   llvm::StringRef name;
   Backend backend = Backend::CPU;
@@ -77,6 +80,8 @@ struct Target {
   int multiprocessors = 1;
   /// Consecutive blocks go to this many different L2 caches in turn.
   int caches = 1;
+  /// Reading 16-bit weights bounds a call up to this many rows in its average group.
+  int prefillRows = kUsualPrefillRows;
 
   /// Copies from global to shared memory that bypass registers (cp.async).
   bool asyncCopies = false;

@@ -9,12 +9,13 @@ using Kind = MatrixInstruction::Kind;
 
 namespace {
 
-Regime classify(int64_t rows, int64_t groups) {
+Regime classify(int64_t rows, int64_t groups, const Target *target, int bits) {
   if (rows <= groups / 4)
     return Regime::Sparse;
   if (rows <= 12 * groups)
     return Regime::Decode;
-  return rows <= 96 * groups ? Regime::Prefill : Regime::Training;
+  const int most = target && bits == 16 ? target->prefillRows : kUsualPrefillRows;
+  return rows <= most * groups ? Regime::Prefill : Regime::Training;
 }
 
 struct CpuModel : Chooser {
@@ -56,7 +57,12 @@ Chooser::Chooser(MatmulOp op, const Target &target)
   rows = int64_t(op.getExpectedRows().value_or(kTypicalRows * groups));
   if (!ShapedType::isDynamic(op.getRaggedExtent()))
     rows = op.getRaggedExtent() * (op.getForm() == Form::Batched ? groups : 1);
-  regime = classify(rows, groups);
+  const unsigned narrower = std::min(formats[0].stored.getIntOrFloatBitWidth(),
+                                     formats[1].stored.getIntOrFloatBitWidth());
+  constexpr StringRef kSizes[] = {"tile_m", "tile_n", "tile_k", "teams_m",    "teams_n",
+                                  "swap",   "stages", "blocks", "width_step", "exchange"};
+  sizesPinned = llvm::any_of(kSizes, [&](StringRef key) { return bool(values.get(key)); });
+  regime = classify(rows, groups, sizesPinned ? nullptr : &target, int(narrower));
   values.set("target", builder.getStringAttr(target.name));
 }
 
@@ -125,15 +131,16 @@ void Chooser::pickInstruction() {
 void Chooser::pickOrder(Split split) {
   pick("band", 8);
   // Round-robin leaves blocks unevenly loaded when the length of a tile's sum varies.
-  const bool unevenTiles = raggedSum() && regime == Regime::Training && config.instruction;
+  const Regime least = config.copy == Copy::Bulk ? Regime::Prefill : Regime::Training;
+  const bool unevenTiles = raggedSum() && regime >= least && config.instruction;
   pick("rounds", unevenTiles ? 8 : 1);
   pickName("split", spell(op.getForm() == Form::Batched || !tokenAxis ? Split::Fixed : split));
 }
 
-int64_t gg::grouped_mm::roundRows(int64_t rows, int64_t groups) {
+int64_t gg::grouped_mm::roundRows(int64_t rows, int64_t groups, const Target *target, int bits) {
   groups = std::clamp<int64_t>(groups, 1, kMaxGroups);
   const int64_t typical[] = {groups / 8, 4 * groups, 64 * groups, 1024 * groups};
-  return typical[int(classify(rows, groups))];
+  return typical[int(classify(rows, groups, target, bits))];
 }
 
 FailureOr<Config> gg::grouped_mm::selectConfig(MatmulOp op, const Target *target) {

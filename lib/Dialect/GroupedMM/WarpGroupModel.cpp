@@ -43,10 +43,17 @@ struct WarpGroupModel : Chooser {
     config.blocksPerMultiprocessor = pickSize("blocks", !small ? 1 : packed() ? 2 : 3);
     pickWayOut();
     pick("stages", std::clamp(stagesThatFit(), 2, 16));
+    // They are read once. But the kernels for more tokens, with their few stages, lose 8% by it.
+    pickFlag("evict_weights", fewTokens());
 
     pick("width_step", tokenAxis ? widthStep() : config.tile[wide]);
     pickFlag("shorten", raggedSum() && !quantized());
     evenOutBlocks();
+    // Blocks that mostly write drift apart, so the result must not push out the operands that they
+    // share. And whole rows of it at a time suit the memory best.
+    pickFlag("evict_result", writesMost());
+    if (writesMost())
+      pick("band", 64);
     constexpr int kLongSum = 4096;
     pickOrder(k >= kLongSum && !tokensOnRows() ? Split::Equal : Split::Even);
   }
@@ -58,6 +65,22 @@ struct WarpGroupModel : Chooser {
     return bits == 8 && tokenAxis && manyTokens() && !needsExchange(op) &&
            (!formats[tall].scale || formats[tall].alike > 1);
   }
+
+  /// Whether bulk copies alone bring the operands, as they are, and take the result.
+  bool plain() const {
+    return allowsBulkStores(op) && !op.getAccumulate() && !quantized() && !formats[0].gathered &&
+           !formats[1].gathered;
+  }
+  bool plainPrefill() const { return regime == Regime::Prefill && plain() && !sizesPinned; }
+  /// Narrower tiles and one store buffer leave room for a fifth stage. That keeps more weights in
+  /// flight, which pays for the further tiles if their sums are long.
+  bool readsFarAhead() const {
+    constexpr int kShortSum = 2048;
+    return plainPrefill() && tokenAxis && op.getForm() != Form::Batched &&
+           formats[tall].contiguousK && k > kShortSum;
+  }
+  /// Where a weight gradient's sums are short, writing it bounds the call.
+  bool writesMost() const { return plainPrefill() && raggedSum(); }
 
   /// A pair of blocks halves the tokens' traffic, but with an odd count one has nothing to do.
   bool pairsUp(int side) const {
@@ -103,6 +126,8 @@ struct WarpGroupModel : Chooser {
     // What the loaders bring costs more than what comes in bulk, so it takes the short side.
     if (tokenAxis && staging(wide).byLanes)
       return {fitted(tall, staging(tall).byLanes || packed() ? 128 : 256, leastTall()), 128};
+    if (readsFarAhead())
+      return {fitted(tall, 128, leastTall()), 192};
     const Sides usual(fitted(tall, 128, leastTall()),
                       fitted(wide, packed() && !manyTokens() ? 128 : 256, 64));
     // Three teams can share a square tile, where it fits better. They have no registers left to
@@ -110,8 +135,7 @@ struct WarpGroupModel : Chooser {
     constexpr int kSquare = 192;
     constexpr double kBetterFit = 0.985;
     const bool square =
-        manyTokens() && allowsBulkStores(op) && !op.getAccumulate() && !quantized() &&
-        !formats[0].gathered && !formats[1].gathered &&
+        manyTokens() && plain() &&
         coveredArea(kSquare, kSquare) < kBetterFit * coveredArea(usual.first, usual.second);
     return square ? Sides(kSquare, kSquare) : usual;
   }
@@ -139,16 +163,19 @@ struct WarpGroupModel : Chooser {
   /// Idle blocks cost nothing where reading the weights bounds the call. And with tokens on wgmma's
   /// M, a narrow tile leaves whole teams idle.
   void evenOutBlocks() {
-    if (!manyTokens() || !tokenAxis || tokensOnRows() || op.getForm() == Form::Batched)
+    if (!tokenAxis || tokensOnRows() || op.getForm() == Form::Batched)
       return;
     constexpr int kQuickToScan = 256;
-    pick("rounds", groups <= kQuickToScan ? 3 : 1);
-    pick("last_parts", 4);
+    if (groups <= kQuickToScan)
+      pick("rounds", manyTokens() ? 3 : readsFarAhead() ? 2 : 1);
+    if (manyTokens())
+      pick("last_parts", 4);
   }
 
   void pickWayOut() {
     // A third team's second buffer would cost a stage.
-    const int buffers = config.teams[tall] > 2 && !promotes() ? 1 : 2;
+    const bool crowded = config.teams[tall] > 2 && !promotes();
+    const int buffers = crowded || readsFarAhead() ? 1 : writesMost() ? 4 : 2;
     config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? buffers : 0);
     // The rounded tile waits in registers that only two teams have to spare.
     const bool room = !quantized() && config.teams[tall] <= 2 &&

@@ -1,5 +1,7 @@
 """A call on real tensors: planned once for their sizes and strides, then only looked up."""
 
+import functools
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +10,10 @@ from torch import Tensor
 
 from gg._errors import ArgumentError
 from gg._kernel import Kernel, Launch, View
-from gg._library import api
 from gg._memory_cache import cache, compile
 from gg.torch._checks import MAX_EXTENT
 from gg.torch._device import Place
-from gg.torch._ir import Options, write_function
+from gg.torch._ir import Options, round_rows, write_function
 from gg.torch._layout import VECTOR_BYTES, span
 from gg.torch._operand import Buffer
 from gg.torch._overlap import refuse_repeats, refuse_shared_memory
@@ -22,6 +23,8 @@ from gg.torch._quantized import Quantized, block_of
 from gg.torch._separate import Separate, address_table
 
 _calls: Plans["Call"] = Plans(1 << 13)
+# For calls that differ only in their rows: one of each kernel, by the least rows that it serves.
+_families: Plans[dict[int, "Call"]] = Plans(1 << 13)
 
 # The index and the name of each tensor after the operands, for calls without and with scales.
 _OPTIONAL = {len(names): tuple(enumerate(names))[2:] for names in (Tensors._fields, BUFFERS)}
@@ -66,14 +69,15 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
 def _plan(key: Key, tensors: tuple[Any, ...], options: tuple[Any, ...]) -> "Call":
     """Token counts change with each step, so a plan is borrowed from another count if it can be."""
     rows, family = _family(key, tensors)
-    if (relative := _calls.get(family)) and rows <= relative.most_rows:
-        cache.hits += 1
-        call = relative.with_rows(rows)
-    else:
-        full = Options(*options)
-        call = Call(Tensors.of(tensors, full.kind_a, full.kind_b), full)
-        if family and call.fits_other_rows:
-            _calls.keep(family, call)
+    relatives = _families.get(family, {})
+    for relative in relatives.values():
+        if rows in relative.other_rows:
+            cache.hits += 1
+            return _calls.keep(key, relative.with_rows(rows))
+    full = Options(*options)
+    call = Call(Tensors.of(tensors, full.kind_a, full.kind_b), full)
+    if family and call.other_rows:
+        _families.keep(family, relatives | {call.other_rows.start: call})
     return _calls.keep(key, call)
 
 
@@ -96,7 +100,7 @@ def _family(key: Key, tensors: tuple[Any, ...]) -> tuple[int, Key]:
             return 0, ()
         strides = "columns" if rest[at + 1] == (1, rows) else rest[at + 1]
         rest = (*rest[:at], rest[at][1:], strides, *rest[at + 2 :])
-    return rows, (api.ggRepresentativeRows(rows, offs.numel()), fixed, rest)
+    return rows, (fixed, rest)
 
 
 class Call:
@@ -113,7 +117,8 @@ class Call:
 
         place = Place.of(tensors.mat_a.device)
         self.current_stream, self.device_index = place.current_stream, place.device.index
-        kernel, buffers = choose_kernel(problem, tensors, options, *place.target())
+        target, emulate = place.target()
+        kernel, buffers = choose_kernel(problem, tensors, options, target, emulate)
         self.launch = Launch(kernel, [buffer.view.pack() for buffer in buffers], place.device)
         self.direct = out is None and not any(buffer.layout.copied for buffer in buffers)
         *inputs, self.result = buffers
@@ -130,17 +135,24 @@ class Call:
             if symbol == problem.form.ragged
         ]
         # A contiguous ragged dimension could outgrow the stride beside it.
-        self.fits_other_rows = self.direct and all(
+        fits = self.direct and all(
             buffers[position].view.strides[dim] != 1 or buffers[position].name == "mat_a_scale"
             for position, dim in self.ragged_dims
         )
-        self.ragged_strides, self.most_rows = [], MAX_EXTENT
+        self.ragged_strides, most_rows = [], MAX_EXTENT
         if isinstance(q := tensors.mat_a, Quantized):
-            self.fits_other_rows &= not q.transposed and not q.swizzled and block_of(q)[0] == 1
+            fits &= not q.transposed and not q.swizzled and block_of(q)[0] == 1
             if q.scale.stride() == (1, q.shape[0]):  # Columns with no gap, as `quantize` gives.
                 position = [buffer.name for buffer in buffers].index("mat_a_scale")
                 limit = kernel._plan["buffers"][position]["max_stride_bytes"]
-                self.ragged_strides, self.most_rows = [(position, 1)], limit // q.scale.itemsize
+                self.ragged_strides, most_rows = [(position, 1)], limit // q.scale.itemsize
+        self.other_rows = range(0)
+        if fits and problem.form.ragged:
+            rounded = functools.partial(round_rows, problem=problem, options=options, target=target)
+            every, own = range(most_rows + 1), rounded(problem.sizes[problem.form.ragged])
+            self.other_rows = range(
+                bisect_left(every, own, key=rounded), bisect_right(every, own, key=rounded)
+            )
 
     def with_rows(self, rows: int) -> "Call":
         call = Call.__new__(Call)
@@ -220,7 +232,7 @@ def choose_kernel(
     """The kernel, and how it takes each of its buffers."""
     copied: set[str] = set()
     while True:
-        ir, buffers = write_function(problem, tensors, options, copied)
+        ir, buffers = write_function(problem, tensors, options, target, copied)
         kernel = compile(ir, target=target, emulate=emulate, elide_padding=options.elide_padding)
         # Only the kernel knows how long a stride it can address.
         plans = zip(buffers, kernel._plan["buffers"], strict=True)

@@ -34,8 +34,15 @@ class Options(NamedTuple):
     elide_padding: bool = True
 
 
+def round_rows(rows: int, problem: Problem, options: Options, target: str) -> int:
+    """The rows that the kernel for so many is compiled for. They never fall as `rows` grow."""
+    bits = 8 if options.kind_a or options.kind_b else 8 * problem.element.itemsize
+    name = target.encode(errors="replace")
+    return int(api.ggRepresentativeRowsFor(rows, problem.sizes["G"], name, bits))
+
+
 def write_function(
-    problem: Problem, tensors: Tensors, options: Options, copied: Container[str]
+    problem: Problem, tensors: Tensors, options: Options, target: str, copied: Container[str]
 ) -> tuple[str, list[Buffer]]:
     """The IR, and its buffers. Those named in `copied` go through a copy whatever their layout.
 
@@ -84,7 +91,7 @@ def write_function(
     rows = sizes[form.ragged] if form.ragged else sizes["G"] * sizes["M"]
     if options.masked:  # Each group has room for the worst case, which few come near.
         rows //= MASKED_ROOM
-    attributes = matmul_attributes(api.ggRepresentativeRows(rows, sizes["G"]), options.config)
+    attributes = matmul_attributes(round_rows(rows, problem, options, target), options.config)
     body = (
         f"{lhs.definition}{rhs.definition}"
         f"  %y = grouped_mm.matmul {lhs.value}, {rhs.value}{clauses} {attributes}\n"

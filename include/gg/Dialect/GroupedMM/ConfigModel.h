@@ -26,8 +26,8 @@ mlir::FailureOr<Config> selectConfig(MatmulOp op, const Target *target);
 /// Reports a configuration from which no kernel can be built for this op.
 mlir::LogicalResult verifyConfig(MatmulOp op, const Config &config);
 
-/// See gg::representativeRows.
-int64_t roundRows(int64_t rows, int64_t groups);
+/// See gg::representativeRowsFor.
+int64_t roundRows(int64_t rows, int64_t groups, const Target *target = nullptr, int bits = 0);
 
 } // namespace gg::grouped_mm
 
