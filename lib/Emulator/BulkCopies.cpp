@@ -33,9 +33,12 @@ public:
   int rowBytes() const { return int(map.rowBytes); }
   bool startsBelowZero() const { return *std::min_element(start, start + map.rank) < 0; }
 
-  /// The part of a row that is within the map's bounds. Its address wraps around, as on an H100.
+  /// The part of a row that is within the map's bounds. As on an H100, its address wraps around,
+  /// and a store finishes the 16 bytes in which the row ends.
   llvm::MutableArrayRef<char> inMemory(int row, bool write) const {
-    const int64_t bytes = std::min<int64_t>(rowBytes(), (map.sizes[0] - start[0]) * elementBytes());
+    int64_t bytes = std::min<int64_t>(rowBytes(), (map.sizes[0] - start[0]) * elementBytes());
+    if (write && bytes > 0)
+      bytes = int64_t(llvm::alignTo(bytes, kUnit));
     uint64_t address = reinterpret_cast<uint64_t>(map.address) + start[0] * elementBytes();
     for (uint32_t dim = 1; dim < map.rank; ++dim) {
       const uint64_t index = start[dim] + (dim == 1 ? row : 0);
@@ -63,12 +66,13 @@ private:
 
 void loadInto(Lane &lane, const Box &box, uint32_t address, uint32_t barrierAddress) {
   Mbarrier &barrier = mbarrierAt(lane, barrierAddress);
+  Stamp landing = barrier.current();
+  landing.bulk = true;
   for (int row = 0; row < box.rows(); ++row) {
     char values[kLongestRow] = {};
     llvm::copy(box.inMemory(row, false), values);
     for (int byte = 0; byte < box.rowBytes(); byte += kUnit)
-      lane.writeShared(box.inShared(address, row, byte), kUnit, kUnit, values + byte,
-                       barrier.current());
+      lane.writeShared(box.inShared(address, row, byte), kUnit, kUnit, values + byte, landing);
   }
   countOn(lane, barrier, 0, box.rows() * box.rowBytes());
 }

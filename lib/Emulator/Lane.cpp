@@ -141,6 +141,9 @@ const char *Lane::readShared(uint32_t address, int bytes, int alignment, Stamp a
   if (shared.read(async.time != 0 ? async : wave->now, wave->clock, offset, bytes))
     fail("races: it reads byte %u of shared memory, and nothing orders that after its last write",
          offset);
+  if (async.time != 0 && !shared.isFenced(wave->clock, offset, bytes))
+    fail("reads byte %u of shared memory asynchronously, with no proxy fence after its last write",
+         offset);
   return shared.at(offset);
 }
 

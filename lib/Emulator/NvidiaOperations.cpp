@@ -128,6 +128,14 @@ void ofRank(Lane &lane, int) {
   Copy(lane, Rank);
 }
 
+/// What the wave does from now on has a later time, which this fence does not cover.
+void fenceProxy(Wave wave, int) {
+  WaveState &state = *wave.front().wave;
+  state.clock.fence();
+  ++state.now.time;
+  state.clock.pass(state.now);
+}
+
 void commitBulkStores(Lane &lane, int) { lane.bulkStores.commit(); }
 void waitForBulkStores(Lane &lane, int) {
   lane.bulkStores.wait(lane.wave->clock, lane.operand<uint32_t>());
@@ -219,14 +227,15 @@ constexpr Operation kOperations[] = {
     {"nvvm.cp.async.bulk.commit.group", Hopper, commitBulkStores},
     {"nvvm.cp.async.bulk.wait.group.read", Hopper, waitForBulkStores},
 
-    // Launches do not overlap, registers are not counted, and there is only one view of memory.
+    {"nvvm.fence.proxy.async.shared_cta", Hopper, collective<fenceProxy>},
+
+    // Launches do not overlap, and registers are not counted.
     {"nvvm.griddepcontrol.wait", Hopper, nullptr},
     {"nvvm.griddepcontrol.launch.dependents", Hopper, nullptr},
     {"nvvm.setmaxnreg.inc.sync.aligned.u32", Hopper, nullptr},
     {"nvvm.setmaxnreg.dec.sync.aligned.u32", Hopper, nullptr},
     {"nvvm.prefetch.tensormap", Hopper, nullptr},
     {"nvvm.fence.mbarrier_init.release.cluster", Hopper, nullptr},
-    {"nvvm.fence.proxy.async.shared_cta", Hopper, nullptr},
 };
 
 } // namespace

@@ -2,6 +2,8 @@
 
 #include "SharedMemory.h"
 
+#include "llvm/ADT/ArrayRef.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -10,14 +12,20 @@ using namespace gg::emulator;
 void Clock::pass(Stamp stamp) {
   if (times.size() <= stamp.agent)
     times.resize(stamp.agent + 1);
-  times[stamp.agent] = std::max(times[stamp.agent], stamp.time);
+  times[stamp.agent].passed = std::max(times[stamp.agent].passed, stamp.time);
+}
+
+void Clock::fence() {
+  for (Times &agent : times)
+    agent.fenced = agent.passed;
 }
 
 void Clock::join(const Clock &other) {
   if (times.size() < other.times.size())
     times.resize(other.times.size());
   for (size_t agent = 0; agent < other.times.size(); ++agent)
-    times[agent] = std::max(times[agent], other.times[agent]);
+    times[agent] = {std::max(times[agent].passed, other.times[agent].passed),
+                    std::max(times[agent].fenced, other.times[agent].fenced)};
 }
 
 void SharedMemory::poison() {
@@ -43,7 +51,8 @@ SharedMemory::Set SharedMemory::with(Set set, Stamp stamp) {
     return set;
   if (links[recent].rest == set && links[recent].stamp == stamp)
     return recent;
-  const auto [entry, added] = known.try_emplace({set, stamp.agent, stamp.time}, links.size());
+  const auto [entry, added] =
+      known.try_emplace({set, 2 * stamp.agent + stamp.bulk, stamp.time}, links.size());
   if (added)
     links.push_back({set, stamp});
   return recent = entry->second;
@@ -78,6 +87,16 @@ std::optional<SharedMemory::Race> SharedMemory::read(Stamp stamp, const Clock &c
     marked.readers = with(marked.readers, stamp);
     return std::nullopt;
   });
+}
+
+bool SharedMemory::isFenced(const Clock &clock, uint32_t offset, int bytes) const {
+  Set checked = 0;
+  for (const Marks &marked : llvm::ArrayRef(marks).slice(offset, bytes))
+    if (std::exchange(checked, marked.writers) != marked.writers)
+      for (Set set = marked.writers; set != 0; set = links[set].rest)
+        if (!links[set].stamp.bulk && !clock.followsFenced(links[set].stamp))
+          return false;
+  return true;
 }
 
 std::optional<SharedMemory::Race> SharedMemory::write(Stamp stamp, const Clock &clock,

@@ -29,22 +29,34 @@ constexpr uint64_t kSharedWindow = uint64_t(1) << 62;
 /// When an access was made, from time 1 on. An agent is a wave, or a queue of asynchronous work.
 struct Stamp {
   uint32_t agent = 0, time = 0;
+  /// Of a bulk copy's write. Any other needs a proxy fence before asynchronous work reads it.
+  bool bulk = false;
 
-  bool operator==(Stamp other) const { return agent == other.agent && time == other.time; }
+  bool operator==(Stamp other) const {
+    return agent == other.agent && time == other.time && bulk == other.bulk;
+  }
 };
 
 /// The latest time of each agent that is known to have passed.
 class Clock {
 public:
   bool follows(Stamp stamp) const {
-    return stamp.agent < times.size() && stamp.time <= times[stamp.agent];
+    return stamp.agent < times.size() && stamp.time <= times[stamp.agent].passed;
+  }
+  /// Whether a proxy fence is known to lie between the stamp and now.
+  bool followsFenced(Stamp stamp) const {
+    return stamp.agent < times.size() && stamp.time <= times[stamp.agent].fenced;
   }
   void pass(Stamp stamp);
+  void fence();
   void join(const Clock &other);
   void clear() { times.clear(); }
 
 private:
-  std::vector<uint32_t> times;
+  struct Times {
+    uint32_t passed = 0, fenced = 0;
+  };
+  std::vector<Times> times;
 };
 
 class SharedMemory {
@@ -65,6 +77,8 @@ public:
 
   /// The access follows what `clock` has passed.
   std::optional<Race> read(Stamp stamp, const Clock &clock, uint32_t offset, int bytes);
+  /// Whether bulk copies and warp groups' products can see the last writes of these bytes.
+  bool isFenced(const Clock &clock, uint32_t offset, int bytes) const;
   /// Agents may write the same value to one place. A null `value` writes poison.
   std::optional<Race> write(Stamp stamp, const Clock &clock, uint32_t offset, int bytes,
                             const char *value);

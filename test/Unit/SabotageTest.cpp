@@ -242,6 +242,10 @@ TEST_F(HopperSabotage, RemovedBarriersAreRaces) {
   EXPECT_THAT(runWithout("barrier.cta"), HasSubstr("races"));
 }
 
+TEST_F(HopperSabotage, ABulkStoreNeedsAProxyFence) {
+  EXPECT_THAT(runWithout("fence.proxy"), HasSubstr("no proxy fence"));
+}
+
 TEST_F(HopperSabotage, ABufferIsBusyUntilItsBulkStoreIsAwaited) {
   EXPECT_THAT(runWithout("bulk.wait.group"), HasSubstr("races: it writes"));
 }

@@ -136,7 +136,7 @@ def Tile_AwaitStoresOp : Tile_Op<"await_stores"> {
 }
 
 def Tile_PublishOp : Tile_Op<"publish"> {
-  let summary = "Makes this thread's stores to shared memory visible to bulk copies";
+  let summary = "Lets bulk copies and teams' products see the shared memory that this thread sees";
   let assemblyFormat = "attr-dict";
 }
 

@@ -1,6 +1,7 @@
 //===- Stores.cpp - From sums in registers to the result ------------------===//
 
 #include "Distribute.h"
+#include "gg/Runtime/LaunchPlan.h"
 
 using namespace mlir;
 using namespace gg;
@@ -9,9 +10,9 @@ using namespace gg::tile;
 namespace {
 
 /// A tile that is computed from the sums where they lie.
-class Result {
+class Finished {
 public:
-  Result(Emitter &e, Value tile, const Config &config)
+  Finished(Emitter &e, Value tile, const Config &config)
       : layout(config, tile.getType()), origin(layout.origin(e)), e(e), tile(tile), config(config),
         outputs(tile), epilogue(e, outputs) {}
 
@@ -75,10 +76,36 @@ private:
     write(buffer, at);
     e.make<PublishOp>();
     e.make<BarrierOp>(team);
-    const Values indices = getIndicesAt(e, window, {e(start[0]) + at[0], e(start[1]) + at[1]});
+    Window place = window;
+    for (const int dim : {0, 1})
+      place.start(dim) = e(window.start(dim)) + (e(start[dim]) + at[dim]);
+    // A bulk store finishes the 16 bytes in which a row ends, so lanes store a box that holds such
+    // an end. Its bulk store then lies past the matrix: the waits count one for each box.
+    const int inner = box.contiguous;
+    const Bool whole = hasWholeRuns(e, place, kVectorBytes * 8 / box.bits, box.shape[inner]);
+    e.when(~whole, [&] { storeByLanes(buffer, place); });
+    place.start(inner) = e.select(whole, place.start(inner), kMaxExtent);
     e.when(leader, [&] {
-      e.make<BulkStoreOp>(window.buffer, indices, getBulkEnd(window), buffer,
-                          box.shape[1 - box.contiguous], box.panelColumns(), config.evictResult);
+      e.make<BulkStoreOp>(window.buffer, place.indices, getBulkEnd(window), buffer,
+                          box.shape[1 - inner], box.panelColumns(), config.evictResult);
+    });
+  }
+
+  void storeByLanes(Int buffer, const Window &place) {
+    const int inner = box.contiguous, length = kVectorBytes * 8 / box.bits;
+    const int across = box.shape[inner] / length;
+    const VectorType type = carrierOf(getElementTypeOrSelf(window.buffer), length);
+    e.loop(0, across * box.shape[1 - inner], config.instruction->lanes(), [&](Int first) {
+      const Int unit = first + laneInTeam(e, config);
+      e.when(unit < across * box.shape[1 - inner], [&] {
+        const Point at = along<Value>(inner, unit % across * length, unit / across);
+        const Value values = e.make<SharedLoadOp>(type, buffer + box.offsetOf(e, at));
+        const Piece run = Piece::run(at, {0, 0}, inner, length);
+        e.when(
+            isInside(e, place, at, run.elements.back(), inner),
+            [&] { storePiece(e, place, run, length, values); },
+            [&] { storePiece(e, place, run, place.vectorLength(), values); });
+      });
     });
   }
 
@@ -105,7 +132,7 @@ private:
   Emitter &e;
   const Config &config;
   const Window window;
-  Result result;
+  Finished result;
   /// The result's axes along the tile's width, and along the instruction's M and N.
   const int wide, rows, columns;
   /// A team's columns.
@@ -121,7 +148,7 @@ void storeFromRegisters(Emitter &e, StoreOp op, const Config &config) {
   constexpr size_t kBatchElements = 32;
   const size_t batch = std::max<size_t>(1, kBatchElements / config.instruction->d.registers());
   const Window window = op.getWindow();
-  Result result(e, op.getValue(), config);
+  Finished result(e, op.getValue(), config);
   const SmallVector<Offset> positions = result.layout.positions();
   for (size_t first = 0; first < positions.size(); first += batch) {
     const ArrayRef<Offset> taken = ArrayRef(positions).drop_front(first).take_front(batch);
@@ -150,6 +177,6 @@ void gg::tile::distributeStoreBox(StoreBoxOp op, const Config &config, int wide,
 
 void gg::tile::distributeHold(HoldOp op, const Config &config) {
   Emitter e(op);
-  Result result(e, op.getValue(), config);
+  Finished result(e, op.getValue(), config);
   replace(op, wrapPieces(e, op.getType(), result.evaluate(result.layout.positions())));
 }

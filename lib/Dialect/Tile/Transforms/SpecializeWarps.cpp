@@ -80,6 +80,9 @@ void keepWidestVersion(scf::IndexSwitchOp choice) {
   yield->erase();
 }
 
+/// A loader does not wait for these to land.
+bool isAsynchronous(CopyOp copy) { return copy.getBuffer().getDefiningOp<IndexedOp>() != nullptr; }
+
 /// A step's copies run only when it is this loader's turn.
 void takeTurns(CommitOp commit) {
   Emitter e(commit);
@@ -89,7 +92,7 @@ void takeTurns(CommitOp commit) {
     bool async = false;
     for (Operation &op : llvm::make_early_inc_range(*step)) {
       if (auto copy = dyn_cast<CopyOp>(op))
-        async |= copy.getBuffer().getDefiningOp<IndexedOp>() != nullptr;
+        async |= isAsynchronous(copy);
       if (isa<LoadScaleOp, AcquireOp, CopyOp>(op))
         op.moveBefore(e.getBlock(), e.getInsertionPoint());
     }
@@ -191,9 +194,13 @@ private:
   /// It is built first, so every dot under the roles is its own.
   void buildConsumer(Region &region) {
     workOnReceivedTiles();
+    const bool unpublished = llvm::any_of(collect<CopyOp>(work), isAsynchronous);
     eraseAll<CommitOp, CopyOp, AcquireOp>(region);
-    for (const SharedDotOp dot : collect<SharedDotOp>(region.getParentOp()))
+    for (const SharedDotOp dot : collect<SharedDotOp>(region.getParentOp())) {
+      if (unpublished) // The first to learn that such copies have landed is the consumer.
+        Emitter(dot).make<PublishOp>();
       makeAsynchronous(dot, kernel.getChoices());
+    }
   }
 
   /// The whole warp schedules, and its first lane issues the copies.
