@@ -87,8 +87,8 @@ typedef struct GgBuffer {
 
 /* Queues the kernel on `stream` (a CUstream or hipStream_t; ignored on the CPU) and returns.
    `buffers` are the function's arguments in order, then its results, but for those that are written
-   in place onto an argument. If an earlier launch met bad offsets, this reports them, once, and
-   launches nothing. */
+   in place onto an argument. If an earlier launch on this stream met bad offsets, this reports
+   them, once, and launches nothing. On the CPU each thread is a stream. */
 GG_API GgStatus ggLaunch(GgKernel *kernel, const GgBuffer *buffers, size_t count, GgDevice device,
                          void *stream);
 
@@ -109,8 +109,8 @@ GG_API void ggCallMany(const char *ir, const GgBuffer *buffers, size_t count,
 /* Compiler: where this thread's calls of ggCall run from now on. At first it is the CPU. */
 GG_API void ggSetCallDevice(GgDevice device, void *stream);
 
-/* Reports, once, bad offsets that a finished launch met on any device, or a failure of ggCall. It
-   does not wait. */
+/* Reports, once, the bad offsets that finished launches met and the failures of ggCall, of all
+   devices and streams. It does not wait. What nobody has taken is printed when the process ends. */
 GG_API GgStatus ggTakeFault(void);
 /* Waits for all work on the device, then calls ggTakeFault. */
 GG_API GgStatus ggSynchronize(GgDevice device);

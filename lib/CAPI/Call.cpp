@@ -63,7 +63,7 @@ void callOrFill(const char *ir, const GgBuffer *buffers, size_t count,
   if (code == GG_OK)
     return;
   (void)boundary([&]() -> Status {
-    deferFailure({code, ggLastError()});
+    deferFailure({callDevice, callStream}, {code, ggLastError()});
     for (size_t index = 0; buffers && index < count; ++index)
       if (resultBytes(index) && buffers[index].data)
         GG_TRY(fillWithNan(buffers[index].data, resultBytes(index)));

@@ -68,7 +68,9 @@ GgStatus ggGetMultiprocessorLimit(int32_t *limit) {
   });
 }
 
-GgStatus ggTakeFault() { return boundary(takeFault); }
+GgStatus ggTakeFault() {
+  return boundary([] { return takeFault(); });
+}
 
 GgStatus ggSynchronize(GgDevice device) {
   return boundary([&] {

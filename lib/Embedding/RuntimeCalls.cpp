@@ -92,8 +92,10 @@ LogicalResult lower(const Fusion &fusion, SymbolTable &symbols) {
                            written.back());
   }
 
-  const FailureOr<func::FuncOp> wrapper = createWrapper(fusion, ValueRange(buffers).getTypes(),
-                                                        buffers.size() - operands.size(), symbols);
+  const auto isWritten = llvm::map_to_vector(
+      buffers, [&](Value buffer) { return llvm::is_contained(written, buffer); });
+  const FailureOr<func::FuncOp> wrapper =
+      createWrapper(fusion, ValueRange(buffers).getTypes(), isWritten, symbols);
   if (failed(wrapper))
     return failure();
   func::CallOp::create(b, *wrapper, buffers);

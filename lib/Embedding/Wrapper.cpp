@@ -46,9 +46,12 @@ Value byteSize(ImplicitLocOpBuilder &b, Value buffer) {
   return bytes;
 }
 
-/// ggCall, or for several results ggCallMany.
-FailureOr<func::FuncOp> declareEntryPoint(SymbolTable &symbols, size_t results) {
-  const StringRef name = results > 1 ? "ggCallMany" : "ggCall";
+/// Whether ggCall will do. Any other call needs ggCallMany.
+bool writesOnlyLast(ArrayRef<bool> written) {
+  return !llvm::is_contained(written.drop_back(), true);
+}
+
+FailureOr<func::FuncOp> declareEntryPoint(SymbolTable &symbols, StringRef name) {
   OpBuilder b(symbols.getOp()->getContext());
   const Type index = b.getIndexType();
   const FunctionType type =
@@ -67,13 +70,12 @@ FailureOr<func::FuncOp> declareEntryPoint(SymbolTable &symbols, size_t results) 
   return function;
 }
 
-/// The entry point's last argument, where so many of the last buffers are results.
-Value measureResults(ImplicitLocOpBuilder &b, ValueRange buffers, size_t results) {
+/// The entry point's last argument: the bytes of each buffer that is `written`.
+Value measureResults(ImplicitLocOpBuilder &b, ValueRange buffers, ArrayRef<bool> written) {
   auto bytes = [&](size_t number) {
-    return number + results < buffers.size() ? arith::ConstantIndexOp::create(b, 0)
-                                             : byteSize(b, buffers[number]);
+    return written[number] ? byteSize(b, buffers[number]) : arith::ConstantIndexOp::create(b, 0);
   };
-  if (results <= 1)
+  if (writesOnlyLast(written))
     return bytes(buffers.size() - 1);
   const Value list =
       memref::AllocaOp::create(b, MemRefType::get({int64_t(buffers.size())}, b.getIndexType()));
@@ -86,9 +88,10 @@ Value measureResults(ImplicitLocOpBuilder &b, ValueRange buffers, size_t results
 
 } // namespace
 
-FailureOr<func::FuncOp> gg::createWrapper(const Fusion &fusion, TypeRange buffers, size_t results,
-                                          SymbolTable &symbols) {
-  const FailureOr<func::FuncOp> entryPoint = declareEntryPoint(symbols, results);
+FailureOr<func::FuncOp> gg::createWrapper(const Fusion &fusion, TypeRange buffers,
+                                          ArrayRef<bool> written, SymbolTable &symbols) {
+  const FailureOr<func::FuncOp> entryPoint =
+      declareEntryPoint(symbols, writesOnlyLast(written) ? "ggCall" : "ggCallMany");
   if (failed(entryPoint))
     return failure();
   ImplicitLocOpBuilder b(fusion.matmul.getLoc(), fusion.matmul.getContext());
@@ -106,7 +109,7 @@ FailureOr<func::FuncOp> gg::createWrapper(const Fusion &fusion, TypeRange buffer
   const Value operands[] = {LLVM::AddressOfOp::create(b, global),
                             describe(b, wrapper.getArguments()),
                             arith::ConstantIndexOp::create(b, int64_t(buffers.size())),
-                            measureResults(b, wrapper.getArguments(), results)};
+                            measureResults(b, wrapper.getArguments(), written)};
   func::CallOp::create(b, *entryPoint, operands);
   func::ReturnOp::create(b);
   return wrapper;

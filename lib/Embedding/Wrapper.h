@@ -11,9 +11,10 @@
 namespace gg {
 
 /// A function of the buffers, so that the passes after this one see which of them a call uses.
-/// The last `results` of them are results that are not written in place.
+/// A call that fails makes NaN of those that are `written`.
 mlir::FailureOr<mlir::func::FuncOp> createWrapper(const grouped_mm::Fusion &fusion,
-                                                  mlir::TypeRange buffers, size_t results,
+                                                  mlir::TypeRange buffers,
+                                                  llvm::ArrayRef<bool> written,
                                                   mlir::SymbolTable &symbols);
 
 } // namespace gg

@@ -52,11 +52,14 @@ Result<void *> loadModule(const Driver &cu, const std::string &image) {
   return status;
 }
 
+int countClusters(const LaunchPlan &plan, int multiprocessors) {
+  return std::max(multiprocessors * plan.blocksPerMultiprocessor / plan.clusterBlocks, 1);
+}
+
 /// A block that had to wait for another to finish would run a whole share of the tiles alone.
 Result<int> countBlocks(const Driver &cu, const LaunchPlan &plan, const GpuFacts &facts,
                         void *function) {
-  int clusters =
-      std::max(facts.multiprocessors * plan.blocksPerMultiprocessor / plan.clusterBlocks, 1);
+  int clusters = countClusters(plan, facts.multiprocessors);
   if (plan.clusterBlocks > 1) {
     const Configuration full(plan, clusters * plan.clusterBlocks, nullptr, false);
     int resident = 0;
@@ -68,6 +71,22 @@ Result<int> countBlocks(const Driver &cu, const LaunchPlan &plan, const GpuFacts
     clusters = std::min(clusters, resident);
   }
   return clusters * plan.clusterBlocks;
+}
+
+/// The streams of a green context have only some of the device's multiprocessors.
+Status fitToGreenContext(const Driver &cu, const Launch &launch, LoadedKernel &kernel) {
+  void *green = nullptr;
+  if (cu.cuStreamGetGreenCtx)
+    GG_TRY(cu.check(cu.cuStreamGetGreenCtx(launch.stream, &green), "find the stream's context"));
+  if (!green)
+    return {};
+  Resource resource{};
+  GG_TRY(cu.check(cu.cuGreenCtxGetDevResource(green, &resource, kMultiprocessorResource),
+                  "count a green context's multiprocessors"));
+  kernel.multiprocessors = int(resource.multiprocessors);
+  kernel.blocks = std::min(kernel.blocks, countClusters(launch.plan, kernel.multiprocessors) *
+                                              launch.plan.clusterBlocks);
+  return {};
 }
 
 class CudaExecutable : public GpuExecutable {
@@ -82,15 +101,16 @@ public:
     GG_TRY(scope.enter(launch.device));
     const Driver &cu = driver();
     const LaunchPlan &plan = launch.plan;
-    Result<LoadedKernel> kernel =
-        loadOnce(scope.context().id, cu.cuThreadExchangeStreamCaptureMode, kCaptureRelaxed,
-                 [&] { return load(cu, plan, scope.context()); });
-    if (kernel.failed())
-      return kernel.status();
+    const Place place = {scope.context().id, cu.cuThreadExchangeStreamCaptureMode, kCaptureRelaxed};
+    Result<LoadedKernel> kernel = loadOnce(place, [&] { return load(cu, plan, scope.context()); });
+    GG_TRY(kernel.status());
+    Result<void *> fault = faultRecordOf(launch, place, [&] { return pinPage(scope.context()); });
+    GG_TRY(fault.status());
+    GG_TRY(fitToGreenContext(cu, launch, *kernel));
 
     const int blocks = kernel->blocksOf(launch);
     ArgumentBlock block;
-    fillArguments(plan, launch.buffers, blocks, kernel->fault, block);
+    fillArguments(plan, launch.buffers, blocks, *fault, block);
     GG_TRY(fillTensorMaps(launch, scope.context().id, block));
     void *parameters[] = {&block};
     // Blocks that start early would wait on the multiprocessors that a limit leaves to others.
@@ -125,10 +145,7 @@ private:
     Result<int> blocks = countBlocks(cu, plan, *facts, function);
     if (blocks.failed())
       return blocks.status();
-    Result<void *> fault = faultAddress(context);
-    if (fault.failed())
-      return fault.status();
-    return LoadedKernel{function, *fault, *blocks, facts->multiprocessors};
+    return LoadedKernel{function, *blocks, facts->multiprocessors};
   }
 
   const std::string cubin, ptx;

@@ -5,11 +5,8 @@
 #include "Backends.h"
 #include "CudaDriver.h"
 #include "gg/Runtime/AppendOnlyList.h"
-#include "gg/Runtime/Faults.h"
 
 #include <cstdlib>
-#include <map>
-#include <unistd.h>
 
 using namespace gg;
 using namespace gg::cuda;
@@ -24,7 +21,6 @@ struct Primary {
 // Never freed: another thread may launch while the process exits.
 auto *const contexts = new AppendOnlyList<Context>;
 auto *const primaries = new AppendOnlyList<Primary>;
-auto *const faultAddresses = new std::map<unsigned long long, void *>;
 
 /// Null if the thread has no live context. Asking for the id of none would tell as much, but
 /// compute-sanitizer counts that failure as an error of the program.
@@ -61,15 +57,19 @@ Status checkDevice(int index) {
   return cu.status.failed() ? cu.status : checkDeviceIndex("CUDA", index, cu.devices);
 }
 
-/// Pinning our own page keeps it readable after the context is gone. Some systems cannot do that.
-Result<void *> pinnedPage(const Driver &cu) {
-  const auto bytes = size_t(sysconf(_SC_PAGESIZE));
-  void *page = std::aligned_alloc(bytes, bytes);
-  if (page && cu.cuMemHostRegister_v2(page, bytes, kRegisterMapped) == 0)
-    return page;
-  std::free(page);
-  GG_TRY(cu.check(cu.cuMemHostAlloc(&page, bytes, kAllocateMapped), "pin host memory"));
-  return page;
+/// Waits for the device's primary context, if that exists, and tells whether it is this one. The
+/// handle of any other may have been freed.
+bool settle(const Context &context) {
+  const Driver &cu = driver();
+  int device = 0, active = 0;
+  unsigned flags = 0;
+  ContextScope scope;
+  if (cu.cuDeviceGet(&device, context.device) != 0 ||
+      cu.cuDevicePrimaryCtxGetState(device, &flags, &active) != 0 || !active ||
+      scope.enter(context.device).failed())
+    return false;
+  cu.cuCtxSynchronize();
+  return scope.context().id == context.id;
 }
 
 class CudaGpu : public Gpu {
@@ -140,17 +140,18 @@ Result<GpuFacts> cuda::factsOf(int index) {
   return facts;
 }
 
-Result<void *> cuda::faultAddress(const Context &context) {
-  if (auto known = faultAddresses->find(context.id); known != faultAddresses->end())
-    return known->second;
+/// Pinning our own page keeps it readable after the context is gone. Some systems cannot do that.
+Result<FaultPage> cuda::pinPage(const Context &context) {
   const Driver &cu = driver();
-  Result<void *> page = pinnedPage(cu);
-  if (page.failed())
-    return page;
-  void *address = nullptr;
-  GG_TRY(cu.check(cu.cuMemHostGetDevicePointer_v2(&address, *page, 0), "map host memory"));
-  watchFaults(static_cast<FaultRecord *>(*page));
-  return (*faultAddresses)[context.id] = address;
+  void *page = std::aligned_alloc(FaultPage::kBytes, FaultPage::kBytes), *address = nullptr;
+  const bool own = page && cu.cuMemHostRegister_v2(page, FaultPage::kBytes, kRegisterMapped) == 0;
+  if (!own) {
+    std::free(page);
+    GG_TRY(
+        cu.check(cu.cuMemHostAlloc(&page, FaultPage::kBytes, kAllocateMapped), "pin host memory"));
+  }
+  GG_TRY(cu.check(cu.cuMemHostGetDevicePointer_v2(&address, page, 0), "map host memory"));
+  return FaultPage{page, address, [context, own] { return settle(context) || own; }};
 }
 
 Result<std::unique_ptr<Gpu>> gg::openCudaGpu(int index) {

@@ -3,6 +3,7 @@
 #ifndef GG_LIB_RUNTIME_CUDACONTEXT_H
 #define GG_LIB_RUNTIME_CUDACONTEXT_H
 
+#include "gg/Runtime/Faults.h"
 #include "gg/Runtime/Gpu.h"
 
 namespace gg::cuda {
@@ -33,8 +34,8 @@ private:
 
 Result<GpuFacts> factsOf(int device);
 
-/// Where kernels of the current context report bad offsets. Calls must not overlap.
-Result<void *> faultAddress(const Context &context);
+/// `context` is the current one.
+Result<FaultPage> pinPage(const Context &context);
 
 } // namespace gg::cuda
 

@@ -23,6 +23,7 @@ namespace gg::cuda {
   X(kClusterDimension, 4, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)                                   \
   X(kDependentLaunch, 6, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)                    \
   X(kCaptureRelaxed, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                                            \
+  X(kMultiprocessorResource, 1, CU_DEV_RESOURCE_TYPE_SM)                                           \
   X(kRegisterMapped, 2, CU_MEMHOSTREGISTER_DEVICEMAP)                                              \
   X(kAllocateMapped, 2, CU_MEMHOSTALLOC_DEVICEMAP)                                                 \
   X(kMapByte, 0, CU_TENSOR_MAP_DATA_TYPE_UINT8)                                                    \
@@ -57,6 +58,12 @@ struct LaunchConfig {
   unsigned attributeCount;
 };
 
+struct alignas(8) Resource {
+  char before[96];
+  unsigned multiprocessors;
+  char after[44];
+};
+
 // Each returns 0, or the number of an error. Handles are `void *`.
 #define GG_CUDA_FUNCTIONS(X)                                                                       \
   X(cuInit, (unsigned flags))                                                                      \
@@ -66,6 +73,7 @@ struct LaunchConfig {
   X(cuDeviceGet, (int *device, int index))                                                         \
   X(cuDeviceGetAttribute, (int *value, int attribute, int device))                                 \
   X(cuDevicePrimaryCtxRetain, (void **context, int device))                                        \
+  X(cuDevicePrimaryCtxGetState, (int device, unsigned *flags, int *active))                        \
   X(cuCtxGetCurrent, (void **context))                                                             \
   X(cuCtxGetId, (void *context, unsigned long long *id))                                           \
   X(cuCtxGetDevice, (int *device))                                                                 \
@@ -92,10 +100,16 @@ struct LaunchConfig {
   X(cuMemcpyHtoD_v2, (void *to, const void *from, size_t bytes))                                   \
   X(cuMemcpyDtoH_v2, (void *to, void *from, size_t bytes))
 
+// Drivers before CUDA 12.4 have neither these nor green contexts.
+#define GG_CUDA_LATER_FUNCTIONS(X)                                                                 \
+  X(cuStreamGetGreenCtx, (void *stream, void **green))                                             \
+  X(cuGreenCtxGetDevResource, (void *green, Resource *resource, int type))
+
 struct Driver {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
 #define GG_MEMBER(name, parameters) int(*name) parameters = nullptr;
   GG_CUDA_FUNCTIONS(GG_MEMBER)
+  GG_CUDA_LATER_FUNCTIONS(GG_MEMBER)
 #undef GG_MEMBER
 
   /// If this is a failure, nothing else may be used.

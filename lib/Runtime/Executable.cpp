@@ -108,7 +108,7 @@ Status GgKernel::launch(const GgBuffer *buffers, size_t count, GgDevice device, 
   GG_TRY(signature.check(buffers, count, checked));
   if (device.kind == GG_DEVICE_CPU)
     GG_TRY(checkTables(plan, checked));
-  GG_TRY(takeFault());
+  GG_TRY(takeFault({device, stream}));
 
   // A kernel that has nothing to write still runs if it has offsets to check.
   bool needed = plan.offsets && !isEmpty(checked[plan.offsets->buffer]);

@@ -5,6 +5,7 @@
 
 #include "gg/Runtime/AppendOnlyList.h"
 #include "gg/Runtime/Executable.h"
+#include "gg/Runtime/Faults.h"
 
 #include <algorithm>
 #include <mutex>
@@ -14,7 +15,6 @@ namespace gg {
 /// A kernel as one CUDA context or one HIP device has loaded it.
 struct LoadedKernel {
   void *function = nullptr;
-  void *fault = nullptr;
   /// The blocks that fill the device, which has so many multiprocessors.
   int blocks = 0;
   int multiprocessors = 0;
@@ -35,25 +35,46 @@ struct LoadedKernel {
 /// that captured one may be replayed at any later time.
 class GpuExecutable : public Executable {
 protected:
+  /// A CUDA context or a HIP device, which is the thread's current one.
+  struct Place {
+    uint64_t id;
+    int (*exchangeCaptureMode)(int *);
+    int relaxedMode;
+
+    /// While any stream is being captured, the default mode forbids loading and allocating.
+    template <typename Work>
+    auto despiteCapture(Work work) const {
+      int mode = relaxedMode;
+      const bool exchanged = exchangeCaptureMode(&mode) == 0;
+      auto result = work();
+      if (exchanged)
+        exchangeCaptureMode(&mode);
+      return result;
+    }
+  };
+
   /// `load` returns a Result<LoadedKernel>. Calls of it never overlap, even for different kernels.
   template <typename Load>
-  Result<LoadedKernel> loadOnce(uint64_t place, int (*exchangeCaptureMode)(int *), int relaxedMode,
-                                Load load) {
-    auto matches = [&](const auto &entry) { return entry.first == place; };
+  Result<LoadedKernel> loadOnce(const Place &place, Load load) {
+    auto matches = [&](const auto &entry) { return entry.first == place.id; };
     if (const auto *entry = loaded.find(matches))
       return entry->second;
     const std::lock_guard lock(loading);
     if (const auto *entry = loaded.find(matches))
       return entry->second;
-    // While any stream is being captured, the default mode forbids loading and allocating.
-    int mode = relaxedMode;
-    const bool exchanged = exchangeCaptureMode(&mode) == 0;
-    Result<LoadedKernel> kernel = load();
-    if (exchanged)
-      exchangeCaptureMode(&mode);
+    Result<LoadedKernel> kernel = place.despiteCapture(load);
     if (!kernel.failed())
-      loaded.add({place, *kernel});
+      loaded.add({place.id, *kernel});
     return kernel;
+  }
+
+  /// Where the launch reports bad offsets. `pin` returns a Result<FaultPage>.
+  template <typename Pin>
+  Result<void *> faultRecordOf(const Launch &launch, const Place &place, Pin pin) const {
+    const Stream stream({deviceKind(), launch.device}, launch.stream);
+    if (void *known = findFaultRecord(stream, place.id))
+      return known;
+    return addFaultRecord(stream, place.id, [&] { return place.despiteCapture(pin); });
   }
 
 private:

@@ -3,10 +3,8 @@
 #include "Backends.h"
 #include "GpuExecutable.h"
 #include "HipDriver.h"
-#include "gg/Runtime/Faults.h"
 
 #include <algorithm>
-#include <map>
 
 using namespace gg;
 using namespace gg::hip;
@@ -85,17 +83,13 @@ private:
   int index;
 };
 
-/// Where kernels of the current device report bad offsets. Calls must not overlap.
-Result<void *> faultAddress(const Driver &api, int device) {
-  static auto *const addresses = new std::map<int, void *>;
-  if (auto known = addresses->find(device); known != addresses->end())
-    return known->second;
-  void *record = nullptr, *address = nullptr;
-  GG_TRY(api.check(api.hipHostMalloc(&record, sizeof(FaultRecord), kHostMapped | kHostCoherent),
+/// `device` is the current one.
+Result<FaultPage> pinPage(const Driver &api, int device) {
+  void *page = nullptr, *address = nullptr;
+  GG_TRY(api.check(api.hipHostMalloc(&page, FaultPage::kBytes, kHostMapped | kHostCoherent),
                    "pin host memory"));
-  GG_TRY(api.check(api.hipHostGetDevicePointer(&address, record, 0), "map host memory"));
-  watchFaults(static_cast<FaultRecord *>(record));
-  return (*addresses)[device] = address;
+  GG_TRY(api.check(api.hipHostGetDevicePointer(&address, page, 0), "map host memory"));
+  return FaultPage{page, address, [device] { return !HipGpu(device).synchronize().failed(); }};
 }
 
 class HipExecutable : public GpuExecutable {
@@ -108,15 +102,18 @@ public:
     DeviceScope scope;
     GG_TRY(scope.enter(launch.device));
     const Driver &api = driver();
+    const Place place = {uint64_t(launch.device), api.hipThreadExchangeStreamCaptureMode,
+                         kCaptureRelaxed};
     Result<LoadedKernel> kernel =
-        loadOnce(launch.device, api.hipThreadExchangeStreamCaptureMode, kCaptureRelaxed,
-                 [&] { return load(api, launch.plan, launch.device); });
-    if (kernel.failed())
-      return kernel.status();
+        loadOnce(place, [&] { return load(api, launch.plan, launch.device); });
+    GG_TRY(kernel.status());
+    Result<void *> fault =
+        faultRecordOf(launch, place, [&] { return pinPage(api, launch.device); });
+    GG_TRY(fault.status());
 
     const int blocks = kernel->blocksOf(launch);
     ArgumentBlock block;
-    fillArguments(launch.plan, launch.buffers, blocks, kernel->fault, block);
+    fillArguments(launch.plan, launch.buffers, blocks, *fault, block);
     void *parameters[] = {&block};
     // The hsaco declares its shared memory, so none is added here.
     return api.check(api.hipModuleLaunchKernel(kernel->function, blocks, 1, 1, launch.plan.threads,
@@ -139,10 +136,7 @@ private:
     GG_TRY(api.check(api.hipModuleLoadData(&module, image->data()), "load the kernel"));
     GG_TRY(api.check(api.hipModuleGetFunction(&function, module, plan.entry.c_str()),
                      "find the plan's entry in the binary"));
-    Result<void *> fault = faultAddress(api, device);
-    if (fault.failed())
-      return fault.status();
-    return LoadedKernel{function, *fault, facts->multiprocessors * plan.blocksPerMultiprocessor,
+    return LoadedKernel{function, facts->multiprocessors * plan.blocksPerMultiprocessor,
                         facts->multiprocessors};
   }
 

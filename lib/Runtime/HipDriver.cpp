@@ -34,10 +34,15 @@ std::vector<std::string> candidates() {
 
 Status load(Driver &driver) {
   void *library = nullptr;
-  for (const std::string &path : candidates())
-    library = library ? library : dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::string errors;
+  for (const std::string &path : candidates()) {
+    library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library)
+      break;
+    errors += std::string("\n  ") + dlerror();
+  }
   if (!library)
-    return deviceFailure(std::string("cannot load HIP: ") + dlerror());
+    return deviceFailure("cannot load HIP:" + errors);
 #define GG_LOAD(name, parameters)                                                                  \
   driver.name = reinterpret_cast<decltype(driver.name)>(dlsym(library, #name));                    \
   if (!driver.name)                                                                                \

@@ -1,5 +1,8 @@
 """Bad offsets: the error, what becomes of the result, and that the next call works."""
 
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -9,7 +12,6 @@ from support import (
     COUNTS,
     DEVICE,
     F32,
-    GROUPS,
     HOST_SEES_OFFSETS,
     RAGGED_FORMS,
     ROWS,
@@ -21,6 +23,7 @@ from support import (
     operands,
     reference,
     regimes,
+    run_python,
 )
 
 only_device_sees = pytest.mark.skipif(HOST_SEES_OFFSETS, reason="the host checks these offsets")
@@ -98,13 +101,49 @@ def test_a_fault_is_found_where_there_is_nothing_to_compute():
 
 @pytest.mark.emulated
 @pytest.mark.sanitizer
-def test_an_accumulator_survives_bad_offsets():
-    a, b = operands("weight_grad")
-    out = torch.full((GROUPS, len(a), b.shape[1]), 5.0, device=DEVICE)
+@pytest.mark.parametrize("form", ["forward", "weight_grad"])
+def test_a_sum_that_lacks_a_term_is_nan(form):
+    a, b = operands(form)
+    want = reference(a, b, COUNTS) + 5
+    out = torch.full(want.shape, 5.0, device=DEVICE)
     error_of(a, b, tensor(FAULTS["falling"][0]), out=out, accumulate=True)
-    assert (out == 5).all()
-    grouped_mm(a, b, offs=offsets(COUNTS), out=out, accumulate=True)
-    assert_exact(out, reference(a, b, COUNTS) + 5, F32)
+    assert (out == 5).all() if HOST_SEES_OFFSETS else out.isnan().all()
+    grouped_mm(a, b, offs=offsets(COUNTS), out=out.fill_(5), accumulate=True)
+    assert_exact(out, want, F32)
+
+
+@pytest.mark.emulated
+@only_device_sees
+def test_a_fault_stays_with_its_stream():
+    a, b, counts, offs = example("forward")
+    bad = tensor(FAULTS["falling"][0])
+    synchronize()
+
+    def elsewhere():
+        with torch.cuda.stream(torch.cuda.Stream()) if a.is_cuda else contextlib.nullcontext():
+            grouped_mm(a, b, offs=bad).cpu()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(elsewhere).result()
+    assert_exact(grouped_mm(a, b, offs=offs), reference(a, b, counts))
+    with pytest.raises(gg.OffsetsError, match="group 3"):
+        synchronize()
+
+
+@pytest.mark.emulated
+@only_device_sees
+def test_a_fault_that_nobody_collected_is_printed_at_exit():
+    code = f"""
+        import os, torch, gg.torch
+        os.dup2(1, 2)
+        x = torch.ones(16, 32, device="{DEVICE}").bfloat16()
+        good, bad = (torch.tensor([8, end], device=x.device) for end in (16, 99))
+        gg.torch.grouped_mm(x.T, x, offs=good)
+        if x.is_cuda:  # The process reaches its end before the kernel starts.
+            torch.cuda._sleep(4 * 10**9)
+        gg.torch.grouped_mm(x.T, x, offs=bad)
+    """
+    assert run_python(code).count("offset 99 of group 1") == 1
 
 
 @only_device_sees

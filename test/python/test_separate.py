@@ -12,6 +12,7 @@ from support import (
     DEVICE,
     F32,
     GROUPS,
+    HOST_SEES_OFFSETS,
     ROWS,
     K,
     N,
@@ -82,13 +83,13 @@ def test_masked_and_quantized():
 
 
 @pytest.mark.emulated
-def test_accumulators_survive_bad_offsets():
+def test_sums_that_lack_a_term_are_nan():
     a, b = operands("weight_grad")
     want = torch.stack(out := buffers())
     with pytest.raises(gg.OffsetsError, match="group 1"):
         grouped_mm(a, b, offs=offsets([9, -1, 0, 0, 0, 0]), out=out, accumulate=True)
         synchronize()
-    assert_exact(torch.stack(out), want, F32)
+    assert torch.stack(out).equal(want) if HOST_SEES_OFFSETS else torch.stack(out).isnan().all()
 
 
 def test_refusals():

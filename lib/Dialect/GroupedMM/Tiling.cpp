@@ -33,8 +33,7 @@ public:
                : e.make<CheckOp>(divider, Rule(op.getRule()), length, op.getOffsetsMultiple());
     e.when(ok, [&] { loopOverTiles(); });
     // The fills stand apart from the tiles, so that other warps can take them.
-    if (!op.getAccumulate())
-      e.when(ok, [&] { zeroUncoveredRows(); }, [&] { poisonResults(); });
+    e.when(ok, [&] { zeroUncoveredRows(); }, [&] { poisonResults(); });
   }
 
 private:
@@ -108,6 +107,8 @@ private:
   }
 
   void zeroUncoveredRows() {
+    if (op.getAccumulate())
+      return;
     std::array<Value, 2> from = {e(0), e(0)};
     if (op.getCounts())
       return fill(0, from, divider);

@@ -50,6 +50,9 @@ func.func @proven(%x: tensor<8x16xbf16>, %w: tensor<2x16x32xbf16>) -> tensor<8x3
 // CHECK:   %[[OLD:.*]] = tile.pad
 // CHECK:   arith.addf %[[KEPT]], %[[OLD]]
 // CHECK-NOT: tile.fill
+// CHECK: } else {
+// CHECK:   %[[NAN:.*]] = arith.constant 0x7FC00000 : f32
+// CHECK:   tile.fill %[[NAN]], %result
 func.func @weight_gradient(%x: tensor<16x?xf16>, %dy: tensor<?x32xf16>, %offs: tensor<4xi64>,
                            %alpha: tensor<4xf32>, %sum: tensor<4x16x32xf32>) -> tensor<4x16x32xf32> {
   %dw = grouped_mm.matmul %x, %dy offsets %offs : tensor<4xi64> alpha %alpha : tensor<4xf32>

@@ -199,6 +199,13 @@ TEST_F(Api, ACallCompilesOnceAndDefersItsFailure) {
   EXPECT_FALSE(std::filesystem::exists(cache));
 }
 
+TEST_F(Api, ADeferredFailureStaysWithItsThread) {
+  Scaling failed;
+  ggCall("?", failed.buffers, 4, sizeof(failed.y));
+  std::thread([] { EXPECT_THAT(compileAndRun(), succeeds()); }).join();
+  EXPECT_THAT(compileAndRun(), fails(GG_COMPILE_FAILED, "<ir>:1:1"));
+}
+
 TEST_F(Api, AFailedCallMakesNanOfEachResult) {
   float first[2] = {}, kept[2] = {}, second[2] = {};
   const GgBuffer buffers[] = {{first, 1, {2}, {1}}, {kept, 1, {2}, {1}}, {second, 1, {2}, {1}}};

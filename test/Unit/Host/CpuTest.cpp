@@ -65,8 +65,8 @@ TEST(Faults, AChildDoesNotInheritThem) {
 }
 
 TEST(Faults, TheFirstDeferredFailureIsKept) {
-  deferFailure(compileFailure("first"));
-  deferFailure(invalidArgument("second"));
+  deferFailure({{}, nullptr}, compileFailure("first"));
+  deferFailure({{}, nullptr}, invalidArgument("second"));
   EXPECT_THAT(takeFault(), fails(GG_COMPILE_FAILED, "first"));
   EXPECT_THAT(takeFault(), succeeds());
 }

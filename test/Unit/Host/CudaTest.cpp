@@ -22,6 +22,8 @@ GG_CUDA_CONSTANTS(GG_CHECK_CONSTANT)
 #define GG_CHECK_FUNCTION(name, parameters)                                                        \
   static_assert(sameAbi(decltype(cuda::Driver::name)(), &::name));
 GG_CUDA_FUNCTIONS(GG_CHECK_FUNCTION)
+GG_CUDA_LATER_FUNCTIONS(GG_CHECK_FUNCTION)
+static_assert(offsetof(cuda::Resource, multiprocessors) == offsetof(CUdevResource, sm.smCount));
 static_assert(sizeof(cuda::LaunchAttribute) == sizeof(CUlaunchAttribute));
 
 constexpr GgDevice kFirst = {GG_DEVICE_CUDA, 0}, kSecond = {GG_DEVICE_CUDA, 1};
@@ -91,6 +93,17 @@ TEST_F(Cuda, KeepsToTheLimitInWholeClusters) {
     EXPECT_EQ(lastArguments().blocks, blocks);
     EXPECT_EQ(driver.launches.back().dependent, limit == 132);
   }
+}
+
+TEST_F(Cuda, FillsOnlyAGreenContextsMultiprocessors) {
+  plan.blocksPerMultiprocessor = 2;
+  GgKernel kernel = load();
+  int green = 0;
+  driver.greenStream = &green;
+  ASSERT_THAT(buffers.launch(kernel, kFirst, &green), succeeds());
+  EXPECT_EQ(lastArguments().blocks, 48);
+  ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+  EXPECT_EQ(lastArguments().blocks, 128);
 }
 
 /// gg-compile wrote the file, for the product of `forwardPlan`, when plans were of version 1.
@@ -265,6 +278,45 @@ TEST_F(Cuda, ReportsAFaultOnceByALaterCall) {
     EXPECT_EQ(driver.launches.size(), 1U);
     EXPECT_THAT(launchIn(context, kernel), succeeds());
   }
+}
+
+TEST_F(Cuda, AFaultStaysWithItsStream) {
+  GgKernel kernel = load();
+  std::vector<char> streams(600); // More than one page has records for.
+  std::set<FaultRecord *> records;
+  for (char &stream : streams) {
+    ASSERT_THAT(buffers.launch(kernel, kFirst, &stream), succeeds());
+    records.insert(lastArguments().fault);
+    *lastArguments().fault = {1, uint32_t(Fault::TooLarge), 10, 1000 + (&stream - streams.data())};
+  }
+  EXPECT_EQ(records.size(), streams.size());
+  EXPECT_THAT(buffers.launch(kernel, kSecond, &streams[7]), succeeds());
+  EXPECT_THAT(buffers.launch(kernel, kFirst, &streams[7]), fails(GG_INVALID_OFFSETS, "1007"));
+  EXPECT_THAT(takeFault(), testing::AllOf(fails(GG_INVALID_OFFSETS, "offset 1000"),
+                                          fails(GG_INVALID_OFFSETS, "offset 1599")));
+  EXPECT_THAT(takeFault(), succeeds());
+}
+
+TEST_F(Cuda, DefaultStreamsAreToldApartAsTheDriverDoes) {
+  GgKernel kernel = load();
+  auto recordOf = [&](CUstream stream) {
+    EXPECT_THAT(buffers.launch(kernel, kFirst, stream), succeeds());
+    return lastArguments().fault;
+  };
+  EXPECT_EQ(recordOf(nullptr), recordOf(CU_STREAM_LEGACY));
+  const FaultRecord *own = recordOf(CU_STREAM_PER_THREAD);
+  EXPECT_EQ(recordOf(CU_STREAM_PER_THREAD), own);
+  std::thread([&] { EXPECT_NE(recordOf(CU_STREAM_PER_THREAD), own); }).join();
+}
+
+TEST_F(Cuda, TheFaultOfALaunchThatStillRunsIsPrintedAtExit) {
+  auto leave = [&] {
+    GgKernel kernel = load();
+    ASSERT_THAT(buffers.launch(kernel, kFirst), succeeds());
+    driver.queued = [&] { *lastArguments().fault = {1, uint32_t(Fault::TooLarge), 10, 12}; };
+    std::exit(0);
+  };
+  EXPECT_EXIT(leave(), testing::ExitedWithCode(0), "no call has reported.*offset 12 of group 1");
 }
 
 TEST_F(Cuda, RefusesWhatTheDeviceCannotRun) {

@@ -32,6 +32,7 @@ constexpr CUdevice kFirstDevice = 100;
 
 std::recursive_mutex mutex;
 std::deque<CUctx_st> contexts;
+CUctx_st primaries[kDevices];
 std::deque<CUmod_st> modules;
 unsigned long long lastId = 0;
 thread_local std::vector<CUcontext> stack;
@@ -112,12 +113,29 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-  static CUctx_st primaries[kDevices];
   const std::lock_guard lock(mutex);
   *context = &primaries[device - kFirstDevice];
   if ((*context)->id == 0)
     **context = {++lastId, device - kFirstDevice};
   return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+  *flags = 0;
+  *active = primaries[device - kFirstDevice].id != 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx *green) {
+  *green = stream && stream == cuda.greenStream ? reinterpret_cast<CUgreenCtx>(stream) : nullptr;
+  return needContext();
+}
+
+CUresult cuGreenCtxGetDevResource(CUgreenCtx green, CUdevResource *resource,
+                                  CUdevResourceType type) {
+  *resource = {};
+  resource->sm.smCount = 24;
+  return require(green && type == CU_DEV_RESOURCE_TYPE_SM);
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context) {
@@ -143,7 +161,11 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
   stack.pop_back();
   return CUDA_SUCCESS;
 }
-CUresult cuCtxSynchronize() { return ++cuda.waits, unsafeUnderCapture(); }
+CUresult cuCtxSynchronize() {
+  if (cuda.queued)
+    std::exchange(cuda.queued, nullptr)();
+  return ++cuda.waits, unsafeUnderCapture();
+}
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
   return std::swap(*mode, captureMode), CUDA_SUCCESS;

@@ -9,6 +9,7 @@
 
 #include <cuda.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,10 @@ struct Cuda {
   bool rejectsCubins = false;
   bool rejectsPtx = false;
   bool registersMemory = true;
+  /// It has 24 multiprocessors.
+  void *greenStream = nullptr;
+  /// What the device has done by the end of the next wait.
+  std::function<void()> queued;
 
   int loads = 0, encodings = 0, waits = 0, callsWithoutContext = 0;
   std::vector<CudaLaunch> launches;
