@@ -1,6 +1,7 @@
 """The wheel that scripts/wheel left in dist/, installed away from the checkout."""
 
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -45,15 +46,23 @@ def run(home, *command, **environment):
 
 
 def test_it_serves_any_python_and_is_small(wheel):
-    assert "-py3-none-linux_" in wheel.name
+    assert "-py3-none-manylinux_" in wheel.name
     assert wheel.stat().st_size < 50e6
 
 
-def test_the_library_needs_only_the_c_and_cxx_runtimes(home):
+@pytest.mark.skipif(
+    [*map(int, platform.libc_ver()[1].split("."))] > [2, 36],
+    reason="the headers of a later glibc rename functions",
+)
+def test_it_runs_on_glibc_2_34(wheel):
+    assert int(re.search(r"manylinux_2_(\d+)_x86_64", wheel.name)[1]) <= 34
+
+
+def test_the_library_needs_only_the_c_runtime(home):
     (library,) = home.glob("lib/*/site-packages/gg/lib/libgg.so")
     section = subprocess.check_output(["readelf", "--dynamic", library], text=True)
     needed = set(re.findall(r"\(NEEDED\).*\[(lib.*?)\.so", section))
-    assert "libc" in needed and needed <= {"libc", "libm", "libgcc_s", "libstdc++"}
+    assert "libc" in needed and needed <= {"libc", "libm", "libgcc_s"}
 
 
 def test_the_programs_are_on_the_path(home):
