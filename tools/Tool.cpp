@@ -14,6 +14,10 @@ using namespace gg;
 
 void gg::printVersion(llvm::raw_ostream &out) { out << "gg " << ggVersion() << "\n"; }
 
+Result<std::string> gg::readInput(const std::string &path, size_t limit) {
+  return path == "-" ? readAll(STDIN_FILENO, limit) : readFile(path, limit);
+}
+
 void CommonFlags::parse(int argc, char **argv, llvm::StringRef overview) {
   llvm::cl::SetVersionPrinter(printVersion);
   llvm::cl::HideUnrelatedOptions(category);
@@ -29,8 +33,7 @@ Result<CompileRequest> CommonFlags::read() {
     request.target = *target;
   }
   const bool piped = fileFlag == "-";
-  Result<std::string> contents =
-      piped ? readAll(STDIN_FILENO, kMaxSourceBytes) : readFile(fileFlag, kMaxSourceBytes);
+  Result<std::string> contents = readInput(fileFlag, kMaxSourceBytes);
   if (contents.failed())
     return contents.status();
   text = std::move(*contents);

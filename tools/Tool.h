@@ -46,6 +46,9 @@ private:
   std::string text, name, entry;
 };
 
+/// A file, or standard input for "-". It stops soon after `limit` bytes.
+Result<std::string> readInput(const std::string &path, size_t limit);
+
 void printVersion(llvm::raw_ostream &out);
 
 /// Runs a program, prints its warnings and its failure, and returns its exit code. A failure with

@@ -7,8 +7,10 @@
 
 #include "gg/Compiler/Parse.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/Support/MemoryBufferRef.h"
 
 using namespace gg;
 using llvm::StringRef;
@@ -124,6 +126,8 @@ private:
 Status gg::checkLimits(const Source &source) {
   if (source.text.size() > kMaxSourceBytes)
     return compileFailure(source.name.str() + ": error: the IR is longer than the limit of 1 MiB");
+  if (mlir::isBytecode({source.text, source.name}))
+    return {};
   const std::string text = decodeText(source.text);
   Scanner scanner(text);
   const char *excess = scanner.findExcess();

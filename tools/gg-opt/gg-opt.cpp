@@ -7,7 +7,6 @@
 
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/Pass.h"
-#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -23,21 +22,25 @@ int ggToolOpt(int argc, char **argv) {
   registerPasses();
   registerLowerToRuntimeCallsPass();
   llvm::cl::AddExtraVersionPrinter(printVersion);
+  llvm::cl::opt<bool> unlimited(
+      "no-limits",
+      llvm::cl::desc("Take trusted IR that is past the limits, such as a lowered kernel"));
   const auto files = mlir::registerAndParseCLIOptions(argc, argv, "gg's optimiser", registry);
   const mlir::MlirOptMainConfig config = mlir::MlirOptMainConfig::createFromCLOptions();
 
   // Upstream's own main would refuse a byte order mark, and delete the output after a failure.
   return runTool("gg-opt", [&]() -> Status {
     std::string text, output;
+    const std::string name = files.first == "-" ? "<stdin>" : files.first;
     if (!config.shouldShowDialects() && !config.shouldListPasses()) {
-      const auto input = mlir::openInputFile(files.first, &text);
-      if (!input)
-        return invalidArgument(text);
-      text = decodeText(input->getBuffer());
+      Result<std::string> input = readInput(files.first, unlimited ? SIZE_MAX : kMaxSourceBytes);
+      GG_TRY(input.status());
+      if (!unlimited)
+        GG_TRY(checkLimits({*input, {}, name}));
+      text = decodeText(*input);
     }
     llvm::raw_string_ostream stream(output);
     const bool toFile = files.second != "-";
-    const std::string name = files.first == "-" ? "<stdin>" : files.first;
     if (failed(mlir::MlirOptMain(toFile ? static_cast<llvm::raw_ostream &>(stream) : llvm::outs(),
                                  llvm::MemoryBuffer::getMemBuffer(text, name), registry, config)))
       return compileFailure({});
