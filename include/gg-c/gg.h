@@ -58,8 +58,9 @@ typedef struct GgKernel GgKernel;
 /* Compiler: compiles a `func.func`, or finds it in the disk cache. `options` may be NULL. */
 GG_API GgStatus ggCompile(const char *ir, size_t length, const GgCompileOptions *options,
                           GgKernel **kernel);
-/* Loads what gg-compile wrote: a plan, and its binary or PTX. Both are copied. The binary is code
-   that will run, so trust it as you would a library. */
+/* Loads what gg-compile wrote: a plan, and its binary or PTX. Both are copied. It refuses a pair
+   that was not written together, and code that this processor cannot run. The binary is code that
+   will run, so trust it as you would a library. */
 GG_API GgStatus ggKernelLoad(const char *plan, size_t planLength, const void *binary,
                              size_t binaryLength, GgKernel **kernel);
 /* Launches that are queued, and graphs that captured one, stay valid. */

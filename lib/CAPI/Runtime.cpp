@@ -32,8 +32,9 @@ GgStatus ggKernelLoad(const char *plan, size_t planLength, const void *binary, s
     Result<LaunchPlan> read = planFromJson({plan, planLength});
     if (read.failed())
       return read.status();
-    Result<std::unique_ptr<Executable>> executable =
-        loadExecutable(*read, {static_cast<const char *>(binary), binaryLength});
+    const std::string code(static_cast<const char *>(binary), binaryLength);
+    GG_TRY(checkPair(*read, {plan, planLength}, code));
+    Result<std::unique_ptr<Executable>> executable = loadExecutable(*read, code);
     if (executable.failed())
       return executable.status();
     return std::make_unique<GgKernel>(std::move(*read), std::move(*executable));

@@ -2,6 +2,7 @@
 
 #include "CodeGenerator.h"
 
+#include "gg/Runtime/Processor.h"
 #include "gg/Target/Target.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -15,6 +16,7 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/X86TargetParser.h"
 
 using namespace gg;
 
@@ -23,29 +25,28 @@ namespace {
 /// ROCm before 6.3 cannot load version 6, which is LLVM's default.
 constexpr uint32_t kCodeObjectVersion = 500;
 
-std::string hostFeatures() {
-  std::vector<std::string> features;
-  for (const auto &feature : llvm::sys::getHostCPUFeatures())
-    features.push_back((feature.second ? "+" : "-") + feature.first().str());
-  llvm::sort(features);
-  return llvm::join(features, ",");
-}
-
-std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target,
-                                                   llvm::StringRef moreFeatures = "") {
-  const bool host = target.backend == Backend::CPU;
-  const llvm::Triple triple(host                              ? llvm::sys::getProcessTriple()
-                            : target.backend == Backend::NVVM ? "nvptx64-nvidia-cuda"
-                                                              : "amdgcn-amd-amdhsa");
+const llvm::Target &findBackEnd(const llvm::Triple &triple) {
   std::string error;
   const llvm::Target *backEnd = llvm::TargetRegistry::lookupTarget(triple, error);
   if (!backEnd)
     llvm::report_fatal_error(error.c_str());
-  return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
-      triple, host ? llvm::sys::getHostCPUName() : target.name,
-      host ? hostFeatures() : llvm::join_items(",", target.features, moreFeatures), {},
+  return *backEnd;
+}
+
+/// On the CPU nothing but `features` adds to what every x86-64 has.
+std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, llvm::StringRef features) {
+  const bool host = target.backend == Backend::CPU;
+  const llvm::Triple triple(host                              ? llvm::sys::getProcessTriple()
+                            : target.backend == Backend::NVVM ? "nvptx64-nvidia-cuda"
+                                                              : "amdgcn-amd-amdhsa");
+  return std::unique_ptr<llvm::TargetMachine>(findBackEnd(triple).createTargetMachine(
+      triple, host ? "x86-64" : target.name, llvm::join_items(",", target.features, features), {},
       llvm::Reloc::PIC_, std::nullopt,
       host ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::Aggressive));
+}
+
+std::string featuresOf(const Processor &processor) {
+  return processor.extensions.empty() ? "" : "+" + llvm::join(processor.extensions, ",+");
 }
 
 void collectError(const llvm::DiagnosticInfo *diagnostic, void *errors) {
@@ -78,11 +79,36 @@ void defineBF16Rounding(llvm::Module &module) {
 
 } // namespace
 
-std::string gg::describeHost() { return llvm::sys::getHostCPUName().str() + " " + hostFeatures(); }
+std::string gg::describeHost() {
+  std::vector<std::string> features;
+  for (const auto &feature : llvm::sys::getHostCPUFeatures())
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  llvm::sort(features);
+  return llvm::join_items(" ", llvm::sys::getHostCPUName(), llvm::join(features, ","),
+                          featuresOf(*findProcessor("native")));
+}
 
-CodeGenerator::CodeGenerator(const Target &target)
-    : target(target), llvmContext(std::make_unique<llvm::LLVMContext>()),
-      machine(createMachine(target)) {
+Result<Processor> gg::findProcessor(llvm::StringRef name) {
+  const bool native = name == "native";
+  llvm::SmallVector<llvm::StringRef> features;
+  if (!native) {
+    llvm::SmallVector<llvm::StringRef> names;
+    llvm::X86::fillValidCPUArchList(names, /*Only64Bit=*/true);
+    if (!llvm::is_contained(names, name))
+      return invalidArgument("unknown processor '" + name.str() + "'; the processors are native, " +
+                             llvm::join(names, ", "));
+    llvm::X86::getFeaturesForCPU(name, features);
+  }
+  Processor processor = {(native ? llvm::sys::getHostCPUName() : name).str(), {}};
+  for (const Extension &extension : allExtensions())
+    if (native ? extension.usable : llvm::is_contained(features, extension.name))
+      processor.extensions.emplace_back(extension.name);
+  return processor;
+}
+
+CodeGenerator::CodeGenerator(const Target &target, const Processor &processor)
+    : target(target), tunedFor(processor.name), llvmContext(std::make_unique<llvm::LLVMContext>()),
+      machine(createMachine(target, featuresOf(processor))) {
   llvmContext->setDiagnosticHandlerCallBack(collectError, &errors);
 }
 
@@ -103,6 +129,10 @@ Status CodeGenerator::reportedErrors() const {
 Status CodeGenerator::optimize(llvm::Module &module) {
   if (target.backend == Backend::ROCDL)
     module.setModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", kCodeObjectVersion);
+
+  for (llvm::Function &function : module)
+    if (!tunedFor.empty() && !function.isDeclaration())
+      function.addFnAttr("tune-cpu", tunedFor);
 
   // NVPTX has one set of features for a whole module, and ignores those of a function.
   for (const llvm::Function &function : module)

@@ -5,9 +5,11 @@
 
 #include "gg/Runtime/Status.h"
 
+#include "llvm/ADT/StringRef.h"
 #include "llvm/Support/CodeGen.h"
 
 #include <memory>
+#include <vector>
 
 namespace llvm {
 class LLVMContext;
@@ -22,10 +24,19 @@ struct Target;
 /// The processor and features that "cpu" stands for here.
 std::string describeHost();
 
+/// What code for the CPU is tuned for, and may use. It is empty for a GPU.
+struct Processor {
+  std::string name;
+  std::vector<std::string> extensions;
+};
+
+/// By LLVM's name, or this machine's for "native".
+Result<Processor> findProcessor(llvm::StringRef name);
+
 /// Serves one compile, inside `isolate`.
 class CodeGenerator {
 public:
-  explicit CodeGenerator(const Target &target);
+  CodeGenerator(const Target &target, const Processor &processor);
   ~CodeGenerator();
 
   /// A module made in it reports errors here, where LLVM's default would exit.
@@ -41,7 +52,7 @@ private:
   Status reportedErrors() const;
 
   const Target &target;
-  std::string errors;
+  std::string tunedFor, errors;
   std::unique_ptr<llvm::LLVMContext> llvmContext;
   std::unique_ptr<llvm::TargetMachine> machine;
 };

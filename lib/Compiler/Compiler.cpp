@@ -17,6 +17,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/Constants.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
@@ -63,6 +64,13 @@ std::unique_ptr<llvm::Module> translate(mlir::ModuleOp module, CodeGenerator &ge
   return mlir::translateModuleToLLVMIR(module, generator.context(), "gg");
 }
 
+void addSymbol(llvm::Module &module, const std::string &name) {
+  llvm::Constant *zero = llvm::ConstantInt::get(llvm::Type::getInt8Ty(module.getContext()), 0);
+  module.insertGlobalVariable(new llvm::GlobalVariable(
+      zero->getType(), /*isConstant=*/true, llvm::GlobalValue::ExternalLinkage, zero, name,
+      llvm::GlobalValue::NotThreadLocal, module.getDataLayout().getDefaultGlobalsAddressSpace()));
+}
+
 class Compilation {
 public:
   explicit Compilation(const CompileRequest &request)
@@ -80,7 +88,10 @@ public:
 private:
   /// Everything that MLIR and LLVM do.
   Status generate() {
-    CodeGenerator generator(target);
+    Result<Processor> processor =
+        target.backend == Backend::CPU ? findProcessor(request.processor) : Processor();
+    GG_TRY(processor.status());
+    CodeGenerator generator(target, *processor);
     std::unique_ptr<llvm::Module> module;
     GG_TRY(withEntry(request.source, [&](mlir::ModuleOp ir) {
       mlir::PassManager passes(ir->getName());
@@ -90,10 +101,16 @@ private:
         module = translate(ir, generator);
       return mlir::success(module != nullptr);
     }));
-    dump.write("plan.json", artifact.plan);
     Result<LaunchPlan> plan = planFromJson(artifact.plan);
     if (plan.failed())
       return compileFailure("the function cannot be launched: " + plan.status().message);
+    plan->extensions = processor->extensions;
+    // These become two files, which can be parted.
+    plan->sealed = request.output != Output::Native && request.output != Output::Emulated;
+    artifact.plan = toJson(*plan);
+    dump.write("plan.json", artifact.plan);
+    if (plan->sealed)
+      addSymbol(*module, sealOf(artifact.plan));
 
     GG_TRY(generator.optimize(*module));
     if (Dump::enabled())

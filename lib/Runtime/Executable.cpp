@@ -5,6 +5,7 @@
 #include "Backends.h"
 #include "gg/Runtime/Faults.h"
 #include "gg/Runtime/Multiprocessors.h"
+#include "gg/Runtime/Processor.h"
 
 #include <cstring>
 #include <elf.h>
@@ -92,6 +93,7 @@ Result<std::unique_ptr<Executable>> gg::loadExecutable(const LaunchPlan &plan, s
     return makeCudaExecutable(std::move(code), std::move(ptx));
   if (kind == GG_DEVICE_HIP)
     return makeHipExecutable(std::move(code));
+  GG_TRY(checkExtensions(plan.extensions));
   return loadSharedObject(code, plan.entry);
 }
 

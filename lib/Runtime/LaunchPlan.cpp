@@ -16,7 +16,8 @@ using Kind = ArgumentPlan::Kind;
 
 namespace {
 
-constexpr int64_t kFormatVersion = 2;
+constexpr int64_t kFormatVersion = 3;
+constexpr std::string_view kSealPrefix = "gg$plan$";
 constexpr int kMaxDepth = 8;
 
 // In the order of the enumerators.
@@ -105,6 +106,18 @@ public:
     require(!text.empty() && std::all_of(text.begin(), text.end(), plain), key,
             "must be a string of letters, digits and underscores");
     return text;
+  }
+
+  std::vector<std::string> strings(const char *key) {
+    const Json &value = at(key);
+    auto printable = [](const Json &item) {
+      const auto *text = item.get_ptr<const std::string *>();
+      return text &&
+             std::all_of(text->begin(), text->end(), [](char c) { return c > ' ' && c <= '~'; });
+    };
+    require(value.is_array() && std::all_of(value.begin(), value.end(), printable), key,
+            "must be a list of names");
+    return value;
   }
 
   template <typename Enum, size_t Count>
@@ -251,6 +264,9 @@ LaunchPlan readPlan(Fields fields) {
   LaunchPlan plan;
   plan.target = fields.word("target");
   plan.entry = fields.word("entry");
+  if (fields.has("extensions"))
+    plan.extensions = fields.strings("extensions");
+  plan.sealed = fields.has("sealed") && fields.flag("sealed");
   for (Fields &buffer : fields.list("buffers", 1, kMaxBuffers))
     plan.buffers.push_back(readBuffer(buffer));
   for (const BufferPlan &buffer : plan.buffers)
@@ -285,6 +301,10 @@ int gg::elementBytes(std::string_view type) { return int(toBytes(1, elementBits(
 
 std::string gg::toJson(const LaunchPlan &plan) {
   Json json = {{"format_version", kFormatVersion}, {"target", plan.target}, {"entry", plan.entry}};
+  if (!plan.extensions.empty())
+    json["extensions"] = plan.extensions;
+  if (plan.sealed)
+    json["sealed"] = true;
   for (const BufferPlan &buffer : plan.buffers)
     json["buffers"].push_back(write(buffer));
   if (plan.offsets)
@@ -321,4 +341,31 @@ Result<LaunchPlan> gg::planFromJson(std::string_view text) {
   } catch (const std::exception &error) {
     return invalidArgument(std::string("invalid launch plan: ") + error.what());
   }
+}
+
+/// FNV-1a: it guards against accidents, and a binary is trusted anyway.
+std::string gg::sealOf(std::string_view text) {
+  uint64_t digest = 0xcbf29ce484222325;
+  for (const unsigned char byte : nlohmann::json::parse(text).dump())
+    digest = (digest ^ byte) * 0x100000001b3;
+  return std::string(kSealPrefix) + std::to_string(digest);
+}
+
+Status gg::checkPair(const LaunchPlan &plan, std::string_view text, std::string_view code) {
+  // The compiler leaves no more room between fields than their alignment needs.
+  std::vector<ArgumentPlan> fields = plan.arguments;
+  std::sort(fields.begin(), fields.end(), [](auto &a, auto &b) { return a.offset < b.offset; });
+  int end = 0;
+  for (const ArgumentPlan &field : fields) {
+    if (field.offset - end >= bytesOf(field.kind))
+      break;
+    end = field.offset + bytesOf(field.kind);
+  }
+  if (end != plan.argumentBytes)
+    return invalidArgument("invalid launch plan: it lacks the argument at byte " +
+                           std::to_string(end));
+  if (plan.sealed ? code.find(sealOf(text)) == code.npos : code.find(kSealPrefix) != code.npos)
+    return invalidArgument("the launch plan is not the one that was written with this binary: it "
+                           "has been changed, or belongs to another build");
+  return {};
 }

@@ -3,6 +3,7 @@
 #include "../Tool.h"
 #include "gg/Compiler/Files.h"
 #include "gg/Runtime/Gpu.h"
+#include "gg/Target/Target.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
@@ -107,6 +108,9 @@ int ggToolCompile(int argc, char **argv) {
       cl::cat(common.category));
   cl::opt<std::string> output("o", cl::desc("The output; its launch plan goes to <file>.json"),
                               cl::value_desc("file"), cl::init("-"), cl::cat(common.category));
+  cl::opt<std::string> processor(
+      "cpu", cl::desc("Compile for the CPU, and for this one, such as x86-64-v3 (default: native)"),
+      cl::value_desc("name"), cl::init("native"), cl::cat(common.category));
   cl::opt<bool> verbose("v", cl::desc("Print what ptxas says"), cl::cat(common.category));
   common.parse(argc, argv, "Compiles a grouped_mm function. It needs no GPU.\n");
 
@@ -115,6 +119,12 @@ int ggToolCompile(int argc, char **argv) {
     if (request.failed())
       return request.status();
     request->output = emit;
+    request->processor = processor;
+    if (processor.getNumOccurrences()) {
+      if (request->target && request->target->backend != Backend::CPU)
+        return invalidArgument("--cpu needs --target=cpu");
+      request->target = findTarget("cpu");
+    }
     return compileFile(*request, std::string(output), verbose);
   });
 }

@@ -30,6 +30,8 @@ struct CompileRequest {
   const Target *target = nullptr;
   PipelineOptions pipeline;
   Output output = Output::Native;
+  /// LLVM's name for the processor that the target "cpu" stands for. Only for what is not loaded.
+  std::string processor = "native";
 };
 
 struct Artifact {

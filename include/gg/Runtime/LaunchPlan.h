@@ -133,6 +133,10 @@ struct LaunchPlan {
   std::string target;
   /// The kernel's symbol in the binary: letters, digits and underscores.
   std::string entry;
+  /// The extensions of x86-64 that code for the CPU uses, by LLVM's names.
+  std::vector<std::string> extensions;
+  /// The binary holds a symbol that is named after this plan, and runs with no other.
+  bool sealed = false;
 
   /// The function's arguments in order, then its results. A result that is written in place onto an
   /// argument is that argument, with ReadWrite access.
@@ -159,6 +163,13 @@ std::string toJson(const LaunchPlan &plan);
 /// Reads what `toJson` wrote, in this release or an earlier one. Every index, offset and size of a
 /// plan that it returns is in range.
 Result<LaunchPlan> planFromJson(std::string_view text);
+
+/// Whether this plan, which `planFromJson` has read from `text`, is the one that `code` was written
+/// with. That can be proved only where they are sealed.
+Status checkPair(const LaunchPlan &plan, std::string_view text, std::string_view code);
+
+/// The symbol in the binary of a sealed plan. White space and the order of keys do not change it.
+std::string sealOf(std::string_view text);
 
 /// The size of an element of a BufferPlan's type, or 0 if there is no such type.
 int elementBits(std::string_view type);

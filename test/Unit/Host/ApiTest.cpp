@@ -21,7 +21,7 @@ Status compileText(const std::string &ir, const std::string &entry = "") {
 TEST_F(Api, CompilesAndLaunches) {
   Result<Kernel> kernel = Kernel::compile(scalingIr(), {"cpu", ""});
   ASSERT_THAT(runScaling(kernel), succeeds());
-  EXPECT_THAT(std::string(kernel->plan()), HasSubstr(R"("format_version":2,"target":"cpu")"));
+  EXPECT_THAT(std::string(kernel->plan()), HasSubstr(R"("format_version":3,"target":"cpu")"));
 }
 
 TEST_F(Api, ALimitOnMultiprocessorsIsReadBack) {

@@ -38,6 +38,12 @@ constexpr std::string_view kVersion2 =
     R"("threads":1,"cluster_blocks":1,"blocks_per_multiprocessor":1,"shared_bytes":0,)"
     R"("dependent_launch":false})";
 
+std::string upgraded(std::string_view stored) {
+  std::string text(stored);
+  text[text.find(':') + 1] = '3';
+  return text;
+}
+
 void expectRefusal(std::string_view from, std::string_view to, const std::string &words,
                    std::string_view sound = kVersion1) {
   std::string text(sound);
@@ -45,21 +51,45 @@ void expectRefusal(std::string_view from, std::string_view to, const std::string
   EXPECT_THAT(planFromJson(text).status(), fails(GG_INVALID_ARGUMENT, words));
 }
 
-TEST(LaunchPlan, Version1IsReadAndWrittenAsVersion2) {
+TEST(LaunchPlan, Version1IsRead) {
   Result<LaunchPlan> plan = planFromJson(kVersion1);
   ASSERT_THAT(plan.status(), succeeds());
   EXPECT_EQ(plan->buffers[0].access, BufferPlan::Access::ReadWrite);
   EXPECT_EQ(plan->offsets->rule, OffsetsPlan::Rule::ZeroTail);
   EXPECT_EQ(plan->arguments.back().boxRows, 8);
-  std::string upgraded(kVersion1);
-  upgraded[upgraded.find('1')] = '2';
-  EXPECT_EQ(toJson(*plan), upgraded);
+  EXPECT_EQ(toJson(*plan), upgraded(kVersion1));
 }
 
-TEST(LaunchPlan, Version2IsReadAndWrittenBack) {
+TEST(LaunchPlan, Version2IsRead) {
   Result<LaunchPlan> plan = planFromJson(kVersion2);
   ASSERT_THAT(plan.status(), succeeds());
-  EXPECT_EQ(toJson(*plan), kVersion2);
+  EXPECT_EQ(toJson(*plan), upgraded(kVersion2));
+}
+
+TEST(LaunchPlan, Version3IsReadAndWrittenBack) {
+  std::string text = upgraded(kVersion2);
+  text.insert(text.find(R"("buffers")"), R"("extensions":["sse4.1","avx"],"sealed":true,)");
+  Result<LaunchPlan> plan = planFromJson(text);
+  ASSERT_THAT(plan.status(), succeeds());
+  EXPECT_EQ(toJson(*plan), text);
+  expectRefusal("\"avx\"", "3", "extensions must be a list of names", text);
+}
+
+/// Stored binaries hold such names, so no release may compute another.
+TEST(LaunchPlan, ASealDependsOnlyOnWhatThePlanSays) {
+  EXPECT_EQ(sealOf(R"({"a":1,"b":[true]})"), "gg$plan$9000422212073233173");
+  EXPECT_EQ(sealOf("\xEF\xBB\xBF{ \"b\": [true],\r\n \"a\": 1 }"), sealOf(R"({"a":1,"b":[true]})"));
+}
+
+TEST(LaunchPlan, AnUnsealedPlanThatLacksAnArgumentIsRefused) {
+  const LaunchPlan whole = *planFromJson(kVersion1);
+  EXPECT_THAT(checkPair(whole, kVersion1, ""), succeeds());
+  for (const int index : {0, 1, 2, 5}) { // The others leave only what might be padding.
+    LaunchPlan plan = whole;
+    plan.arguments.erase(plan.arguments.begin() + index);
+    EXPECT_THAT(checkPair(plan, toJson(plan), ""),
+                fails(GG_INVALID_ARGUMENT, "lacks the argument"));
+  }
 }
 
 TEST(LaunchPlan, BlocksTablesAndBoxesMustMakeSense) {
@@ -80,7 +110,7 @@ TEST(LaunchPlan, AByteOrderMarkAndLineEndsAreAllowed) {
 }
 
 TEST(LaunchPlan, WhatALaterReleaseWroteIsRefused) {
-  expectRefusal("version\":1", "version\":3", "format_version is 3");
+  expectRefusal("version\":1", "version\":4", "format_version is 4");
   expectRefusal("\"threads\"", "\"scratch\":1,\"threads\"", "scratch is not a known field");
   expectRefusal("\"blocks\"", "\"clock\"", "arguments[3].kind must be one of");
 }
