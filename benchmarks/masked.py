@@ -26,7 +26,7 @@ def masked_call(p: Problem, room: int) -> Run:
     valid = torch.arange(room, device=p.x.device) < counts[:, None]
     x = p.x.new_full((len(counts), room, p.x.shape[1]), torch.nan)
     x[valid] = p.x[: sum(p.counts)]
-    a = gg.torch.quantize(x, p.format.tokens) if p.format and p.format.tokens else x
+    a = gg.torch.quantize(x, p.format.tokens, counts=counts) if p.format and p.format.tokens else x
     run = functools.partial(gg.torch.masked_grouped_mm, a, p.stored[1], counts)
     out = run()
     if p.error(out[valid]) > (p.format.tolerance if p.format else TOLERANCE) or out[~valid].any():

@@ -1,5 +1,7 @@
 """The kernels behind `quantize`, bit for bit against plain PyTorch."""
 
+import functools
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -7,7 +9,19 @@ import torch.nn.functional as F
 import gg
 from gg.torch._quantize import quantize_tensors
 from stored import BLOCKS, E2M1, E4M3, FNUZ, swizzle
-from support import BF16, DEVICE, F16, F32, kernels_made, lazily_negated, needs_gpu, normal, offsets
+from support import (
+    BF16,
+    DEVICE,
+    F16,
+    F32,
+    HOST_SEES_OFFSETS,
+    kernels_made,
+    lazily_negated,
+    needs_gpu,
+    normal,
+    offsets,
+    transposed_in_memory,
+)
 
 LEAST = 2.0**-126
 
@@ -89,6 +103,82 @@ def test_sizes_off_the_blocks(format):
 @pytest.mark.parametrize("format", ["mxfp8", "nvfp4"])
 def test_swizzled_scales_are_padded_with_zeros(format):
     assert_quantizes(varied(2, 130, 144), format, swizzled=True)
+
+
+def assert_same_parts(got, want):
+    parts = [[t.view(torch.uint8) for t in (q.data, q.scale.contiguous())] for q in (got, want)]
+    torch.testing.assert_close(
+        [*parts[0], got.global_scale], [*parts[1], want.global_scale], rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize(
+    "format, swizzled",
+    [
+        pytest.param("nvfp4", True, marks=pytest.mark.emulated),
+        pytest.param("fp8_128x128", False, marks=pytest.mark.emulated),
+        *((format, False) for format in ("fp8_row", "fp8_1x128", "mxfp8", "mxfp4")),
+    ],
+)
+def test_spare_and_masked_rows_are_zeros_whatever_they_hold(format, swizzled):
+    x, counts = normal(3, 150, 272), torch.tensor([131, 0, 150], device=DEVICE)
+    valid = (torch.arange(150, device=DEVICE) < counts[:, None])[..., None]
+    quantize = functools.partial(gg.torch.quantize, format=format, swizzled=swizzled)
+    for junk in (1e30, torch.nan):
+        given, clean = x.where(valid, junk), x.where(valid, 0)
+        assert_same_parts(quantize(given, counts=counts), quantize(clean))
+        assert_same_parts(quantize(given[0], offs=offsets([100, 0, 31])), quantize(clean[0]))
+    assert_same_parts(quantize(given[1], offs=offsets([])), quantize(clean[1]))
+    assert_same_parts(
+        quantize(transposed_in_memory(given)[None], counts=counts[None]), quantize(clean[None])
+    )
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("format", ["nvfp4", "fp8_128x128"])
+def test_bad_offsets_and_counts_are_reported_once(format):
+    x = normal(3, 150, 272)
+    for given, rows, message in (
+        (x[0], {"offs": offsets([100, -3, 31])}, "offset 97 of group 1 falls"),
+        (x, {"counts": offsets([5, 900, -900])}, "count 905 of group 1"),
+    ):
+        q = None
+        with pytest.raises(gg.OffsetsError, match=message):
+            q = gg.torch.quantize(given, format, **rows)
+            gg.torch.synchronize()
+        gg.torch.synchronize()
+        assert q is None if HOST_SEES_OFFSETS else q.dequantize().isnan().all()
+
+
+def test_offsets_when_compiled_and_mapped(fresh_dynamo):
+    def quantize(x, offs):
+        return gg.torch.quantize(x, "fp8_128x128", offs=offs).scale
+
+    x, offs = normal(2, 40, 64), torch.stack([offsets([4, 5]), offsets([0, 30])])
+    x[0, 9:], x[1, 30:] = 1e30, 1e30
+    want = torch.stack([*map(quantize, x, offs)])
+    assert want.max() < 1
+    assert torch.equal(
+        torch.compile(quantize, fullgraph=True, backend="aot_eager")(x[0], offs[0]), want[0]
+    )
+    assert torch.equal(torch.vmap(quantize)(x, offs), want)
+    assert torch.equal(torch.vmap(quantize, (0, None))(x, offs[0])[0], want[0])
+
+
+@pytest.mark.parametrize(
+    "shape, rows, message",
+    [
+        ((2, 4, 32), {"offs": [4]}, "a stack takes counts"),
+        ((4, 32), {"counts": [4]}, "a 2-D x takes offs"),
+        ((4, 32), {"offs": [4.0]}, "offs must be torch.int32 or"),
+        ((4, 32), {"offs": [[4]]}, r"offs must have shape \[G\]"),
+        ((2, 4, 32), {"counts": [4]}, r"counts must have shape \[2\]"),
+    ],
+)
+def test_rows_that_do_not_fit(shape, rows, message):
+    rows = {name: torch.tensor(values, device=DEVICE) for name, values in rows.items()}
+    with pytest.raises(ValueError, match=message):
+        gg.torch.quantize(normal(*shape), "mxfp8", **rows)
 
 
 @pytest.mark.emulated

@@ -4,6 +4,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -34,6 +35,29 @@ static void printOffsets(OpAsmPrinter &printer, Operation *, Value offsets, Type
     printer << " offsets " << offsets << " : " << type;
   else if (values)
     printer << " offsets [" << values.asArrayRef() << "]";
+}
+
+/// others ::= (`factor` value `:` type)? (`within` value `:` type)?
+static ParseResult parseFactorAndWithin(OpAsmParser &parser,
+                                        SmallVectorImpl<OpAsmParser::UnresolvedOperand> &operands,
+                                        SmallVectorImpl<Type> &types) {
+  for (const bool within : {false, true}) {
+    const SMLoc at = parser.getCurrentLocation();
+    if (failed(parser.parseOptionalKeyword(within ? "within" : "factor")))
+      continue;
+    if (parser.parseOperand(operands.emplace_back()) || parser.parseColonType(types.emplace_back()))
+      return failure();
+    if (getElementTypeOrSelf(types.back()).isInteger() != within)
+      return parser.emitError(at, within ? "within must hold i32 or i64" : "factor must hold f32");
+  }
+  return success();
+}
+
+static void printFactorAndWithin(OpAsmPrinter &printer, QuantizeOp op, OperandRange others,
+                                 TypeRange) {
+  for (const Value other : others)
+    printer << (other == op.getWithin() ? " within " : " factor ") << other << " : "
+            << other.getType();
 }
 
 /// parts ::= `[` keywords `]`

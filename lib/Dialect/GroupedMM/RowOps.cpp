@@ -84,9 +84,15 @@ Roles rolesOf(SumRowsOp op) {
 
 std::string stackOf(RankedTensorType input) { return input.getRank() > 2 ? "B" : ""; }
 
+Role roleOfWithin(Value within, StringRef stack) {
+  return stack.empty() ? Role("offsets", within, "G", kIndices)
+                       : Role("counts", within, stack, kIndices);
+}
+
 Roles rolesOf(AmaxOp op) {
   const std::string stack = stackOf(op.getInput().getType());
   return {Role("input", op.getInput(), stack + "RH", kFloats).asMatrix(),
+          roleOfWithin(op.getWithin(), stack),
           {"result", op.getResult(), stack + "P", kF32}};
 }
 
@@ -99,6 +105,7 @@ Roles rolesOf(QuantizeOp op) {
   return {Role("input", op.getInput(), stack + "RH", kFloats).asMatrix(),
           stack.empty() ? Role("factor", op.getFactor(), "_", kF32).endingIn(1)
                         : Role("factor", op.getFactor(), stack, kF32),
+          roleOfWithin(op.getWithin(), stack),
           Role("data", op.getData(), stack + "RH", kCodes).asMatrix(),
           op.getSwizzled() ? scale("RH_")
                                  .in({kSwizzledRows, kSwizzledBlocks * columns, 1})
@@ -214,7 +221,19 @@ LogicalResult AmaxOp::verify() {
   return verifyRoles(*this);
 }
 
+Value QuantizeOp::getWithin() {
+  const OperandRange others = getOthers();
+  return !others.empty() && getElementTypeOrSelf(others.back()).isInteger() ? others.back()
+                                                                            : Value();
+}
+
+Value QuantizeOp::getFactor() {
+  return getOthers().size() > size_t(bool(getWithin())) ? getOthers().front() : Value();
+}
+
 LogicalResult QuantizeOp::verify() {
+  if (getOthers().size() > 1 + size_t(bool(getWithin())))
+    return emitOpError("takes at most a factor, and then offsets or counts");
   const ArrayRef<int64_t> block = getBlock();
   const bool inRow =
       block.size() == 2 && block[0] == 1 && llvm::is_contained({0, 16, 32, 64, 128}, block[1]);

@@ -60,7 +60,8 @@ class Problem:
         """The operands as gg is given them."""
         if not self.format:
             return self.operands()
-        x = gg.torch.quantize(self.x, self.format.tokens) if self.format.tokens else self.x
+        tokens = self.format.tokens
+        x = gg.torch.quantize(self.x, tokens, offs=self.offs) if tokens else self.x
         return x, gg.torch.quantize(self.w, self.format.weights).mT
 
     def prepare(self, **choices: Any) -> Prepared:

@@ -81,7 +81,7 @@ def ceil_div(size: Sizes, divisor: int) -> Sizes:
 
 def as_bytes(tensor: Tensor) -> Tensor:
     """PyTorch has few kernels for its 8-bit floats, so those are moved as integers."""
-    return tensor.view(torch.uint8) if tensor.itemsize == 1 else tensor
+    return from_bytes(tensor, torch.uint8) if tensor.itemsize == 1 else tensor
 
 
 def from_bytes(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -1,14 +1,17 @@
 """The tensors behind `gg.torch.quantize`."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from gg._errors import ArgumentError
-from gg.torch._checks import FLOAT_TYPES, MAX_EXTENT, require_type
+from gg._errors import ArgumentError, OffsetsError
+from gg.torch._checks import FLOAT_TYPES, INDEX_TYPES, MAX_EXTENT, require_type
 from gg.torch._formats import E4M3, E8M0, PUBLIC_FORMATS, Format, check_name
 from gg.torch._layout import VECTOR_BYTES, packed
+from gg.torch._memory import with_memory
+from gg.torch._operand import Buffer
 from gg.torch._row_call import Function, Result, reading, run, writing
 
 # What nvfp4 can hold before its global scale: the largest e2m1 times the largest e4m3.
@@ -18,67 +21,99 @@ MOST_PARTS, SMALLEST_PART = 1 << 12, 1 << 13
 
 
 def quantize_tensors(
-    x: Tensor, format: str, swizzled: bool = False, fnuz: bool = False
+    x: Tensor,
+    format: str,
+    swizzled: bool = False,
+    fnuz: bool = False,
+    offs: Tensor | None = None,
+    counts: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The data, the scale and the global scale of a real tensor `[..., rows, K]`."""
     check_name(format)
     check_rank(x.shape)
-    leading, factor = x.shape[:-2], None
+    leading, factor, within = x.shape[:-2], None, offs
+    if offs is not None or counts is not None:
+        check_rows(x, offs, counts)
+    if counts is not None:
+        within = counts if counts.dim() == 1 else with_memory("counts", counts).flatten()
     if x.dim() > 3:
-        x = x.detach().flatten(0, -3)
+        x = with_memory("x", x).detach().flatten(0, -3)
     if format == "nvfp4":
         check_arguments(x, format, swizzled, fnuz)
-        factor = _global_scale(x, leading)
-    data, scale = run(_quantize, (x, factor), format, bool(swizzled), bool(fnuz), leading)
+        factor = _global_scale(x, within, leading)
+    data, scale = run(_quantize, (x, factor, within), format, bool(swizzled), bool(fnuz), leading)
     return data, scale, factor
 
 
-def _global_scale(x: Tensor, leading: torch.Size) -> Tensor:
+def _global_scale(x: Tensor, within: Tensor | None, leading: torch.Size) -> Tensor:
     """It ignores NaN and infinity, so that those spoil only their own blocks."""
     parts = min(MOST_PARTS // max(leading.numel(), 1), x.shape[-2] * x.shape[-1] // SMALLEST_PART)
     if parts > 1:
-        [x] = run(_amax, (x,), parts, 1.0, None)
-    return run(_amax, (x,), 1, NVFP4_RANGE, leading)[0]
+        [x], within = run(_amax, (x, within), parts, 1.0, None), None
+    return run(_amax, (x, within), 1, NVFP4_RANGE, leading)[0]
 
 
-def _amax(x: Tensor, parts: int, divisor: float, shape: torch.Size | None) -> Function:
+def _source(x: Tensor, within: Tensor | None, arrange: Callable[[Tensor], Tensor]) -> Buffer:
+    """A stack, unless it has offsets."""
+    if within is None:
+        return reading("x", x, "BRH", matrix=True, arrange=arrange)
+    return reading("x", x, "BRH"[-x.dim() :], matrix=True)
+
+
+def _within(x: Tensor, within: Tensor | None) -> tuple[list[Buffer], str]:
+    """The buffer and the clause of any offsets or counts."""
+    if within is None:
+        return [], ""
+    name = "offs" if x.dim() == 2 else "counts"
+    return [reading(name, within, "B")], f" within %{name} : {{{name}}}"
+
+
+def _amax(
+    x: Tensor, within: Tensor | None, parts: int, divisor: float, shape: torch.Size | None
+) -> Function:
     """Without a `shape`, each matrix's parts are the one row of another matrix."""
-    source = reading("x", x, "BRH", matrix=True, arrange=_fewest_rows)
-    matrices, pad = source.view.shape[0], VECTOR_BYTES // torch.float32.itemsize
-    result = writing("amax", (matrices, parts), torch.float32, "BP", pad=pad if parts > 1 else 1)
+    source, (bounds, clause) = _source(x, within, _fewest_rows), _within(x, within)
+    stack, pad = source.view.shape[:-2], VECTOR_BYTES // torch.float32.itemsize
+    dims = source.dims[:-2] + "P"
+    result = writing("amax", (*stack, parts), torch.float32, dims, pad=pad if parts > 1 else 1)
     if shape is None:
-        result = result._replace(
-            shape=(matrices, 1, parts), strides=packed((matrices, 1, parts), pad)
-        )
+        rows = math.prod(stack), 1, parts
+        result = result._replace(shape=rows, strides=packed(rows, pad))
     else:
         result = result._replace(shape=shape, strides=packed(shape))
-    return Function(f"amax %x over {divisor} : {{x}}", [source], [result], "BRHP")
+    return Function(f"amax %x over {divisor}{clause} : {{x}}", [source, *bounds], [result], "BRHP")
 
 
 def _quantize(
-    x: Tensor, factor: Tensor | None, name: str, swizzled: bool, fnuz: bool, leading: torch.Size
+    x: Tensor,
+    factor: Tensor | None,
+    within: Tensor | None,
+    name: str,
+    swizzled: bool,
+    fnuz: bool,
+    leading: torch.Size,
 ) -> Function:
     format = check_arguments(x, name, swizzled, fnuz)
-    inputs = [reading("x", x, "BRH", matrix=True, arrange=_stack)]
-    matrices, rows, k = inputs[0].view.shape
+    source, (bounds, clause) = _source(x, within, _stack), _within(x, within)
+    inputs, (*stack, rows, k), outer = [source], source.view.shape, source.dims[:-2]
     clauses = f"block {list(format.block)}" + (" swizzled" if swizzled else "")
     if factor is not None:
-        inputs.append(reading("factor", factor, "B", arrange=Tensor.flatten))
+        inputs.append(reading("factor", factor, outer or "_", arrange=Tensor.flatten))
         clauses += " factor %factor : {factor}"
 
     element = E4M3[fnuz] if format.per_byte == 1 else torch.float4_e2m1fn_x2
-    shape = matrices, rows, k // format.per_byte
-    data = writing("data", shape, element, "BRH", matrix=True, pad=VECTOR_BYTES)
+    shape = *stack, rows, k // format.per_byte
+    data = writing("data", shape, element, source.dims, matrix=True, pad=VECTOR_BYTES)
     grid = format.scale_tiles(rows, k) if swizzled else format.scale_grid(rows, k)
-    dims = "BRH_" if swizzled else "BRH" if format.block[1] else "BR_"
+    dims = outer + ("RH_" if swizzled else "RH" if format.block[1] else "R_")
     element = torch.float8_e8m0fnu if format.scale_types == E8M0 else format.scale_types[0]
-    scale = writing("scale", (matrices, *grid), element, dims, column_major=format.column_major)
+    scale = writing("scale", (*stack, *grid), element, dims, column_major=format.column_major)
     parts = stored_parts(format, leading, rows, k, swizzled, fnuz)
     results = [Result(data.buffer, *parts[0]), Result(scale.buffer, *parts[1])]
 
     # A kernel for whole rows gains by knowing K, unless x is transposed: then K may count tokens.
-    dynamic = "BR" if format.block[1] == 0 and not inputs[0].layout.copied else "BRH"
-    return Function(f"quantize %x {clauses} : {{x}}", inputs, results, dynamic)
+    dynamic = "BR" if format.block[1] == 0 and not source.layout.copied else "BRH"
+    return Function(f"quantize %x {clauses}{clause} : {{x}}", inputs + bounds, results, dynamic)
 
 
 def stored_parts(
@@ -96,6 +131,22 @@ def stored_parts(
 def check_rank(shape: Sequence[int]) -> None:
     if len(shape) < 2:
         raise ArgumentError(f"x must have shape [..., rows, K], not {list(shape)}")
+
+
+def check_rows(x: Tensor, offs: Tensor | None, counts: Tensor | None) -> None:
+    if offs is not None and (counts is not None or x.dim() != 2):
+        raise ArgumentError("offs divide the rows of a 2-D x; a stack takes counts, and no x both")
+    if counts is not None and x.dim() == 2:
+        raise ArgumentError("counts are for a stack of matrices; a 2-D x takes offs")
+    for name, given in (("offs", offs), ("counts", counts)):
+        if given is not None:
+            require_type(name, given.dtype, INDEX_TYPES)
+            if given.device != x.device:
+                raise ArgumentError(f"{name} is on {given.device}, but x is on {x.device}")
+    if offs is not None and offs.dim() != 1:
+        raise ArgumentError(f"offs must have shape [G], not {list(offs.shape)}")
+    if counts is not None and counts.shape != x.shape[:-2]:
+        raise OffsetsError(f"counts must have shape {list(x.shape[:-2])}, not {list(counts.shape)}")
 
 
 def check_arguments(x: Tensor, name: str, swizzled: bool, fnuz: bool) -> Format:

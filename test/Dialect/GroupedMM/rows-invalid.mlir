@@ -167,3 +167,20 @@ func.func @other_target(%x: tensor<4x64xf32>) {
   %f = grouped_mm.amax %x {target = "gfx942"} : tensor<4x64xf32> -> tensor<1xf32>
   return
 }
+
+// -----
+
+func.func @a_count_for_each_matrix(%x: tensor<3x4x64xf32>, %n: tensor<2xi32>) {
+  // expected-error@+1 {{counts must be 'tensor<3xi32>', but is 'tensor<2xi32>'}}
+  %f = grouped_mm.amax %x within %n : tensor<2xi32> : tensor<3x4x64xf32> -> tensor<3x1xf32>
+  return
+}
+
+// -----
+
+func.func @offsets_as_a_factor(%x: tensor<4x64xf32>, %n: tensor<1xi32>) {
+  // expected-error@+1 {{factor must hold f32}}
+  %q:2 = grouped_mm.quantize %x block [1, 64] factor %n : tensor<1xi32>
+      : tensor<4x64xf32> -> tensor<4x64xf8E4M3FN>, tensor<4x1xf32>
+  return
+}

@@ -98,7 +98,8 @@ def GroupedMM_SumRowsOp : GroupedMM_RowOp<"sum_rows",
 }
 
 def GroupedMM_AmaxOp : GroupedMM_RowOp<"amax",
-    (ins AnyRankedTensor:$input, DefaultValuedAttr<F32Attr, "1.0">:$divisor)> {
+    (ins AnyRankedTensor:$input, Optional<AnyRankedTensor>:$within,
+         DefaultValuedAttr<F32Attr, "1.0">:$divisor)> {
   let summary = "The largest finite magnitude in each part of a matrix, as a scale";
   let description = [{
     `input` is a matrix, or a stack of B. The result is P or B x P, and holds f32. Each matrix's
@@ -106,16 +107,22 @@ def GroupedMM_AmaxOp : GroupedMM_RowOp<"amax",
     largest finite magnitude over `divisor`, but at least 2^-126. The parts are worked on side by
     side, so a large matrix takes two of these ops.
 
+    `within` is as for `quantize`, which checks it. Here a bound outside the rows is clamped.
+
     ```mlir
     %parts = grouped_mm.amax %w : tensor<8x512x2048xbf16> -> tensor<8x256xf32>
     ```
   }];
   let results = (outs AnyRankedTensor:$result);
-  let assemblyFormat = "$input (`over` $divisor^)? attr-dict `:` type($input) `->` type($result)";
+  let assemblyFormat = [{
+    $input (`over` $divisor^)? (`within` $within^ `:` type($within))? attr-dict
+    `:` type($input) `->` type($result)
+  }];
 }
 
+// Its optional operands are told apart by their elements: stored IR has no sizes of segments.
 def GroupedMM_QuantizeOp : GroupedMM_RowOp<"quantize",
-    (ins AnyRankedTensor:$input, Optional<AnyRankedTensor>:$factor, DenseI64ArrayAttr:$block,
+    (ins AnyRankedTensor:$input, Variadic<AnyRankedTensor>:$others, DenseI64ArrayAttr:$block,
          UnitAttr:$swizzled)> {
   let summary = "FP8 or FP4 codes, and their scales";
   let description = [{
@@ -134,6 +141,10 @@ def GroupedMM_QuantizeOp : GroupedMM_RowOp<"quantize",
     nearest code, ties to even. A block that holds NaN or infinity gets a scale of NaN and codes of
     zero. The padding of a swizzled scale is zero.
 
+    `within` holds a matrix's offsets, under `tail zero`, or a stack's counts. Rows that they leave
+    out are not read, and count as zeros. They are checked as a matmul's are, and bad ones make every
+    scale NaN.
+
     ```mlir
     %codes, %scales = grouped_mm.quantize %x block [1, 128]
         : tensor<?x2048xbf16> -> tensor<?x2048xf8E4M3FN>, tensor<?x16xf32>
@@ -141,7 +152,12 @@ def GroupedMM_QuantizeOp : GroupedMM_RowOp<"quantize",
   }];
   let results = (outs AnyRankedTensor:$data, AnyRankedTensor:$scale);
   let assemblyFormat = [{
-    $input `block` $block (`swizzled` $swizzled^)? (`factor` $factor^ `:` type($factor))? attr-dict
-    `:` type($input) `->` type($data) `,` type($scale)
+    $input `block` $block (`swizzled` $swizzled^)? `` custom<FactorAndWithin>($others, type($others))
+    attr-dict `:` type($input) `->` type($data) `,` type($scale)
+  }];
+  let extraClassDeclaration = [{
+    /// Each may be null.
+    mlir::Value getFactor();
+    mlir::Value getWithin();
   }];
 }

@@ -70,6 +70,15 @@ Term countMatrices(RowKernel &e, TypedValue<RankedTensorType> input) {
   return input.getType().getRank() == 3 ? Term(e.size(input, 0)) : Term(1);
 }
 
+/// Those of a matrix that `within`, which may be null, does not leave out.
+Int countRows(RowKernel &e, TypedValue<RankedTensorType> input, Value within, Int matrix) {
+  const Int rows = e.size(input, -2);
+  if (!within)
+    return rows;
+  const Int entry = input.getType().getRank() == 3 ? matrix : e.size(within, 0) - 1;
+  return e.loadInt(within, {{}, 0, entry, entry >= 0}).max(0).min(rows);
+}
+
 /// How a tile of whole blocks is dealt out to the threads of a warp, or of a block.
 struct Shape {
   Shape(RowKernel &e, QuantizeOp op)
@@ -112,7 +121,8 @@ public:
       : e(e), op(op), input(op.getInput()), shape(e, op),
         encoder(e, op.getData().getType().getElementType()),
         scaleType(op.getScale().getType().getElementType()), rows(e.size(input, -2)),
-        columns(e.size(input, -1)) {}
+        columns(e.size(input, -1)),
+        sound(op.getWithin() ? e.checkRows(op.getWithin(), input) : e.truth(true)) {}
 
   void run() {
     // Tiles also cover the padding of swizzled scales.
@@ -122,6 +132,7 @@ public:
                             shape.columns > 0 ? width.ceilDiv(shape.columns) : e(1)};
     e.share(extents, shape.threads > e.lanes ? e.byBlocks() : e.byWarps(), [&](ArrayRef<Int> at) {
       outer = outerOf(input, at[0]);
+      valid = countRows(e, input, op.getWithin(), at[0]);
       top = at[1] * shape.rows();
       left = at[2] * shape.columns + thread() % shape.across * kRun;
       if (op.getFactor())
@@ -156,12 +167,19 @@ private:
     return {outer, row, e(left) + along * span, row < rows};
   }
 
+  Values read(ArrayRef<Spot> spots) {
+    SmallVector<Spot> wanted(spots);
+    for (Spot &spot : wanted)
+      spot.active = e(spot.row) < valid;
+    return e.loadRuns(input, wanted, kRun);
+  }
+
   void readOnce() {
     SmallVector<Spot> spots;
     for (int layer = 0; layer < shape.layers; ++layer)
       for (int step = 0; step < shape.steps; ++step)
         spots.push_back(spot(layer, step));
-    const Values runs = e.loadRuns(input, spots, kRun);
+    const Values runs = read(spots);
     for (int layer = 0; layer < shape.layers; ++layer) {
       const size_t first = layer * shape.steps;
       const Scale scale =
@@ -174,19 +192,19 @@ private:
   void readTwice() {
     const Int steps = shape.steps > 0 ? e(shape.steps) : columns.ceilDiv(shape.across * kRun);
     const Values own = e.loop(0, steps, 1, {e(0)}, [&](Int step, ValueRange sofar) -> Values {
-      return {largestOf(e, input, e.loadRuns(input, spot(0, step), kRun)).max(sofar[0])};
+      return {largestOf(e, input, read(spot(0, step))).max(sofar[0])};
     });
     const Scale scale = chooseScale(0, e(own[0]));
     e.loop(0, steps, 1, [&](Int step) {
       const Spot at = spot(0, step);
-      storeCodes(at, e.loadRuns(input, at, kRun)[0], scale);
+      storeCodes(at, read(at)[0], scale);
     });
   }
 
   /// Also stores it.
   Scale chooseScale(int layer, Int own) {
     const Int bits = largestAmong(e, own, shape.sharing);
-    const Bool finite = bits < kInfinityBits;
+    const Bool finite = (bits < kInfinityBits) & sound;
     Value largest = e.toNumber(bits);
     if (inverseFactor)
       largest = e.make<arith::MulFOp>(largest, inverseFactor);
@@ -261,10 +279,12 @@ private:
   Encoder encoder;
   const Type scaleType;
   const Int rows, columns;
+  const Bool sound;
 
-  /// The current tile's matrix and first row, and the thread's first column.
+  /// The current tile's matrix, the rows of that which are read, the tile's first row, and the
+  /// thread's first column.
   Values outer;
-  Value top, left, inverseFactor;
+  Value valid, top, left, inverseFactor;
 };
 
 } // namespace
@@ -278,7 +298,8 @@ void gg::grouped_mm::buildKernel(RowKernel &e, AmaxOp op) {
   const int span = runs * e.lanes * kRun;
   const Int parts = e.size(op.getResult(), -1);
   e.share({countMatrices(e, input), parts}, e.byWarps(), [&](ArrayRef<Int> part) {
-    const Term extents[] = {e.size(input, -2), e.size(input, -1).ceilDiv(span)};
+    const Term extents[] = {countRows(e, input, op.getWithin(), part[0]),
+                            e.size(input, -1).ceilDiv(span)};
     const Values own =
         e.share(extents, {part[1], parts}, {e(0)}, [&](ArrayRef<Int> at, ValueRange sofar) {
           const Int first = at[1] * span + e.lane() * kRun;

@@ -67,6 +67,13 @@ Int RowKernel::size(Value tensor, int dim) {
   return {*this, createOrFold<memref::DimOp>(buffers.at(tensor), dim < 0 ? rank + dim : dim)};
 }
 
+Bool RowKernel::checkRows(Value within, Value input) {
+  const Rule rule = cast<ShapedType>(input.getType()).getRank() == 2 ? Rule::Within : Rule::Counts;
+  kernel.setRule(rule);
+  kernel.setRagged("R");
+  return {*this, make<CheckOp>(buffers.at(within), rule, size(input, -2), 1)};
+}
+
 Values RowKernel::share(ArrayRef<Term> extents, const Worker &worker, const Values &initial,
                         function_ref<Values(ArrayRef<Int>, ValueRange)> body) {
   Emitter &e = *this;

@@ -53,6 +53,9 @@ public:
   /// The length of a dimension, counted from the last if negative.
   Int size(mlir::Value tensor, int dim);
 
+  /// Whether a matrix's offsets, or a stack's counts, fit its rows. Bad ones are reported.
+  Bool checkRows(mlir::Value within, mlir::Value input);
+
   /// Runs `body` on the worker's share of all indices below `extents`, the last changing fastest.
   /// No index is ever flattened, so their product may pass 32 bits.
   Values share(llvm::ArrayRef<Term> extents, const Worker &worker, const Values &initial,
