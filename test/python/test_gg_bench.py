@@ -106,7 +106,7 @@ def test_bars_are_as_long_as_the_mean_speed_up(bench, tmp_path):
     gg, bmm = (float(bar.get("width")) for bar in plot.findall(SVG + "rect")[-2:])
     assert bmm == pytest.approx(2 * gg, rel=1e-3)
     assert len(plot.findall(SVG + "circle")) == 28
-    assert "<&>" in [text.text for text in plot.findall(SVG + "text")]
+    assert "<&\\x00>" in [text.text for text in plot.findall(SVG + "text")]
 
 
 def test_saved_figures_can_be_chosen_from(bench, tmp_path):
@@ -165,3 +165,15 @@ def test_routings():
 
 def test_the_sets_that_come_with_it_are_sound():
     assert [len(_workloads.read(name)) for name in ("standard", "unusual", "small")] == [22, 12, 3]
+
+
+def test_control_codes_in_names_reach_neither_the_terminal_nor_the_plot(bench, tmp_path):
+    code = "\x1b]0;\x07\x9b\u202e"
+    record = saved("w" + code, "s" + code, torch=2, gg=1, **{"c" + code: 3})
+    (tmp_path / "a.json").write_text(
+        json.dumps([record | dict.fromkeys(("form", "format", "machine"), code)])
+    )
+    status, output = bench("--load", "a.json", "--plot", "a.svg")
+    assert status == 0 and "w\\x1b]0;" in output
+    for text in (output, "".join(ET.parse(tmp_path / "a.svg").getroot().itertext())):
+        assert text.replace("\n", "").isprintable()

@@ -26,8 +26,7 @@ def _add(parent: ET.Element, tag: str, text: str = "", **attributes: float | str
         for name, value in attributes.items()
     }
     element = ET.SubElement(parent, tag, written)
-    # XML has no way to write a control character.
-    element.text = "".join(letter for letter in text if letter.isprintable())
+    element.text = text
     element.tail = "\n"
     return element
 

@@ -13,6 +13,11 @@ from gg._errors import ArgumentError
 TITLES = {"fwd": "forward", "dgrad": "input gradient", "wgrad": "weight gradient"}
 
 
+def printable(text: str) -> str:
+    """Names come from files, and go to terminals and into XML. Control codes are spelled out."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 @dataclass
 class Result:
     name: str
@@ -78,9 +83,11 @@ def load(path: Path) -> list[Result]:
             for record in json.loads(path.read_bytes())
         ]
         for result in results:
-            texts = (result.name, result.suite, result.form, result.format, result.machine)
-            if not all(isinstance(text, str) for text in texts):
-                raise ValueError("a name is not text")
+            for field in ("name", "suite", "form", "format", "machine"):
+                if not isinstance(text := getattr(result, field), str):
+                    raise ValueError("a name is not text")
+                setattr(result, field, printable(text))
+            result.us = {printable(name): us for name, us in result.us.items()}
             if not all(us is None or 1e-9 < us < 1e18 for us in result.us.values()):
                 raise ValueError(f"a time of {result.name} is not a positive number")
             if not all(0 < work < math.inf for work in (result.flops, result.bytes)):

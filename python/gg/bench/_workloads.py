@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gg._errors import ArgumentError
+from gg.bench._results import printable
 
 FORMS = {"train": ("fwd", "dgrad", "wgrad"), "prefill": ("fwd",), "decode": ("fwd",)}
 ROUTINGS = ("skewed", "even", "hot")
@@ -50,6 +51,7 @@ class Workload:
                 raise ArgumentError(f"workload {self.name!r}: {rule}")
 
         require(isinstance(self.name, str), "the name must be text")
+        self.name = printable(self.name)
         require(self.suite in list(FORMS), f"the suite must be one of {', '.join(FORMS)}")
         for name, size in (("k", self.k), ("n", self.n), ("rows", self.rows)):
             require(
