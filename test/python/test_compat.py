@@ -102,3 +102,7 @@ def test_it_can_stand_in_for_the_package():
         from grouped_gemm import ops
         print(grouped_gemm.backend.gmm.__module__, ops.gmm.__module__)
     """)
+
+
+def test_the_ops_module_has_its_backend():
+    assert ops.backend is backend

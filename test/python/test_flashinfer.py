@@ -34,7 +34,8 @@ def test_each_format_kept_in_integers(format):
     arguments, want = example(format)
     for name in ("lhs", "rhs"):
         arguments[name] = [tensor.view(torch.int8) for tensor in arguments[name]]
-    grouped_gemm_nt_masked(**arguments, mma_tiler_mn=(128, 128), dst_signals=None, num_ranks=0)
+    unused = dict.fromkeys(("dst_signals", "out_global_scale", "nvfp4_4over6"))
+    grouped_gemm_nt_masked(**arguments, mma_tiler_mn=(128, 128), num_ranks=0, **unused)
     assert_exact(arguments["out"].permute(2, 0, 1), want)
 
 

@@ -28,6 +28,7 @@ _FUSIONS = {
     *("topk_weights", "idx_src_info", "rank_src_info", "out_ptrs", "num_ranks", "dst_signals"),
     *("barrier_flag_local", "barrier_flag_multicast", "is_combine_fusion", "is_swap_ab"),
     *("activation_type", "alpha_up", "a_per_token_scale", "out_scale", "global_scale"),
+    *("out_global_scale", "nvfp4_4over6"),
 }
 # The limit is the process's, so two threads could each restore the other's.
 _limit_lock = threading.Lock()

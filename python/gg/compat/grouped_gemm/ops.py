@@ -2,10 +2,11 @@
 
 from torch import Tensor
 
+from gg.compat.grouped_gemm import backend
 from gg.compat.grouped_gemm._arguments import translate
 from gg.torch import grouped_mm
 
-__all__ = ["gmm"]
+__all__ = ["backend", "gmm"]
 
 
 def gmm(a: Tensor, b: Tensor, batch_sizes: Tensor, trans_b: bool = False) -> Tensor:
