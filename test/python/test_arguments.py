@@ -75,7 +75,7 @@ def test_a_weight_whose_storage_was_freed():
     """Sharded training frees a gathered weight like this."""
     weight = FITTING["mat_b"].clone()
     weight.untyped_storage().resize_(0)
-    with pytest.raises(gg.ArgumentError, match="null"):
+    with pytest.raises(gg.ArgumentError, match="storage of mat_b has been freed"):
         grouped_mm(**FITTING | {"mat_b": weight})
 
 

@@ -66,13 +66,22 @@ def test_what_torch_refuses_now_works(installed):
     )
 
 
-@pytest.mark.parametrize("route", ["torch", "functional"])
+@pytest.mark.parametrize("route", ROUTES)
 def test_compiled(route, installed, fresh_dynamo):
-    a, b, counts, offs = example("forward", k=67, n=131)
+    a, b, counts, offs = example("forward", dtype=F32)
     compiled = torch.compile(
-        lambda a, b: ROUTES[route](a, b, offs=offs), backend="aot_eager", fullgraph=True
+        lambda a, b: ROUTES[route](a, b, offs=offs.long()), backend="aot_eager", fullgraph=True
     )
     assert_exact_gradients(compiled, (a, b), lambda a, b: reference(a, b, counts))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("route", ["torch", "aten"])
+def test_inductor_takes_odd_sizes_and_keeps_the_bias(route, mode, installed, fresh_dynamo):
+    (a, b, counts, offs), bias = example("forward", k=67, n=131), integers(GROUPS, 131)
+    with mode():
+        got = torch.compile(lambda *t: ROUTES[route](*t, F32), fullgraph=True)(a, b, offs, bias)
+    assert_exact(got, reference(a, b, counts, bias=bias), F32)
 
 
 def test_an_expert_layer_written_as_torchtitan_writes_it(installed, fresh_dynamo):
@@ -121,16 +130,18 @@ def test_a_mode_still_sees_atens_operator(installed):
     assert_exact(got, reference(a, b, counts))
 
 
-def test_dtensors_keep_their_sharding_rules(installed):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_dtensors_keep_their_sharding_rules(compiled, installed, fresh_dynamo):
+    run = torch.compile(ROUTES["torch"], backend="aot_eager", fullgraph=True, disable=not compiled)
     distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=2)
     try:
         mesh = distributed.init_device_mesh(DEVICE, (2,))
-        a, b, counts, offs = example("forward")
+        a, b, counts, offs = example("forward", dtype=F32)
         placed = zip((a, b, offs), (Replicate(), Shard(2), Replicate()), strict=True)
         before = kernel_requests()
-        got = torch._grouped_mm(*(DTensor.from_local(t, mesh, [where]) for t, where in placed))
+        got = run(*(DTensor.from_local(t, mesh, [where]) for t, where in placed))
         assert got.placements == (Shard(1),) and kernel_requests() == before + 1
-        assert_exact(got.to_local(), reference(a, b, counts))
+        assert_exact(got.to_local(), reference(a, b, counts), F32)
     finally:
         distributed.destroy_process_group()
 

@@ -199,6 +199,28 @@ def test_install_takes_the_scaled_operators_only_when_asked(installed):
     assert not replaced()
 
 
+def test_the_installed_scaled_operators_compile(installed, fresh_dynamo):
+    gg.torch.install(scaled=True)
+    for format in ("nvfp4", "mxfp8"):
+        arguments, want = microscaled(format)
+        assert_exact(torch.compile(functional.scaled_grouped_mm, fullgraph=True)(*arguments), want)
+    mat_a, mat_b, sa, _, sb, *_, offs = arguments
+    older = torch.compile(lambda *t: torch._scaled_grouped_mm(*t, out_dtype=F32), fullgraph=True)
+    assert_exact(older(mat_a, mat_b, sa, sb, offs), want, F32)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_rocm_swizzles_no_scales(padded, installed, monkeypatch):
+    gg.torch.install(scaled=True)
+    a, b = (gg.torch.quantize(torch.randn(*rows, 160), "mxfp8") for rows in ([40], [2, 136]))
+    offs, sb = torch.tensor([9, 40], dtype=torch.int32), b.scale
+    want = gg.torch.grouped_mm(a, b.mT, offs=offs)
+    sb = (functional.pad(sb, (0, 3, 0, 120), value=255) if padded else sb).flatten(1)
+    monkeypatch.setattr(torch.version, "hip", "7.0")
+    scales = (scale.view(torch.float8_e8m0fnu) for scale in (a.scale, sb))
+    assert_exact(torch._scaled_grouped_mm(a.data, b.data.mT, *scales, offs), want)
+
+
 @needs_gpu
 def test_a_graph_gathers_the_scales_when_it_is_replayed():
     arguments, want = microscaled("mxfp8")

@@ -110,7 +110,7 @@ def test_refusals():
         ([*others, others[2]], r"out\[2\] and out\[5\] overlap"),
         ([wide[:, g * (K - 4) :][:, :K] for g in range(GROUPS)], r"out\[0\] and out\[1\] overlap"),
         ([*others, last[:1].expand(N, K)], r"elements of out\[5\] share memory"),
-        ([*others, freed], r"out\[5\]: the address is null"),
+        ([*others, freed], r"out\[5\] has been freed"),
         ([*others, last.clone().requires_grad_()], "not differentiable"),
     ):
         with pytest.raises(gg.Error, match=message):

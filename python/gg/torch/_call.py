@@ -14,7 +14,8 @@ from gg._memory_cache import cache, compile
 from gg.torch._checks import MAX_EXTENT
 from gg.torch._device import Place
 from gg.torch._ir import Options, round_rows, write_function
-from gg.torch._layout import VECTOR_BYTES, span
+from gg.torch._layout import VECTOR_BYTES
+from gg.torch._memory import span, with_memory
 from gg.torch._operand import Buffer
 from gg.torch._overlap import refuse_repeats, refuse_shared_memory
 from gg.torch._plans import Key, Plans, environment
@@ -37,7 +38,7 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
     """
     mat_a, mat_b = tensors[0], tensors[1]
     try:
-        addresses = [mat_a.data_ptr(), mat_b.data_ptr()]
+        addresses = [with_memory("mat_a", mat_a).data_ptr(), with_memory("mat_b", mat_b).data_ptr()]
         key: Key = (
             mat_a.shape, mat_b.shape, mat_a.stride(), mat_b.stride(),
             mat_a.dtype, mat_b.dtype, mat_a.device, mat_b.device,
@@ -46,7 +47,8 @@ def multiply(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Tensor:
         )  # fmt: skip
         for index, name in _OPTIONAL[len(tensors)]:
             if (t := tensors[index]) is not None:
-                addresses.append(address := t.data_ptr())
+                address = (t if type(t) is Separate else with_memory(name, t)).data_ptr()
+                addresses.append(address)
                 key += (name, t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES)
         call = _calls.get(key)
     except (RuntimeError, TypeError):

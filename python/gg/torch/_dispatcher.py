@@ -1,8 +1,8 @@
 """What gg's operators need of PyTorch's dispatcher, and how eager calls pass it by.
 
 A trip through the dispatcher into Python costs more than a launch, so a call takes it only when
-something there is waiting for it: a compiler, a mode, a tensor subclass, or a negation that PyTorch
-has put off.
+something there is waiting for it: a compiler, a profiler, a mode, a tensor subclass, or a negation
+that PyTorch has put off.
 """
 
 from collections.abc import Callable
@@ -16,9 +16,12 @@ from torch._C import (
     _is_torch_function_mode_enabled,
     _len_torch_dispatch_stack,
 )
+from torch._C._autograd import _profiler_enabled
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from gg.torch._checks import FLOAT_TYPES
+from gg.torch._memory import with_memory
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
@@ -32,6 +35,7 @@ def unobserved(tensors: tuple[Any, ...]) -> bool:
         or _is_torch_function_mode_enabled()
         or _are_functorch_transforms_active()
         or _get_tracing_state()
+        or _profiler_enabled()
     ):
         return False
     for tensor in tensors:
@@ -57,8 +61,15 @@ def autocast(*arguments: Any) -> tuple[Any, ...]:
     dtype = torch.get_autocast_dtype(device)
     if mat_a.dtype == mat_b.dtype == dtype or not torch.is_autocast_enabled(device):
         return arguments
-    operands = (t.to(dtype) if t.dtype in FLOAT_TYPES else t for t in (mat_a, mat_b))
+    operands = (converted(t, dtype) if t.dtype in FLOAT_TYPES else t for t in (mat_a, mat_b))
     return (*operands, *arguments[2:])
+
+
+def converted(operand: Tensor, dtype: torch.dtype) -> Tensor:
+    """PyTorch's copy would read freed storage too."""
+    if operand.dtype != dtype and not is_dynamo_compiling() and unobserved((operand, operand)):
+        with_memory("an operand", operand)
+    return operand.to(dtype)
 
 
 def define(name: str, signature: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:

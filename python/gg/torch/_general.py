@@ -24,7 +24,6 @@ from gg.torch._product_operator import (
     define_product,
     define_product_with_out,
     not_differentiable,
-    save_for_forward,
 )
 from gg.torch._quantized import Quantized
 from gg.torch._separate import Separate
@@ -137,21 +136,19 @@ def _refuse_gradients(inputs: Sequence[Any], kinds: Sequence[str]) -> None:
                 )
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> tuple[Any, ...]:
     mat_a, mat_b, offs, bias, alpha, *scales, _, _, ctx.masked, kind_a, kind_b = inputs
     ctx.kinds = kind_a, kind_b
     _refuse_gradients(inputs, ctx.kinds)
-    if forward_ad._current_level >= 0:
-        save_for_forward(ctx, mat_a, mat_b, offs, None, alpha, *scales)
-    elif kind_b and not kind_a and (alpha is None or not alpha.requires_grad):
-        # With frozen weights, no gradient depends on the activations' values.
+    frozen = kind_b and not kind_a and (alpha is None or not alpha.requires_grad)
+    if frozen and forward_ad._current_level < 0:  # No gradient depends on the activations' values.
         mat_a = mat_a.new_empty((0,) * mat_a.dim())
-    ctx.save_for_backward(mat_a, mat_b, offs, None, alpha, *scales)
     ctx.dtype, ctx.bias_dtype = output.dtype, None if bias is None else bias.dtype
+    return mat_a, mat_b, offs, None, alpha, *scales
 
 
-def _derivatives(ctx: Any) -> Derivatives:
-    mat_a, mat_b, offs, _, alpha, _ = Tensors.of((*ctx.saved_tensors, None), *ctx.kinds)
+def _derivatives(ctx: Any, kept: Sequence[Any]) -> Derivatives:
+    mat_a, mat_b, offs, _, alpha, _ = Tensors.of((*kept, None), *ctx.kinds)
     rules = MaskedDerivatives if ctx.masked else Derivatives
     return rules(functools.partial(_keywords, masked=ctx.masked), mat_a, mat_b, offs, alpha)
 

@@ -3,30 +3,42 @@
 Two things are replaced. The kernels of `aten::_grouped_mm` serve every route to that operator:
 C++, DTensor, a reference taken earlier. The function `torch._grouped_mm`, which
 `torch.nn.functional.grouped_mm` looks up on each call, goes to gg's operator instead, because
-aten's shape function and derivative refuse much of what gg accepts. Of the scaled operators,
-only the kernels are replaced.
+aten's derivative refuses much of what gg accepts. Of the scaled operators, only the kernels are
+replaced. Tracers put gg's operators in the place of all three: aten's shape functions refuse much
+too, and Inductor would drop a bias.
 """
 
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
+from torch._C import DispatchKey
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn.functional import ScalingType, SwizzleType
+from torch.utils.flop_counter import flop_registry, register_flop_formula
 
 from gg._errors import ArgumentError
 from gg.torch._call import multiply
-from gg.torch._dispatcher import PLAIN_TYPES
+from gg.torch._dispatcher import PLAIN_TYPES, define
+from gg.torch._flops import product_flops
+from gg.torch._formats import E2M1_PAIRS
 from gg.torch._operator import grouped_mm
 from gg.torch._scaled import scaled_grouped_mm
 
+Function = Callable[..., Tensor]
+
 _TORCH_TYPES = (*PLAIN_TYPES, FakeTensor, FunctionalTensor)
+aten = torch.ops.aten
 _original = torch._grouped_mm
 _lock = threading.Lock()
-_overrides: dict[str, torch.library.Library] = {}
+_overrides: dict[str, ExitStack] = {}
 
 
 def install(*, scaled: bool = False) -> None:
@@ -34,15 +46,11 @@ def install(*, scaled: bool = False) -> None:
 
     With `scaled`, so do `torch._scaled_grouped_mm` and `torch.nn.functional.scaled_grouped_mm`.
     """
-    kernels: dict[str, Callable[..., Tensor]] = {"_grouped_mm": _kernel}
-    if scaled:
-        kernels |= {"_scaled_grouped_mm": _scaled_kernel, "_scaled_grouped_mm_v2": _recipe_kernel}
+    names = _REPLACEMENTS.keys() if scaled else {"_grouped_mm"}
     with _lock, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-        for name in kernels.keys() - _overrides.keys():
-            _overrides[name] = torch.library.Library("aten", "IMPL")
-            for key in ("CPU", "CUDA"):
-                _overrides[name].impl(name, kernels[name], key)
+        for name in sorted(names - _overrides.keys()):
+            _overrides[name] = _override(name, *_REPLACEMENTS[name])
         torch._grouped_mm = _grouped_mm
 
 
@@ -52,7 +60,33 @@ def uninstall() -> None:
         if _overrides:
             torch._grouped_mm = _original
         while _overrides:
-            _overrides.popitem()[1]._destroy()
+            _overrides.popitem()[1].close()
+
+
+def _override(name: str, kernel: Function, traced: Function) -> ExitStack:
+    """Returns what undoes it."""
+    undo, library, packet = ExitStack(), torch.library.Library("aten", "IMPL"), getattr(aten, name)
+    undo.callback(library._destroy)
+    for key in ("CPU", "CUDA"):
+        library.impl(name, kernel, key)
+    library.impl(name, traced, "Meta", allow_override=True)
+    # Tracers look in a second table, of kernels that were written in Python.
+    keys = DispatchKey.Meta, DispatchKey.CompositeImplicitAutograd
+    undo.callback(packet.default._dispatch_cache.clear)
+    undo.enter_context(patch.dict(packet.default.py_kernels, dict.fromkeys(keys, traced)))
+    packet.default._dispatch_cache.clear()
+    # What is compiled now must not be taken from a cache by a process without gg, nor the reverse.
+    tag = torch.compiler.config.cache_key_tag
+    torch.compiler.config.cache_key_tag = f"{tag} gg {name}"
+    undo.callback(setattr, torch.compiler.config, "cache_key_tag", tag)
+    torch.compiler.allow_in_graph(getattr(torch._C._VariableFunctions, name))
+    if packet not in flop_registry:
+        register_flop_formula(packet, get_raw=True)(_flops)
+    return undo
+
+
+def _flops(mat_a: Tensor, mat_b: Tensor, *_: object, **__: object) -> int:
+    return product_flops(mat_a, mat_b) * (2 if mat_b.dtype in E2M1_PAIRS else 1)
 
 
 def _kernel(
@@ -65,7 +99,19 @@ def _kernel(
     return multiply((mat_a, mat_b, offs, bias, None, None), (out_dtype, False, False))
 
 
+def _traced(
+    mat_a: Tensor,
+    mat_b: Tensor,
+    offs: Tensor | None = None,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+) -> Any:
+    with torch._C._DisableAutocast():
+        return torch.ops.gg.grouped_mm.default(mat_a, mat_b, offs, bias, None, out_dtype, False)
+
+
 def _scaled_kernel(
+    product: Function,
     mat_a: Tensor,
     mat_b: Tensor,
     scale_a: Tensor,
@@ -81,9 +127,10 @@ def _scaled_kernel(
         raise ArgumentError("scale_result is not supported")
     by_row = scale_a.dtype == torch.float32
     recipe = [(ScalingType.RowWise if by_row else ScalingType.BlockWise1x32).value]
-    swizzle = [] if by_row else [SwizzleType.SWIZZLE_32_4_4.value]
+    plain = by_row or torch.version.hip
+    swizzle = [(SwizzleType.NO_SWIZZLE if plain else SwizzleType.SWIZZLE_32_4_4).value]
     scales = [scale_a], recipe, swizzle, [scale_b], recipe, swizzle
-    return _recipe_kernel(mat_a, mat_b, *scales, offs, bias, out_dtype)
+    return product(mat_a, mat_b, *scales, offs, bias, out_dtype)
 
 
 def _recipe_kernel(
@@ -108,6 +155,28 @@ def _recipe_kernel(
             mat_a, mat_b, scale_a, left, scale_b, right, swizzles[0], swizzles[1],
             bias, offs, out_dtype, contraction_dim,
         )  # fmt: skip
+
+
+# It keeps the gather of swizzled scales from Inductor, which cannot read their types on the CPU.
+define(
+    "scaled_grouped_mm",
+    "(Tensor mat_a, Tensor mat_b, Tensor[] scale_a, int[] recipe_a, int[] swizzle_a, "
+    "Tensor[] scale_b, int[] recipe_b, int[] swizzle_b, Tensor? offs=None, Tensor? bias=None, "
+    "ScalarType? out_dtype=None, int[] contraction_dim=[], bool use_fast_accum=False) -> Tensor",
+    _recipe_kernel,
+    _recipe_kernel,
+)
+_traced_recipe = torch.ops.gg.scaled_grouped_mm.default
+register_flop_formula(torch.ops.gg.scaled_grouped_mm, get_raw=True)(_flops)
+# For each of aten's operators: its kernel, and what tracers put in its place.
+_REPLACEMENTS: dict[str, tuple[Function, Function]] = {
+    "_grouped_mm": (_kernel, _traced),
+    "_scaled_grouped_mm": (
+        partial(_scaled_kernel, _recipe_kernel),
+        partial(_scaled_kernel, _traced_recipe),
+    ),
+    "_scaled_grouped_mm_v2": (_recipe_kernel, _traced_recipe),
+}
 
 
 def _grouped_mm(

@@ -12,6 +12,7 @@ from gg._library import MAX_RANK
 from gg.torch._checks import require_dense
 from gg.torch._device import Place
 from gg.torch._layout import Layout, in_elements
+from gg.torch._memory import with_memory
 from gg.torch._operand import ELEMENT_TYPES
 from gg.torch._overlap import refuse_shared_memory
 from gg.torch._separate import Separate, address_table
@@ -58,7 +59,7 @@ def _check(given: Tensor | Sequence[Tensor], buffer: dict[str, Any]) -> Tensor |
         raise ArgumentError(f"{name} must be a tensor, not {type(tensor).__name__}")
     for part in tensor.matrices if isinstance(tensor, Separate) else [tensor]:
         require_dense(name, part)
-        if part.is_neg():
+        if with_memory(name, part).is_neg():
             raise ArgumentError(f"{name} is negated lazily; pass its resolve_neg()")
     if tensor.dim() > MAX_RANK:
         raise ArgumentError(f"{name} has {tensor.dim()} dimensions; the limit is {MAX_RANK}")

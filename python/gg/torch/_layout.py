@@ -186,10 +186,3 @@ def vector_layout(shape: Sequence[int], strides: Sequence[int], aligned: bool) -
     if aligned and strides[-1] == 1:
         return Layout(View(shape, strides))
     return Layout(View(shape, packed(shape)), copied=True)
-
-
-def span(view: View) -> int:
-    """The distance from the first element to just past the last."""
-    if 0 in view.shape:
-        return 0
-    return 1 + sum((size - 1) * step for size, step in zip(*view, strict=True))

@@ -14,9 +14,9 @@ from gg.torch._layout import (
     in_elements,
     operand_layout,
     scale_layout,
-    span,
     vector_layout,
 )
+from gg.torch._memory import span
 from gg.torch._quantized import Quantized, block_of, format_of, scale_array
 
 ELEMENT_TYPES = {

@@ -6,7 +6,6 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 from torch._C import _is_any_autocast_enabled
-from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError
@@ -20,7 +19,6 @@ from gg.torch._product_operator import (
     define_product,
     define_product_with_out,
     not_differentiable,
-    save_for_forward,
 )
 from gg.torch._quantized import Quantized
 
@@ -96,16 +94,14 @@ def _dispatch(
     return cast(Tensor, out)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> tuple[Any, ...]:
     mat_a, mat_b, offs, bias, alpha, _, _ = inputs
-    ctx.save_for_backward(mat_a, mat_b, offs, alpha)
-    if forward_ad._current_level >= 0:
-        save_for_forward(ctx, mat_a, mat_b, offs, alpha)
     ctx.dtype, ctx.bias_dtype = output.dtype, None if bias is None else bias.dtype
+    return mat_a, mat_b, offs, alpha
 
 
-def _derivatives(ctx: Any) -> Derivatives:
-    return Derivatives(grouped_mm, *ctx.saved_tensors)
+def _derivatives(ctx: Any, kept: Sequence[Any]) -> Derivatives:
+    return Derivatives(grouped_mm, *kept)
 
 
 def _run(*arguments: Any) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gg._errors import ArgumentError
 from gg._kernel import View
-from gg.torch._layout import span
+from gg.torch._memory import span
 
 
 def refuse_repeats(name: str, tensor: Tensor) -> None:

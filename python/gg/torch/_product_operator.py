@@ -3,18 +3,20 @@
 Its arguments start with `mat_a`, `mat_b`, `offs`, `bias` and `alpha`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active
+from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from gg._errors import ArgumentError
 from gg.torch._derivatives import Derivatives
 from gg.torch._dispatcher import autocast, define, differentiated, library, unobserved
+from gg.torch._split_backward import anchor, wanted_now
 
 
 class Routes(NamedTuple):
@@ -32,13 +34,13 @@ def define_product(
     tensors: int,
     run: Callable[..., Tensor],
     fake: Callable[..., Tensor],
-    save: Callable[[Any, tuple[Any, ...], Tensor], None],
-    derivatives: Callable[[Any], Derivatives],
+    save: Callable[[Any, tuple[Any, ...], Tensor], tuple[Any, ...]],
+    derivatives: Callable[[Any, Sequence[Any]], Derivatives],
 ) -> Routes:
     """The operator `gg::name`, whose `parameters` start with so many `tensors`.
 
-    `save` is autograd's `setup_context`, and sets `dtype` and `bias_dtype`. `derivatives` takes
-    that context.
+    `save` takes autograd's context, the arguments and the result. It sets `dtype` and `bias_dtype`,
+    and returns the tensors to keep. `derivatives` takes the context and those.
     """
 
     def below_autograd(*arguments: Any) -> Tensor:
@@ -47,43 +49,61 @@ def define_product(
         with torch._C._AutoDispatchBelowAutograd():
             return operator(*arguments)
 
+    def keep(ctx: Any, arguments: tuple[Any, ...], results: tuple[Tensor, Tensor]) -> None:
+        kept = save(ctx, arguments, results[0])
+        ctx.save_for_backward(*kept, results[1])
+        if forward_ad._current_level >= 0:
+            ctx.save_for_forward(*kept, None)
+        # Zeros in place of a missing tangent would cost a product, and make NaN of an infinity.
+        ctx.set_materialize_grads(False)
+
     class Derivable(torch.autograd.Function):
+        """Its results are the product and an `anchor`."""
+
         @staticmethod
-        def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-            needs, grad = ctx.needs_input_grad, grads[0]
-            if grad is None:  # After `save_for_forward`.
+        def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
+            grad, (*kept, own) = grads[0], ctx.saved_tensors
+            needs = wanted_now(ctx, grad, own)
+            if not any(needs):
                 return (None,) * len(needs)
             if grad._is_zerotensor():  # It has no memory that a kernel could read.
                 grad = torch.zeros(grad.shape, dtype=grad.dtype, device=grad.device)
-            of_a, of_b, of_bias, of_alpha = derivatives(ctx).gradients(
+            of_a, of_b, of_bias, of_alpha = derivatives(ctx, kept).gradients(
                 grad, needs[:2] + needs[3:5], ctx.bias_dtype
             )
             return (of_a, of_b, None, of_bias, of_alpha) + (None,) * (len(needs) - 5)
 
         @staticmethod
-        def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        def jvp(ctx: Any, *tangents: Any) -> tuple[Tensor, Tensor]:
             of_a, of_b, _, of_bias, of_alpha, *of_scales = tangents
             if any(tangent is not None for tangent in of_scales):
                 raise ArgumentError(
                     "a Quantized operand has no derivative, but its scale has a tangent; detach it"
                 )
-            return derivatives(ctx).tangent(of_a, of_b, of_bias, of_alpha).to(ctx.dtype)
+            at = derivatives(ctx, ctx.saved_tensors[:-1])
+            return at.tangent(of_a, of_b, of_bias, of_alpha).to(ctx.dtype), anchor()
 
     class Product(Derivable):
         generate_vmap_rule = True
-        forward = staticmethod(below_autograd)
-        setup_context: Any = staticmethod(save)
+        setup_context: Any = staticmethod(keep)
+
+        @staticmethod
+        def forward(*arguments: Any) -> tuple[Tensor, Tensor]:
+            return below_autograd(*arguments), anchor()
 
     class EagerProduct(Derivable):
         """In the older style, which costs the host far less."""
 
         @staticmethod
-        def forward(ctx: Any, *arguments: Any) -> Tensor:
-            result = run(*arguments)
-            save(ctx, arguments, result)
-            return result
+        def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
+            results = run(*arguments), anchor()
+            keep(ctx, arguments, results)
+            return results
 
-    apply: Callable[..., Tensor] = Product.apply
+    def first_of(function: Callable[..., Sequence[Tensor]]) -> Callable[..., Tensor]:
+        return lambda *arguments: function(*arguments)[0]
+
+    apply = first_of(Product.apply)
 
     def autograd(*arguments: Any) -> Tensor:
         return (apply if differentiated(arguments[:tensors]) else below_autograd)(*arguments)
@@ -98,7 +118,7 @@ def define_product(
         name, f"({parameters}) -> Tensor", run, fake, autograd
     )
     # What Function.apply adds to this one is for torch.func.
-    return Routes(observed, super(torch.autograd.Function, EagerProduct).apply)
+    return Routes(observed, first_of(super(torch.autograd.Function, EagerProduct).apply))
 
 
 def define_product_with_out(
@@ -122,12 +142,6 @@ def define_product_with_out(
     operator = _define(name, f"({parameters}) -> ()", run, fake, autograd)
     schema = getattr(torch.ops.gg, name).default._schema
     library.impl(name, negative, "Negative")
-
-
-def save_for_forward(ctx: Any, *tensors: Tensor | None) -> None:
-    ctx.save_for_forward(*tensors)
-    # Zeros in place of a missing tangent would cost a product, and make NaN of an infinity.
-    ctx.set_materialize_grads(False)
 
 
 def not_differentiable() -> ArgumentError:

@@ -11,6 +11,7 @@ from gg._kernel import Launch, View
 from gg._memory_cache import cache, compile
 from gg.torch._device import Place
 from gg.torch._layout import VECTOR_BYTES, Layout, packed
+from gg.torch._memory import with_memory
 from gg.torch._operand import Buffer
 from gg.torch._plans import Key, Plans, environment
 from gg.torch._syntax import function_text
@@ -67,7 +68,7 @@ def run(
             key += (None,)
             continue
         given.append(t)
-        addresses.append(address := t.data_ptr())
+        addresses.append(address := with_memory("an argument", t).data_ptr())
         key += (t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES)
     call = _calls.get(key)
     if call is None:

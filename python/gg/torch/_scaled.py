@@ -148,7 +148,10 @@ class _Side:
         format = FORMATS[kind]
         blocks = format.scale_grid(self.rows, self.k)[1]
         plain = [*self.leading, self.rows, blocks]
-        if swizzled is None:
+        down, across, _ = format.scale_tiles(self.rows, self.k)
+        padded = [down * TILE_ROWS, across * TILE_BLOCKS]
+        size = padded[0] * padded[1]
+        if swizzled is None and not torch.version.hip:
             # PyTorch takes the scales of FP4 as swizzled, whatever it is told.
             swizzled = list(scale.shape) != plain
             whole_tiles = self.rows % TILE_ROWS == 0 and blocks % TILE_BLOCKS == 0
@@ -157,13 +160,13 @@ class _Side:
                     f"swizzle_{self.letter} is needed: scales of shape {plain} fit either layout"
                 )
         if not swizzled:
+            if torch.version.hip and list(scale.shape) == [*self.leading, size]:
+                # There PyTorch swizzles nothing, but still asks for whole tiles.
+                scale = reshaped(scale, [*self.leading, *padded])[..., : self.rows, :blocks]
             if list(scale.shape) not in (plain, [*self.leading, self.rows * blocks]):
                 raise self._refusal(scale, f"{kind} without a swizzle", plain)
             return kind, reshaped(scale, plain)
 
-        down, across, _ = format.scale_tiles(self.rows, self.k)
-        padded = [down * TILE_ROWS, across * TILE_BLOCKS]
-        size = padded[0] * padded[1]
         if self.leading:
             if scale.numel() != self.groups * size:
                 raise self._refusal(scale, f"swizzled {kind}", [self.groups, size])

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError
+from gg.torch._memory import with_memory
 
 
 class Separate:
@@ -29,7 +30,7 @@ class Separate:
 
     @functools.cached_property
     def addresses(self) -> list[int]:
-        return [matrix.data_ptr() for matrix in self.matrices]
+        return [with_memory(f"out[{n}]", one).data_ptr() for n, one in enumerate(self.matrices)]
 
     def dim(self) -> int:
         return 3

@@ -9,6 +9,7 @@ from torch._C import _is_any_autocast_enabled
 
 from gg._errors import ArgumentError
 from gg.torch._checks import FLOAT_TYPES
+from gg.torch._dispatcher import converted
 from gg.torch._moe._activations import on_preactivation, trace_built_in, trace_function
 from gg.torch._moe._block import Weights, check_block, take_apart
 from gg.torch._moe._operator import fused
@@ -106,5 +107,5 @@ def _autocast(tensor: Any) -> Any:
     if isinstance(tensor, Tensor) and tensor.dtype in FLOAT_TYPES:
         device = "cuda" if tensor.is_cuda else "cpu"
         if torch.is_autocast_enabled(device):
-            return tensor.to(torch.get_autocast_dtype(device))
+            return converted(tensor, torch.get_autocast_dtype(device))
     return tensor

@@ -28,6 +28,14 @@ class Needs(NamedTuple):
     bias_up: bool = False
     bias_down: bool = False
 
+    @property
+    def dh(self) -> bool:
+        return self.x or self.w_up or self.bias_up
+
+    @property
+    def dh_kernel(self) -> bool:
+        return self.dh or self.w_down or self.weights
+
 
 class Block(NamedTuple):
     """The operators' arguments, in their order. A `Quantized` is spread over four of them."""

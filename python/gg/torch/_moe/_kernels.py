@@ -43,9 +43,8 @@ def write_kernels(
     writer = _Writer(block, expected_rows, configs)
     writer.up(any(needs))
     writer.down()
-    needs_dh = needs.x or needs.w_up or needs.bias_up
-    if needs_dh or needs.w_down or needs.weights:
-        writer.dh(needs_dh, needs.w_down, needs.weights)
+    if needs.dh_kernel:
+        writer.dh(needs.dh, needs.w_down, needs.weights)
     if needs.weights and block.bias_down is not None:
         writer.dweights(block.bias_down)
     if needs.w_down:

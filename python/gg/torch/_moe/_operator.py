@@ -3,8 +3,8 @@
 As with `grouped_mm`, a call goes through the dispatcher only when something there waits for it.
 """
 
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ from gg.torch._moe._block import TENSORS, Block, Needs
 from gg.torch._moe._passes import backward, forward
 from gg.torch._moe._product import empty_rows
 from gg.torch._moe._scalar import Activation
+from gg.torch._split_backward import anchor, wanted_now
 
 _NOTHING = Needs()
 
@@ -26,7 +27,7 @@ def fused(*arguments: Any) -> Tensor:
     if is_dynamo_compiling() or not unobserved(arguments[:TENSORS]):
         result: Tensor = torch.ops.gg.moe.default(*arguments)
     elif differentiated(arguments[:TENSORS]):
-        result = _apply(*arguments, _needs(arguments), True)
+        result = _apply(*arguments, _needs(arguments), True)[0]
     else:
         result = forward(Block._make(arguments), _NOTHING)[0]
     return result
@@ -52,42 +53,46 @@ class _Block(torch.autograd.Function):
     """Takes a `Block`'s fields, the `Needs`, and whether the tensors are unobserved."""
 
     @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Tensor:
-        *fields, ctx.needs, direct = arguments
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
+        *fields, needs, direct = arguments
         if direct:
-            out, *kept = forward(Block._make(fields), ctx.needs)
+            out, *kept = forward(Block._make(fields), needs)
         else:
             with torch._C._AutoDispatchBelowAutograd():
-                out, *kept = torch.ops.gg.moe_forward.default(*fields, ctx.needs)
-        ctx.texts = fields[TENSORS:]
-        ctx.save_for_backward(*fields[:TENSORS], *kept)
-        return cast(Tensor, out)
+                out, *kept = torch.ops.gg.moe_forward.default(*fields, needs)
+        ctx.texts, own = fields[TENSORS:], anchor()
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*fields[:TENSORS], *kept, own)
+        return out, own
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
         refuse_second_derivative()
-        saved = ctx.saved_tensors
-        block, kept = Block(*saved[:TENSORS], *ctx.texts), saved[TENSORS:]
-        if unobserved((*grads, *saved)):
-            found = iter(backward(block, ctx.needs, grads[0], kept))
+        dout, (*saved, own) = grads[0], ctx.saved_tensors
+        wanted = wanted_now(ctx, dout, own)
+        needs, kept = Needs._make(wanted[: len(Needs._fields)]), saved[TENSORS:]
+        block = Block(*saved[:TENSORS], *ctx.texts)
+        if not any(needs):
+            found: Iterator[Tensor] = iter(())
+        elif unobserved((dout, *saved)):
+            found = iter(backward(block, needs, dout, kept))
         else:
-            found = iter(torch.ops.gg.moe_backward.default(*block, ctx.needs, grads[0], kept))
-        unused = [False] * (len(ctx.needs_input_grad) - len(ctx.needs))
-        return tuple(next(found) if needed else None for needed in (*ctx.needs, *unused))
+            found = iter(torch.ops.gg.moe_backward.default(*block, needs, dout, kept))
+        return tuple(next(found) if needed else None for needed in wanted)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Tensor:
         raise Error("gg.torch.moe has no forward-mode derivative")
 
 
-_apply: Callable[..., Tensor] = _Block.apply
+_apply: Callable[..., tuple[Tensor, Tensor]] = _Block.apply
 
 
 def _autograd(*arguments: Any) -> Tensor:
     if differentiated(arguments[:TENSORS]):
         if torch._C._are_functorch_transforms_active():
             raise Error("torch.func cannot differentiate gg.torch.moe; use torch.autograd")
-        return _apply(*arguments, _needs(arguments), False)
+        return _apply(*arguments, _needs(arguments), False)[0]
     with torch._C._AutoDispatchBelowAutograd():
         result: Tensor = torch.ops.gg.moe.default(*arguments)
     return result

@@ -11,6 +11,7 @@ from gg._library import api
 from gg._memory_cache import cache, compile_all
 from gg.torch._device import Place
 from gg.torch._layout import VECTOR_BYTES, is_column_major
+from gg.torch._memory import with_memory
 from gg.torch._moe._block import TENSORS, Block, Needs
 from gg.torch._moe._kernels import Configs, as_columns, sorted_first, write_kernels
 from gg.torch._moe._product import aligned_rows, empty_rows
@@ -19,6 +20,7 @@ from gg.torch._rows import combine, route, sum_rows, write_combine, write_route,
 
 _plans: Plans["Plan"] = Plans(1 << 10)
 _pinned: Configs = ()
+_UP, _DOWN = (("w_" + name, name + "_scale", name + "_factor") for name in ("up", "down"))
 
 
 @contextlib.contextmanager
@@ -96,8 +98,15 @@ def _plan(block: Block, needs: Needs) -> Plan:
     return _plans.keep(key, Plan(block, needs, expected_rows))
 
 
+def _require_memory(block: Block, *names: str) -> None:
+    for name in names:
+        if (tensor := getattr(block, name)) is not None:
+            with_memory(name, tensor)
+
+
 def forward(block: Block, needs: Needs) -> tuple[Any, ...]:
     """The result. Where a gradient is needed, also h and the routing."""
+    _require_memory(block, "x", "bias_up", "bias_down", *_UP, *_DOWN)
     plan, x, keep = _plan(block, needs), block.x, any(needs)
     routing = route(block.ids, plan.groups, block.weights if keep else None)
     run = plan.launcher(routing.offsets, len(x))
@@ -111,8 +120,11 @@ def forward(block: Block, needs: Needs) -> tuple[Any, ...]:
 
 def backward(block: Block, needs: Needs, dout: Tensor, kept: Sequence[Tensor]) -> list[Tensor]:
     """The gradients that are needed. `kept` is what `forward` returned after its result."""
+    read = ("x",) * needs.w_up + ("bias_down",) * needs.weights
+    _require_memory(block, *read, *_UP * needs.x, *_DOWN * needs.dh_kernel)
     plan, dtype = _plan(block, needs), block.x.dtype
     h, offsets, tokens, positions, weights = kept
+    dout = with_memory("the result's gradient", dout)
     run, douts = plan.launcher(offsets, len(dout)), plan.rows("dout", dout, tokens)
     found: dict[str, Tensor] = {}
 
