@@ -10,10 +10,11 @@ import torch.nn.functional as F
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 import gg
-from gg.torch._moe._activations import GATED, on_preactivation, trace_built_in, trace_function
-from gg.torch._moe._recall import recall
+from gg.torch._moe._activations import GATED, on_preactivation, trace_built_in
+from gg.torch._moe._forms import Preactivation
+from gg.torch._moe._run import Run
 from gg.torch._moe._scalar import Activation, Graph, Scalar
-from gg.torch._moe._trace import Untraceable
+from gg.torch._moe._stand_in import Untraceable
 from moe_support import block, check
 from support import F32, run_python
 
@@ -24,7 +25,19 @@ OPERATIONS = {
     "maximumf": torch.maximum, "minimumf": torch.minimum,
     "oeq": torch.eq, "une": torch.ne, "ogt": torch.gt, "oge": torch.ge, "olt": torch.lt,
     "ole": torch.le, "andi": operator.and_, "ori": operator.or_, "xori": operator.xor,
+    "bf16": torch.Tensor.bfloat16, "f16": torch.Tensor.half,
+    "from_bf16": torch.Tensor.float, "from_f16": torch.Tensor.float,
 }  # fmt: skip
+
+
+def recall(function, width, gated, rows=48, dtype=F32):
+    run = Run(
+        Preactivation(rows, width, gated, dtype, torch.device("cpu"), torch.is_grad_enabled())
+    )
+    encoded = run(function)
+    if run.refusal:
+        raise Untraceable(run.refusal)
+    return encoded
 
 
 def evaluate(encoded, *inputs):
@@ -57,6 +70,12 @@ def in_place(x):
     return y.clamp_(max=5)
 
 
+def masked_assignment(x):
+    y = x * 2
+    y[x < 0] = 0.5
+    return y
+
+
 HALF = torch.tensor(0.5)
 FUNCTIONS = {
     **{
@@ -79,7 +98,10 @@ FUNCTIONS = {
     "hyperbolic": lambda x: torch.sinh(x / 50) / torch.cosh(x / 40),
     "composites": lambda x: F.softplus(x, beta=2) + F.celu(x, 2.0) + torch.logaddexp(x, -x),
     "nan": lambda x: torch.where(x > 1e9, torch.nan, x),
-    "views": lambda x: x.flatten().sin().view_as(x).double().to(x.dtype),
+    "views": lambda x: x.flatten().sin().view_as(x).to(x.device, x.dtype),
+    "no_grad": lambda x: x * torch.no_grad()(torch.tanh)(x),
+    "new_constants": lambda x: torch.maximum(x, x.new_zeros(())) * x.new_tensor(3.0),
+    "masked_assignment": masked_assignment,
 }  # fmt: skip
 
 
@@ -168,14 +190,21 @@ class Doubled(torch.autograd.Function):
         (lambda x: x * x[:, :1], "not elementwise"),
         (lambda x: x.mT.reshape(x.shape), "not elementwise"),
         (lambda x: x * torch.arange(WIDTH), "not one constant"),
-        (lambda x: x / len(x), "number of rows"),
+        (lambda x: x[:8], "shape"),
+        (lambda x: x[:40] * x[8:], "not elementwise"),
+        (lambda x: x[[*range(47, -1, -1)]], "not elementwise"),
+        (lambda x: x.view(6, 8, 8).transpose(1, -1).reshape(x.shape), "not elementwise"),
+        (lambda x: x.view(6, 8, 8).swapdims(1, -1).view(x.shape), "not elementwise"),
+        (lambda x: [x.__setitem__(slice(8), 0), x][1], "not elementwise"),
+        (lambda x: x.double(), "torch.float64"),
+        (lambda x: functools.reduce(lambda y, _: y.sin(), range(400), x), "too long"),
+        (torch.jit.script(torch.nn.Tanh()), "TorchScript"),
         (lambda x: x * x.tolist()[0][0], "calls tolist"),
         (lambda x: x if x.max() > 0 else -x, "not an elementwise operator"),
         (lambda x: x.int().float(), "torch.int32"),
         (lambda x: x * (x.view(torch.int32) > 1 << 30), "reinterprets the bits"),
         (lambda x: x // 2, "rounds a quotient"),
         (lambda x: x[:, 1:], "shape"),
-        (lambda x: x * HALF.add_(0), "changes a tensor of its own"),
         (lambda x: x.missing, "AttributeError"),
         (F.dropout, "random"),
         (torch.nn.PReLU(), "needs a gradient"),
@@ -192,12 +221,35 @@ def test_refusals(function, reason):
 
 
 def test_a_backward_pass_of_its_own_is_refused_when_compiled(fresh_dynamo, unwarned):
-    def traced(x):
-        return x + 1, trace_function(Doubled.apply, WIDTH, False, x)
-
+    run = torch.compile(gg.torch.moe, fullgraph=True, backend="aot_eager")
+    arguments = block(dtype=F32, gated=False, linear=False)
     with pytest.warns(RuntimeWarning, match="backward pass of its own"):
-        run = torch.compile(traced, fullgraph=True, backend="eager")
-        assert not run(torch.ones(3, requires_grad=True))[1]
+        check(arguments, Doubled.apply, run=run, activation=lambda x: Doubled.apply(x))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2, 100000])
+def test_any_number_of_rows_has_the_same_trace(rows):
+    def function(h):
+        gate, up = h.float().view(len(h), WIDTH, 2).unbind(-1)
+        return (gate.contiguous().tanh_() * up).type_as(h)
+
+    assert recall(function, WIDTH, True, rows) == recall(function, WIDTH, True)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (lambda x: x - x.bfloat16().float(), F32),
+        (lambda x: (x * 1000).nan_to_num(), torch.float16),
+        (lambda x: (x * 1000).float().isinf() * 1.0, torch.float16),
+        (lambda x: (x / 3).floor(), torch.bfloat16),
+        (lambda x: (x == 0.1) * 1.0, torch.bfloat16),
+    ],
+)
+def test_conversions_and_jumps_see_rounded_values(function, dtype):
+    x = torch.tensor([0.1, 1.001, 100, -100, 602, 2.99], dtype=dtype)
+    got = evaluate(recall(function, WIDTH, False, dtype=dtype), x.float(), x.float())[0]
+    assert torch.equal(got.to(function(x).dtype), function(x))
 
 
 @pytest.mark.parametrize("fullgraph", [False, True])

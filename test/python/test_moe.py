@@ -268,16 +268,6 @@ def test_unfused_with_one_warning(unwarned):
     assert len(caught) == 1
 
 
-def test_a_wrapper_that_fails_on_stand_ins_runs_unfused(unwarned):
-    def wrapper(*parts):
-        if parts[0].dtype != BF16:
-            raise RuntimeError("this kernel takes bf16")
-        return swiglu(*parts)
-
-    with pytest.warns(RuntimeWarning, match="takes bf16"):
-        check(block(), wanted=(), activation=wrapper)
-
-
 def test_an_activations_parameters_get_gradients(unwarned):
     ours, theirs = torch.nn.PReLU().to(DEVICE), torch.nn.PReLU().double()
     arguments = block(dtype=F32, gated=False, linear=False)

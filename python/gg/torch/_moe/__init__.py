@@ -10,10 +10,10 @@ from torch._C import _is_any_autocast_enabled
 from gg._errors import ArgumentError
 from gg.torch._checks import FLOAT_TYPES
 from gg.torch._dispatcher import converted
-from gg.torch._moe._activations import on_preactivation, trace_built_in, trace_function
+from gg.torch._moe._activations import on_preactivation, trace_built_in, trace_or_run
 from gg.torch._moe._block import Weights, check_block, take_apart
 from gg.torch._moe._operator import fused
-from gg.torch._moe._unfused import Afterwards, unfused
+from gg.torch._moe._unfused import Afterwards, Unfused
 
 
 def moe(
@@ -82,13 +82,17 @@ def run_block(
             "interleaved needs a w_up with twice as many columns as w_down has rows"
         )
 
+    unfused, traced = Unfused(x, ids, weights, w_up, bias_up), ""
     if isinstance(activation, str):
         traced = trace_built_in(activation, gated, bool(interleaved))
     elif callable(activation):
         function = activation
         if interleaved is not None:
             function = on_preactivation(activation, gated, interleaved)
-        traced = "" if afterwards else trace_function(function, inner, gated, x, w_up, bias_up)
+        if afterwards:
+            a = function(unfused.preactivation())
+        else:
+            traced, a = trace_or_run(function, activation, inner, gated, unfused)
     else:
         found = type(activation).__name__
         raise ArgumentError(f"activation must be a name or a function, not {found}")
@@ -99,7 +103,7 @@ def run_block(
         differentiable = x, weights, up, down, bias_up, bias_down
         out = fused(*differentiable, ids, *up_scales, *down_scales, up_kind, down_kind, traced)
     else:
-        out = unfused(x, ids, weights, w_up, w_down, bias_up, bias_down, function, afterwards)
+        out = unfused.finish(a, w_down, bias_down, afterwards)
     return out if len(shape) == 2 else out.view(shape)
 
 

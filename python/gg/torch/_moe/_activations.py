@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import types
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,11 +10,17 @@ from typing import Any, TypeVar
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _get_dispatch_mode, _TorchDispatchModeKey
 from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError
-from gg.torch._moe._recall import recall
-from gg.torch._moe._trace import Function, Untraceable
+from gg.torch._dispatcher import PLAIN_TYPES
+from gg.torch._moe._forms import Preactivation
+from gg.torch._moe._run import Run
+from gg.torch._moe._stand_in import Untraceable
+from gg.torch._moe._trace import Function, in_isolation
+from gg.torch._moe._unfused import Unfused
+from gg.torch._plans import Plans
 
 T = TypeVar("T")
 
@@ -32,6 +39,8 @@ GATED: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 PLAIN: dict[str, Function] = {"relu2": lambda x: F.relu(x).square()}
 
 _warned: set[str] = set()
+# Functions that had to start again on real values. From then on they start there.
+_restarted: Plans[None] = Plans(1 << 12)
 
 
 def _constant_when_compiled(function: T) -> T:
@@ -88,34 +97,70 @@ def _built_in(name: str, gated: bool, interleaved: bool) -> str:
         factor = "as many" if gated else "twice as many"
         raise ArgumentError(f"{name} needs a w_up with {factor} columns as w_down has rows")
     function = GATED[name] if gated else PLAIN[name]
-    return recall(on_preactivation(function, gated, interleaved), 8, gated)
+    given = Preactivation(8, 8, gated, torch.float32, torch.device("cpu"), True)
+    encoded: str = in_isolation(lambda: Run(given)(on_preactivation(function, gated, interleaved)))
+    return encoded
 
 
-def trace_function(function: Function, width: int, gated: bool, *sources: Any) -> str:
-    """The encoded activation. If there is none it is empty, and the user has been warned.
+def trace_or_run(
+    function: Function, own: Any, width: int, gated: bool, block: Unfused
+) -> tuple[str, Any]:
+    """The encoded activation; or else nothing, after a warning, and the function's real result.
 
-    `sources` are what the pre-activation is computed from.
+    `own` is the user's callable within `function`.
     """
     if is_dynamo_compiling():
-        from gg.torch._moe._compiled import run_on_probes
+        from gg.torch._moe._compiled import run_and_note
 
-        run_on_probes(function, width * (1 + gated), sources)
-        return _trace_probes(gated)
-    return _or_warn(recall, function, width, gated)
+        result = run_and_note(function, block.preactivation)
+        return _trace_noted(gated), result
+
+    x, sources = block.x, (block.x, block.w_up, block.bias_up)
+    # A tracer knows a tensor by its Python object, so there a stand-in cannot become one.
+    traced = (
+        type(x) not in PLAIN_TYPES
+        or _get_dispatch_mode(_TorchDispatchModeKey.PROXY)
+        or _are_functorch_transforms_active()
+    )
+    derived = torch.is_grad_enabled() and any(getattr(t, "requires_grad", False) for t in sources)
+    if _restarted and (_identity(own), derived) in _restarted:
+        return "", function(block.preactivation())
+    given = Preactivation(block.ids.numel(), int(width), gated, x.dtype, x.device, derived)
+    run = Run(given, None if traced else block.preactivation)
+    result = run(function)
+    if not run.refusal:
+        return result, None
+    if run.interrupted:
+        result = function(block.preactivation())
+        if not traced:
+            _restarted.keep((_identity(own), derived), None)
+    return _warn_refused(run.refusal), result
+
+
+def _identity(function: Any) -> tuple[int, ...]:
+    """The same for a lambda or a bound method that is made anew of the same parts."""
+    if isinstance(function, functools.partial):
+        return *_identity(function.func), *map(id, (*function.args, *function.keywords.values()))
+    if isinstance(function, types.FunctionType):
+        cells = (
+            cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()
+        )
+        return id(function.__code__), *map(id, (*cells, *(function.__defaults__ or ())))
+    return (id(getattr(function, "__self__", function)),)
 
 
 @_constant_when_compiled
-def _trace_probes(gated: bool) -> str:
-    from gg.torch._moe._compiled import trace_probes
+def _trace_noted(gated: bool) -> str:
+    from gg.torch._moe._compiled import trace_noted
 
-    return _or_warn(trace_probes, gated)
-
-
-def _or_warn(trace: Callable[..., str], *arguments: Any) -> str:
     try:
-        return trace(*arguments)
+        return trace_noted(gated)
     except Untraceable as refusal:
-        return warn_unfused(f"the activation cannot be fused, because {refusal}")
+        return _warn_refused(str(refusal))
+
+
+def _warn_refused(refusal: str) -> str:
+    return warn_unfused(f"the activation cannot be fused, because {refusal}")
 
 
 @_constant_when_compiled

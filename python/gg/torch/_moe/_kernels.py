@@ -23,7 +23,7 @@ from gg.torch._formats import ceil_div
 from gg.torch._layout import VECTOR_BYTES, is_column_major
 from gg.torch._moe._block import Block, Needs
 from gg.torch._moe._product import ROWS, Product, matrix_buffer
-from gg.torch._moe._scalar import Activation, Graph
+from gg.torch._moe._scalar import Activation, Graph, Scalar
 from gg.torch._operand import Operand
 from gg.torch._syntax import Config, matmul_attributes
 
@@ -94,6 +94,14 @@ class _Writer:
         take = kernel.rows if source in self.sorted else kernel.gathered
         return take("input", self.dtype, self.hidden, transposed)
 
+    def _numbers(
+        self, kernel: Product, graph: Graph, first: int
+    ) -> tuple[list[tuple[str, Operand]], list[Scalar]]:
+        """The activation's run-time numbers. Each comes as a vector that repeats it."""
+        every = range(self.activation.numbers)
+        inputs = [("row", kernel.row_vector(f"number{n}", torch.float32)) for n in every]
+        return inputs, [graph.input(first + n) for n in every]
+
     def up(self, keep: bool) -> None:
         kernel, part, graph = self._begin("up"), self.activation.part, Graph()
         lhs, rhs = self._tokens(kernel), kernel.weights("w", self.block.up, self.dtype)
@@ -101,12 +109,13 @@ class _Writer:
         kernel.matmul(lhs, rhs, product, self.block.bias_up)
 
         h = [graph.input(number) for number in range(self.activation.arity)]
-        values = self.activation(*h, graph.of(0))[:1]
+        inputs, numbers = self._numbers(kernel, graph, len(h))
+        values = self.activation(*h, graph.of(0), *numbers)[:1]
         results = [("element", matrix_buffer("a", self.dtype, ROWS, self.inner))]
         if keep:
             values += h
             results.append((part, matrix_buffer("h", self.dtype, ROWS, self.columns)))
-        kernel.epilogue(part, [], results, graph.region(len(h), values))
+        kernel.epilogue(part, inputs, results, graph.region(len(h + numbers), values))
 
     def down(self) -> None:
         kernel = self._begin("down")
@@ -126,7 +135,8 @@ class _Writer:
         ]
 
         p, *h, weight = (graph.input(number) for number in range(self.activation.arity + 2))
-        a, *dh = self.activation(*h, p * weight)
+        more, numbers = self._numbers(kernel, graph, len(h) + 2)
+        a, *dh = self.activation(*h, p * weight, *numbers)
         sums = ceil_div(self.inner, SUMMED_COLUMNS)
         offered = [
             (part, matrix_buffer("dh", self.dtype, ROWS, self.columns), dh),
@@ -134,8 +144,10 @@ class _Writer:
             ("sums", matrix_buffer("sums", torch.float32, ROWS, sums), [p * a]),
         ]
         chosen = [each for each, is_wanted in zip(offered, wanted, strict=True) if is_wanted]
-        region = graph.region(len(h) + 2, [value for *_, values in chosen for value in values])
-        kernel.epilogue("element", inputs, [each[:2] for each in chosen], region)
+        region = graph.region(
+            len(h + numbers) + 2, [one for *_, values in chosen for one in values]
+        )
+        kernel.epilogue("element", inputs + more, [each[:2] for each in chosen], region)
 
     def dweights(self, bias: Tensor) -> None:
         kernel = self._begin("dweights")

@@ -14,6 +14,7 @@ from gg.torch._layout import VECTOR_BYTES, is_column_major
 from gg.torch._memory import with_memory
 from gg.torch._moe._block import TENSORS, Block, Needs
 from gg.torch._moe._kernels import Configs, as_columns, sorted_first, write_kernels
+from gg.torch._moe._numbers import split_numbers
 from gg.torch._moe._product import aligned_rows, empty_rows
 from gg.torch._plans import Plans, environment
 from gg.torch._rows import combine, route, sum_rows, write_combine, write_route, write_sum_rows
@@ -81,8 +82,12 @@ class Plan:
         return lambda name, *tensors: kernels[name](tokens, stream, offsets, *tensors)
 
 
-def _plan(block: Block, needs: Needs) -> Plan:
-    x, (tokens, top) = block.x, block.ids.shape
+def _plan(block: Block, needs: Needs) -> tuple[Plan, list[Tensor]]:
+    """Also the activation's run-time numbers."""
+    x, (tokens, top), numbers = block.x, block.ids.shape, []
+    if (split := split_numbers(block.activation)).numbers:
+        block = block._replace(activation=split.activation)
+        numbers = [x.new_full((tokens * top,), n, dtype=torch.float32) for n in split.numbers]
     expected_rows = api.ggRepresentativeRows(tokens * top, block.w_up.shape[0])
     key = (
         x.dtype, x.device, top, expected_rows, needs, block[TENSORS:], _pinned,
@@ -94,8 +99,8 @@ def _plan(block: Block, needs: Needs) -> Plan:
     )  # fmt: skip
     if plan := _plans.get(key):
         cache.hits += 1
-        return plan
-    return _plans.keep(key, Plan(block, needs, expected_rows))
+        return plan, numbers
+    return _plans.keep(key, Plan(block, needs, expected_rows)), numbers
 
 
 def _require_memory(block: Block, *names: str) -> None:
@@ -107,11 +112,11 @@ def _require_memory(block: Block, *names: str) -> None:
 def forward(block: Block, needs: Needs) -> tuple[Any, ...]:
     """The result. Where a gradient is needed, also h and the routing."""
     _require_memory(block, "x", "bias_up", "bias_down", *_UP, *_DOWN)
-    plan, x, keep = _plan(block, needs), block.x, any(needs)
+    (plan, numbers), x, keep = _plan(block, needs), block.x, any(needs)
     routing = route(block.ids, plan.groups, block.weights if keep else None)
     run = plan.launcher(routing.offsets, len(x))
     up = block.w_up, block.up_scale, block.up_factor, block.bias_up
-    a, *h = run("up", *plan.rows("x", x, routing.tokens), *up)
+    a, *h = run("up", *plan.rows("x", x, routing.tokens), *up, *numbers)
     (y,) = run("down", a, block.w_down, block.down_scale, block.down_factor, block.bias_down)
     del a
     out = combine(y, routing.positions, block.weights)
@@ -122,7 +127,7 @@ def backward(block: Block, needs: Needs, dout: Tensor, kept: Sequence[Tensor]) -
     """The gradients that are needed. `kept` is what `forward` returned after its result."""
     read = ("x",) * needs.w_up + ("bias_down",) * needs.weights
     _require_memory(block, *read, *_UP * needs.x, *_DOWN * needs.dh_kernel)
-    plan, dtype = _plan(block, needs), block.x.dtype
+    (plan, numbers), dtype = _plan(block, needs), block.x.dtype
     h, offsets, tokens, positions, weights = kept
     dout = with_memory("the result's gradient", dout)
     run, douts = plan.launcher(offsets, len(dout)), plan.rows("dout", dout, tokens)
@@ -131,7 +136,7 @@ def backward(block: Block, needs: Needs, dout: Tensor, kept: Sequence[Tensor]) -
     if "dh" in plan.kernels:
         down = block.w_down if block.down_kind else block.w_down.mT
         scales = block.down_scale, block.down_factor
-        results = run("dh", *douts, down, *scales, aligned_rows(h), weights)
+        results = run("dh", *douts, down, *scales, aligned_rows(h), weights, *numbers)
     if needs.weights and block.bias_down is None:
         found["weights"] = sum_rows(results.pop(), positions, block.weights.dtype)
     elif needs.weights and block.bias_down is not None:

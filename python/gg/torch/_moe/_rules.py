@@ -28,7 +28,7 @@ def _gelu_backward(grad: Scalar, x: Scalar, approximate: str = "none") -> Scalar
     if approximate == "tanh":
         slope = _TANH_SCALE + 3 * _CUBIC * _TANH_SCALE * (x * x)
         return grad * (factor + x * factor * (1 - factor) * slope)
-    return grad * (factor + x * (-0.5 * (x * x)).apply("exp") / math.sqrt(2 * math.pi))
+    return grad * (factor + x * (-0.5 * (x * x)).apply("exp") * (1 / math.sqrt(2 * math.pi)))
 
 
 def _silu_backward(grad: Scalar, x: Scalar) -> Scalar:
@@ -68,10 +68,16 @@ _OTHER_NAMES = {
     "and": "andi", "or": "ori", "xor": "xori",
 }  # fmt: skip
 
+# These jump, so it matters that their operands are rounded as PyTorch's tensors are.
+STEPWISE = (
+    "ceil", "floor", "round", "trunc", "sign", "sgn", "eq", "ne", "gt", "ge", "lt", "le",
+    "isinf", "isneginf", "isposinf",
+)  # fmt: skip
+
 RULES: dict[str, Callable[..., Scalar]] = {
     **{name: _named(name) for name in FUNCTIONS},
     **{name: _named(spelling) for name, spelling in _OTHER_NAMES.items()},
-    **dict.fromkeys(("clone", "convert_element_type"), lambda x, *_, **__: x),
+    **dict.fromkeys(("clone", "convert_element_type", "to_copy"), lambda x, *_, **__: x),
     **dict.fromkeys(("logical_not", "bitwise_not"), lambda x: x.apply("oeq", 0)),
     **dict.fromkeys(("sign", "sgn"), lambda x: x.apply("ogt", 0) - x.apply("olt", 0)),
     "add": lambda x, y, alpha=1: x + y * alpha,
@@ -84,6 +90,9 @@ RULES: dict[str, Callable[..., Scalar]] = {
     "round": lambda x: x.apply("roundeven"),
     "clamp": _clamp,
     "isnan": lambda x: x.apply("une", x),
+    "isinf": lambda x: x.apply("absf").apply("oeq", math.inf),
+    "isneginf": lambda x: x.apply("oeq", -math.inf),
+    "isposinf": lambda x: x.apply("oeq", math.inf),
     "masked_fill": lambda x, mask, value: mask.select(value, x),
     "relu": lambda x: x.apply("maximumf", 0),
     "threshold_backward": lambda grad, x, threshold: x.apply("ole", threshold).select(0, grad),
@@ -93,8 +102,6 @@ RULES: dict[str, Callable[..., Scalar]] = {
     "log_sigmoid_backward": lambda grad, x, _: grad * _sigmoid(-x),
     "hardshrink_backward": _shrink_backward,
     "softshrink_backward": _shrink_backward,
-    "sinh": lambda x: (x.apply("expm1") - (-x).apply("expm1")) * 0.5,
-    "cosh": lambda x: (x.apply("exp") + (-x).apply("exp")) * 0.5,
     "silu": lambda x: x * _sigmoid(x),
     "silu_backward": _silu_backward,
     "gelu": lambda x, approximate="none": x * _gelu_factor(x, approximate),

@@ -6,15 +6,20 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
+
 from gg._errors import ArgumentError
 
 # An operation and the indices of its operands; or "input" and a number; or "constant" and its bits.
 Node = tuple[Any, ...]
 
 FUNCTIONS = (
-    "absf", "ceil", "cos", "erf", "exp", "exp2", "expm1", "floor", "log", "log1p", "log2",
-    "powf", "roundeven", "rsqrt", "sin", "sqrt", "tanh", "trunc",
+    "absf", "ceil", "cos", "cosh", "erf", "exp", "exp2", "expm1", "floor", "log", "log1p", "log2",
+    "powf", "roundeven", "rsqrt", "sin", "sinh", "sqrt", "tanh", "trunc",
 )  # fmt: skip
+# An epilogue holds 1024, of which a kernel needs a few for itself.
+MOST_OPS = 1000
+_NARROW = {torch.bfloat16: "bf16", torch.float16: "f16"}
 _COMPARISONS = ("oeq", "oge", "ogt", "ole", "olt", "une")
 _LOGIC = ("andi", "ori", "xori")
 _COMMUTATIVE = ("addf", "mulf", "maximumf", "minimumf", "oeq", "une", *_LOGIC)
@@ -24,10 +29,15 @@ _SPELLINGS = {
     **{name: f"arith.{name} {{}} : i1" for name in _LOGIC},
     **{
         name: f"arith.{name} {{}} : f32"
-        for name in ("addf", "subf", "mulf", "negf", "maximumf", "minimumf", "select")
+        for name in ("addf", "subf", "mulf", "divf", "negf", "maximumf", "minimumf", "select")
     },
-    "divf": "arith.divf {} fastmath<afn> : f32",
+    **{name: f"arith.truncf {{}} : f32 to {name}" for name in _NARROW.values()},
+    **{f"from_{name}": f"arith.extf {{}} : {name} to f32" for name in _NARROW.values()},
 }
+
+
+def from_bits(bits: int) -> float:
+    return float(struct.unpack("<f", bits.to_bytes(4, "little"))[0])
 
 
 class Graph:
@@ -84,9 +94,12 @@ class Scalar:
 
     @property
     def constant(self) -> float | None:
-        if self.node[0] != "constant":
-            return None
-        return float(struct.unpack("<f", self.node[1].to_bytes(4, "little"))[0])
+        return from_bits(self.node[1]) if self.node[0] == "constant" else None
+
+    def rounded(self, dtype: torch.dtype) -> "Scalar":
+        """As a tensor of this type would hold it."""
+        name = _NARROW.get(dtype)
+        return self.apply(name).apply(f"from_{name}") if name else self
 
     def number(self) -> "Scalar":
         return self.select(1, 0) if self.node[0] in _COMPARISONS + _LOGIC else self
@@ -116,8 +129,7 @@ class Scalar:
         return self.number() if other.constant == 1 else self.apply("mulf", other)
 
     def __truediv__(self, other: "Scalar | float") -> "Scalar":
-        divisor = self.graph.of(other).constant
-        return self * (1 / divisor) if divisor else self.apply("divf", other)
+        return self.apply("divf", other)
 
     def __rtruediv__(self, other: float) -> "Scalar":
         return self.graph.apply("divf", other, self)
@@ -129,7 +141,10 @@ class Scalar:
 
 
 class Activation(NamedTuple):
-    """A traced function. Its inputs are its one or two arguments, then its result's gradient."""
+    """A traced function. Its inputs are its one or two arguments, then its result's gradient.
+
+    Any further ones are numbers that are given at run time.
+    """
 
     part: str
     """How its arguments lie in the pre-activation: element, concatenated or interleaved."""
@@ -140,6 +155,10 @@ class Activation(NamedTuple):
     @property
     def arity(self) -> int:
         return 1 if self.part == "element" else 2
+
+    @property
+    def numbers(self) -> int:
+        return sum(node[0] == "input" and node[1] > self.arity for node in self.nodes)
 
     def __call__(self, *inputs: Scalar) -> list[Scalar]:
         graph = inputs[0].graph
@@ -162,7 +181,9 @@ class Activation(NamedTuple):
         try:
             activation = Activation(*json.loads(text))
             graph = Graph()
-            inputs = [graph.input(number) for number in range(activation.arity + 1)]
+            inputs = [
+                graph.input(number) for number in range(activation.arity + 1 + activation.numbers)
+            ]
             graph.region(len(inputs), activation(*inputs))
             if activation.part not in ("element", "concatenated", "interleaved"):
                 raise ValueError(activation.part)

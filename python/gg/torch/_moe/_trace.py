@@ -1,56 +1,39 @@
-"""Tracing a function of the pre-activation, and the backward pass that autograd gives it.
+"""Tracing a function's elementwise calls, and the backward pass that autograd gives them.
 
-The function runs on a small CPU tensor. Each storage that depends on it stands for a scalar
-expression, so views need no rules: an operand only has to lie in its storage in order.
+The calls are made on small CPU tensors, one for each side of a value. Each storage that depends on
+the pre-activation stands for a scalar expression, so aliases and calls in place need no rules.
 """
 
 import contextvars
-import functools
+import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, _guards
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.overrides import TorchFunctionMode
+from torch import Tensor
+from torch._C import DispatchKey
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
-from gg._errors import ArgumentError
-from gg.torch._moe._rules import RULES
-from gg.torch._moe._scalar import Activation, Graph, Scalar
+from gg.torch._moe._rules import RULES, STEPWISE
+from gg.torch._moe._scalar import MOST_OPS, Activation, Graph, Scalar
+from gg.torch._moe._stand_in import Untraceable, call_encoded
+from gg.torch._moe._views import Sides
 
 Function = Callable[[Tensor], Tensor]
-# Stands between the function and each call that it makes: the call, then what was called with what.
-Observer = Callable[[Callable[[], Any], Any, tuple[Any, ...], dict[str, Any]], Any]
+Operand = tuple[int, Sides]
 
-# A function that looks at the number of rows gives two different traces.
-PROBE_ROWS = (3, 5)
-_TYPES = (torch.bool, torch.bfloat16, torch.float16, torch.float32, torch.float64)
-# The one state of a thread in which torch.compile's wrappers step aside. They read only the mode's
-# type and one flag, and its constructor would import dynamo.
-_WITHIN_A_FAKE_KERNEL = SimpleNamespace(fake_mode=object.__new__(FakeTensorMode))
-_WITHIN_A_FAKE_KERNEL.fake_mode.in_kernel_invocation = True
+_PROBE = torch.Size((3, 5))
+_TYPES = (torch.bool, torch.bfloat16, torch.float16, torch.float32)
 _READS_ONLY_THE_SHAPE = (
-    "__get__", "__len__", "__setitem__", "dim", "is_complex", "is_contiguous", "is_floating_point",
-    "ndimension", "numel", "result_type", "size",
     "empty_like", "full_like", "ones_like", "zeros_like",
     "new_empty", "new_full", "new_ones", "new_zeros",
 )  # fmt: skip
-
-
-class Untraceable(BaseException):
-    """Says why. It is no `Exception`, so that it passes through the function's own handlers."""
-
-
-def describe_error(error: Exception) -> BaseException:
-    if isinstance(error, ArgumentError):  # Running unfused would not help.
-        return error
-    first_line = str(error).partition("\n")[0]
-    return Untraceable(f"tracing it raised {type(error).__name__}: {first_line}")
+_TOO_LONG = "it is too long for a kernel's epilogue"
+# Any other view could be the whole of a probe, and yet not of the tensor that it stands for.
+_KEEPS_THE_ORDER = ("alias", "detach", "expand", "view", "view_of")
 
 
 def in_isolation(work: Callable[[], Any]) -> Any:
@@ -68,104 +51,91 @@ def in_isolation(work: Callable[[], Any]) -> Any:
     return outcome.result()
 
 
-def call_uncompiled(function: Function, probe: Tensor) -> Any:
-    """Code that `torch.compile` has wrapped runs as it was written, in this thread only.
+class Outcome(NamedTuple):
+    """What a call returned. Without a `dtype`, that is None."""
 
-    Dynamo would otherwise compile it for the probe, and the tracer's modes along with it.
-    """
-    state = _guards._TLS.__dict__
-    before, state["tracing_context"] = state.get("tracing_context"), _WITHIN_A_FAKE_KERNEL
-    try:
-        return function(probe)
-    finally:
-        state["tracing_context"] = before
-
-
-def agree(first: str, second: str) -> str:
-    if first != second:
-        raise Untraceable("it depends on the number of rows, or changes from call to call")
-    return first
+    dtype: torch.dtype | None = None
+    requires_grad: bool = False
+    halved: bool = False
+    scalar: bool = False
+    alias_of: int | None = None
+    """The operand whose storage it shares."""
 
 
 class Trace:
-    """One run of a function from `[rows, width]`, or `[rows, 2 width]` if gated, to the former."""
+    """It must be used `in_isolation`. Its methods raise `Untraceable`."""
 
-    def __init__(self, rows: int, width: int, gated: bool) -> None:
-        self.shape, self.part = (rows, width), "" if gated else "element"
-        self.operators = _Operators(rows * width)
-        *self.leaves, self.grad = (self.operators.input(self.shape, n) for n in range(2 + gated))
+    def __init__(self, dtype: torch.dtype, gated: bool) -> None:
+        self.operators = Operators()
+        self.leaves = [self.operators.input(n, dtype).requires_grad_() for n in range(1 + gated)]
         with self.operators:  # Copies, because the function may work in place.
-            self.arguments = [leaf.requires_grad_().clone() for leaf in self.leaves]
-        self.probe = self.operators.input((rows, 2 * width), None) if gated else self.arguments[0]
+            self.values = [{side: leaf.clone() for side, leaf in enumerate(self.leaves)}]
 
-    def run(self, function: Function, observer: Observer = lambda call, *_: call()) -> str:
-        """The encoded activation. `self.result` is what the function returned."""
-        try:
-            with self.operators:
-                with _Calls(self, observer):
-                    self.result = result = call_uncompiled(function, self.probe)
-                if not isinstance(result, Tensor) or result.shape != self.shape:
-                    raise Untraceable("its result does not have the shape of the activations")
-                grads: Any = [torch.zeros(())] * len(self.leaves)
-                if result.requires_grad:
-                    # Explicit gradients would have PyTorch import SymPy to check their shapes.
-                    seed = result.float().clone()
-                    seed.register_hook(lambda _: self.grad)
-                    self.operators.seeding = True
-                    loss = seed.sum()
-                    self.operators.seeding = False
-                    grads = torch.autograd.grad(loss, self.leaves, materialize_grads=True)
-            results = [self.operators.read(t).number().index for t in (result, *grads)]
-        except Exception as error:
-            raise describe_error(error) from error
-        return Activation(self.part or "concatenated", self.operators.graph.nodes, results).encode()
+    def apply(
+        self, function: Any, code: Any, operands: tuple[Operand, ...], derived: bool, autocast: str
+    ) -> Outcome:
+        """Its result is the next value. `autocast` is the kind of device on which that is on."""
+        # Only PyTorch's own functions are known to do the same in every call.
+        is_foreign = inspect.isfunction(function) and function.__module__.split(".")[0] != "torch"
+        if is_foreign or isinstance(function, torch.ScriptMethod):
+            raise Untraceable("it calls a TorchScript module, or code that hides its steps")
+        probes = [[self.values[value][side] for side in sides] for value, sides in operands]
+        count, self.operators.autocast = max(map(len, probes)), autocast
+        with self.operators, torch.set_grad_enabled(derived):
+            results = [
+                call_encoded(function, code, [each[turn % len(each)] for each in probes], "cpu")
+                for turn in range(count)
+            ]
+        self.operators.autocast, result = "", results[0]
+        if len(self.operators.graph.nodes) > 4 * MOST_OPS:
+            raise Untraceable(_TOO_LONG)
+        if result is None and function.__name__ == "__setitem__":
+            self.values.append({})
+            return Outcome()
+        if not isinstance(result, Tensor):
+            raise Untraceable(f"it calls {function.__name__} on its argument")
+        if result.shape not in (_PROBE, ()) or not result.is_cpu:
+            raise Untraceable("it is not elementwise")
+        shared = (n for n, each in enumerate(probes) if _storage(each[0]) == _storage(result))
+        alias, scalar = next(shared, None), not result.shape
+        sides = (0, 1) if alias is None else operands[alias][1]
+        self.values.append(dict(zip(sides, results, strict=False)))
+        return Outcome(result.dtype, result.requires_grad, count > 1 and not scalar, scalar, alias)
 
-    def split(self, tensor: Tensor) -> Tensor:
-        """Exchange a view of the gate or up columns for the argument that stands for them."""
-        if self.part == "element" or _storage(tensor) != _storage(self.probe):
-            return tensor
-        width = self.shape[1]
-        if tensor.shape != self.shape or tensor.stride(0) != 2 * width:
-            return tensor
-        for part, step, second in (("concatenated", 1, width), ("interleaved", 2, 1)):
-            in_step = width == 1 or tensor.stride(1) == step
-            if in_step and tensor.storage_offset() in (0, second) and self.part in ("", part):
-                self.part = part
-                return self.arguments[tensor.storage_offset() != 0]
-        return tensor
+    def finish(self, operand: Operand, part: str) -> str:
+        """The encoded activation whose result is this."""
+        operators, (value, (side,)) = self.operators, operand
+        result, grads = self.values[value][side], [torch.zeros(())] * len(self.leaves)
+        if result.requires_grad:
+            grad = operators.input(len(self.leaves), result.dtype)
+            with operators:
+                # Explicit gradients would have PyTorch import SymPy to check their shapes.
+                seed = result.clone()
+                seed.register_hook(lambda _: grad)
+                operators.seeding = True
+                loss = seed.sum()
+                operators.seeding, operators.written = False, False
+                grads = [*torch.autograd.grad(loss, self.leaves, materialize_grads=True)]
+        results = [operators.read(t).number() for t in (result, *grads)]
+        if len(operators.graph.region(len(self.leaves) + 1, results)) > MOST_OPS:
+            raise Untraceable(_TOO_LONG)
+        part = part if len(self.leaves) == 2 else "element"
+        return Activation(part, operators.graph.nodes, [each.index for each in results]).encode()
 
 
 def _storage(tensor: Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
-class _Calls(TorchFunctionMode):
-    """Sees the calls that the function itself makes, above autograd."""
-
-    def __init__(self, trace: Trace, observer: Observer) -> None:
-        self.trace, self.observer = trace, observer
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        return self.observer(functools.partial(self._call, func, args, kwargs), func, args, kwargs)
-
-    def _call(self, func: Any, args: Any, kwargs: Any) -> Any:
-        result = func(*args, **kwargs)
-        if any(isinstance(leaf, Tensor) for leaf in tree_leaves(result)):
-            return tree_map_only(Tensor, self.trace.split, result)
-        if func.__name__ not in _READS_ONLY_THE_SHAPE and self.trace.operators.vary(args, kwargs):
-            raise Untraceable(f"it calls {func.__name__} on its argument")
-        return result
-
-
-class _Operators(TorchDispatchMode):
+class Operators(TorchDispatchMode):
     """Sees each operator below autograd, and writes down what it computes."""
 
-    def __init__(self, elements: int) -> None:
+    def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.graph, self.elements, self.seeding = Graph(), elements, False
-        # None stands for the gate and up columns together.
-        self.values: dict[int, Scalar | None] = {}
+        self.graph, self.seeding, self.autocast = Graph(), False, ""
+        self.written = True
+        """The function asked for this operator, and not autograd or a decomposition."""
+        self.values: dict[int, Scalar] = {}
         # Holding them keeps their storages' addresses from being used again.
         self.made: dict[int, Tensor] = {}
 
@@ -181,9 +151,9 @@ class _Operators(TorchDispatchMode):
     def __exit__(self, *error: object) -> None:
         torch._C._pop_torch_dispatch_stack(None)
 
-    def input(self, shape: tuple[int, int], number: int | None) -> Tensor:
-        tensor = torch.zeros(shape, dtype=torch.float32, device="cpu")
-        self.values[_storage(tensor)] = None if number is None else self.graph.input(number)
+    def input(self, number: int, dtype: torch.dtype) -> Tensor:
+        tensor = torch.zeros(_PROBE, dtype=dtype, device="cpu")
+        self.values[_storage(tensor)] = self.graph.input(number)
         self.made[_storage(tensor)] = tensor
         return tensor
 
@@ -200,15 +170,8 @@ class _Operators(TorchDispatchMode):
             return self.graph.of(float(first))
         if argument.dtype != self.made[_storage(argument)].dtype or argument.is_neg():
             raise Untraceable("it reinterprets the bits of a tensor")
-        value = self.values[_storage(argument)]
-        if value is None:
-            raise Untraceable("it does not begin by splitting the gate columns from the up columns")
-        self._require_whole(argument)
-        return value
-
-    def _require_whole(self, tensor: Tensor) -> None:
-        if tensor.numel() != self.elements or not tensor.is_contiguous():
-            raise Untraceable("it is not elementwise")
+        _require_whole(argument)
+        return self.values[_storage(argument)]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -217,20 +180,30 @@ class _Operators(TorchDispatchMode):
             raise Untraceable(f"it is random ({func})")
         if name == "_is_any_true":  # Anomaly mode asks whether a gradient holds NaN.
             return torch.tensor(False, device="cpu")
-        if func.is_view:
+        if func.is_view and not func._can_decompose():
+            if name not in _KEEPS_THE_ORDER and self.vary(args):
+                raise Untraceable("it is not elementwise")
             return func(*args, **kwargs)
         if func._schema.is_mutable and _storage(kwargs.get("out", args[0])) not in self.made:
             raise Untraceable("it changes a tensor of its own")
+        if self._widens(func, args):
+            return self._below(lambda: func(args[0].float(), *args[1:], **kwargs))
 
         value = None
         if self.vary(args, kwargs) and name not in _READS_ONLY_THE_SHAPE and not self.seeding:
             if name in ("copy_", "fill_"):
                 value = self.read(args[1])
+            elif name.strip("_") == "index_put" and _fills_by_mask(*args):
+                value = self.read(args[1][0]).select(self.read(args[2]), self.read(args[0]))
             elif kwargs.get("rounding_mode") or "decimals" in kwargs:
-                raise Untraceable("it rounds a quotient, and gg's quotients are approximate")
+                raise Untraceable("it rounds a quotient")
             elif rule := RULES.get(name.strip("_")):
                 options = {key: self.read(given) for key, given in kwargs.items() if key != "out"}
-                value = rule(*map(self.read, args), **options)
+                operands = [*map(self.read, args)]
+                if name.strip("_") in STEPWISE:
+                    dtype = torch.result_type(*args[:2]) if args[1:] else args[0].dtype
+                    operands = [operand.rounded(dtype) for operand in operands]
+                value = rule(*operands, **options)
             else:
                 return self._decompose(func, args, kwargs)
 
@@ -238,11 +211,31 @@ class _Operators(TorchDispatchMode):
         if isinstance(result, Tensor):
             self.made[_storage(result)] = result
         if value is not None:
-            self._require_whole(result)
+            _require_whole(result)
             if result.dtype not in _TYPES or result.untyped_storage().nbytes() != result.nbytes:
                 raise Untraceable(f"it computes in {result.dtype}, or in part of a tensor")
+            source = args[1] if name == "copy_" else args[0]
+            if self.written and name in ("_to_copy", "copy_") and source.dtype != result.dtype:
+                value = value.rounded(source.dtype).rounded(result.dtype)
             is_truth = result.dtype == torch.bool
             self.values[_storage(result)] = value.truth() if is_truth else value.number()
+        return result
+
+    def _widens(self, func: Any, args: Any) -> bool:
+        """Autocast runs in f32 those elementwise operators of which it takes notice."""
+        return (
+            bool(self.autocast and self.written and args)
+            and getattr(args[0], "dtype", None) in (torch.bfloat16, torch.float16)
+            and func.has_kernel_for_dispatch_key(
+                getattr(DispatchKey, "Autocast" + self.autocast.upper())
+            )
+        )
+
+    def _below(self, work: Callable[[], Any]) -> Any:
+        written, self.written = self.written, False
+        with self:
+            result = work()
+        self.written = written
         return result
 
     def _decompose(self, func: Any, args: Any, kwargs: Any) -> Any:
@@ -253,5 +246,14 @@ class _Operators(TorchDispatchMode):
         mixes_elements = {torch.Tag.reduction, torch.Tag.data_dependent_output} & {*func.tags}
         if decomposition is None or mixes_elements:
             raise Untraceable(f"{func} is not an elementwise operator that gg knows")
-        with self:
-            return decomposition(*args, **kwargs)
+        return self._below(lambda: decomposition(*args, **kwargs))
+
+
+def _fills_by_mask(_: Tensor, indices: Any, values: Tensor, accumulate: bool = False) -> bool:
+    is_mask = [getattr(index, "dtype", None) for index in indices] == [torch.bool]
+    return is_mask and not values.shape and not accumulate
+
+
+def _require_whole(tensor: Tensor) -> None:
+    if tensor.shape != _PROBE or not tensor.is_contiguous():
+        raise Untraceable("it is not elementwise")

@@ -11,38 +11,53 @@ from gg.torch import _rows
 from gg.torch._dispatcher import define
 from gg.torch._moe._block import Weights
 from gg.torch._moe._operator import fake_routing, refuse_second_derivative
-from gg.torch._moe._trace import Function
 from gg.torch._operator import grouped_mm
 
 # Takes the experts' results and each row's expert.
 Afterwards = Callable[[Tensor, Tensor], Tensor]
 
 
-def unfused(
-    x: Tensor,
-    ids: Tensor,
-    weights: Tensor,
-    w_up: Weights,
-    w_down: Weights,
-    bias_up: Tensor | None,
-    bias_down: Tensor | None,
-    activation: Function,
-    afterwards: Afterwards | None,
-) -> Tensor:
-    groups, inner, _ = w_down.shape
-    offsets, *routing = torch.ops.gg.moe_route.default(ids, groups, weights.detach())
-    h = grouped_mm(_spread(x, *routing[:2]), w_up, offs=offsets, bias=bias_up)
-    a = activation(h)
-    if not isinstance(a, Tensor) or a.shape != (h.shape[0], inner):
-        found = list(a.shape) if isinstance(a, Tensor) else type(a).__name__
-        raise ArgumentError(
-            f"the activation must return a tensor of shape {[h.shape[0], inner]}, not {found}"
+class Unfused:
+    """It computes nothing until it is asked to."""
+
+    def __init__(
+        self, x: Tensor, ids: Tensor, weights: Tensor, w_up: Weights, bias_up: Tensor | None
+    ) -> None:
+        self.x, self.ids, self.weights, self.w_up, self.bias_up = x, ids, weights, w_up, bias_up
+        self.routing: list[Tensor] = []
+
+    def preactivation(self) -> Tensor:
+        route = torch.ops.gg.moe_route.default
+        self.routing = list(route(self.ids, self.w_up.shape[0], self.weights.detach()))
+        offsets, tokens, positions, _ = self.routing
+        rows = _spread(self.x, tokens, positions)
+        return self._without_spare_zeros(
+            grouped_mm(rows, self.w_up, offs=offsets, bias=self.bias_up)
         )
-    y = grouped_mm(a.to(x.dtype), w_down, offs=offsets, bias=bias_down)
-    if afterwards is not None:
-        rows = torch.arange(y.shape[0], dtype=offsets.dtype, device=y.device)
-        y = afterwards(y, torch.searchsorted(offsets[:-1], rows, right=True))
-    return _collect(y, weights, *routing).to(x.dtype)
+
+    def finish(
+        self, a: Any, w_down: Weights, bias_down: Tensor | None, afterwards: Afterwards | None
+    ) -> Tensor:
+        """`a` is what the activation made of the pre-activation."""
+        shape = [self.ids.numel(), w_down.shape[1]]
+        if not isinstance(a, Tensor) or list(a.shape) != shape:
+            found = list(a.shape) if isinstance(a, Tensor) else type(a).__name__
+            raise ArgumentError(
+                f"the activation must return a tensor of shape {shape}, not {found}"
+            )
+        offsets, *routing = self.routing
+        y = grouped_mm(a.to(self.x.dtype), w_down, offs=offsets, bias=bias_down)
+        if afterwards is not None:
+            rows = torch.arange(y.shape[0], dtype=offsets.dtype, device=y.device)
+            experts = torch.searchsorted(offsets[:-1], rows, right=True)
+            y = afterwards(self._without_spare_zeros(y), experts)
+        return _collect(y, self.weights, *routing).to(self.x.dtype)
+
+    def _without_spare_zeros(self, rows: Tensor) -> Tensor:
+        """Spare rows repeat the first. Their gradient is zero, but a function may be infinite at
+        zero, and the product of the two would make NaN of its parameters' gradients."""
+        real = self.routing[1][:, None] >= 0
+        return torch.where(real, rows, torch.where(real[:1], rows[:1].detach(), 0.5))
 
 
 def _combine(rows: Tensor, positions: Tensor, weights: Tensor | None = None) -> Tensor:
