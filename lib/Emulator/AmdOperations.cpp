@@ -190,7 +190,6 @@ constexpr Operation kOperations[] = {
     {"amdgcn.perm", Amd, permuteBytes},
 
     {"amdgcn.exp2.f32", Amd, approximate<binaryPower>},
-    {"amdgcn.log.f32", Amd, approximate<binaryLogarithm>},
     {"amdgcn.rcp.f32", Amd, approximate<reciprocal>},
     {"amdgcn.sqrt.f32", Amd, approximate<root>},
     {"amdgcn.rsq.f32", Amd, approximate<reciprocalRoot>},

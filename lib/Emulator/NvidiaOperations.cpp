@@ -167,7 +167,6 @@ constexpr Operation kOperations[] = {
     {"nvvm.vote.ballot.sync", Nvidia, withAllMembers<ballot<4>>},
 
     {"nvvm.ex2.approx.ftz.f32", Nvidia, approximate<binaryPower>},
-    {"nvvm.lg2.approx.ftz.f", Nvidia, approximate<binaryLogarithm>},
     {"nvvm.rcp.approx.ftz.f", Nvidia, approximate<reciprocal>},
     {"nvvm.sqrt.approx.ftz.f", Nvidia, approximate<root>},
     {"nvvm.rsqrt.approx.ftz.f", Nvidia, approximate<reciprocalRoot>},

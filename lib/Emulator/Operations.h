@@ -62,7 +62,6 @@ void approximate(Lane &lane, int) {
   lane.setResult(flush(float(Exact(flush(lane.operand<float>())))));
 }
 inline double binaryPower(double x) { return std::exp2(x); }
-inline double binaryLogarithm(double x) { return std::log2(x); }
 inline double reciprocal(double x) { return 1 / x; }
 inline double root(double x) { return std::sqrt(x); }
 inline double reciprocalRoot(double x) { return 1 / std::sqrt(x); }

@@ -6,6 +6,10 @@
 // RUN: sed 's/ fastmath<afn>//' %s | gg-opt --gg-pipeline=target=sm_80 \
 // RUN:   | FileCheck %s --check-prefix=CPU --implicit-check-not=rcp.approx
 
+// The logistic function needs no flag.
+// RUN: sed 's/%%value, %%sum fastmath<afn>/%%one, %%sum/' %s | gg-opt --gg-pipeline=target=sm_80 \
+// RUN:   | FileCheck %s --check-prefix=NVIDIA --implicit-check-not=llvm.fdiv
+
 // NVIDIA: llvm.call_intrinsic "llvm.nvvm.ex2.approx.ftz"
 // NVIDIA: llvm.call_intrinsic "llvm.nvvm.rcp.approx.ftz.f"
 // AMD: llvm.call_intrinsic "llvm.amdgcn.exp2"

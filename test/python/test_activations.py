@@ -16,7 +16,7 @@ from gg.torch._moe._run import Run
 from gg.torch._moe._scalar import Activation, Graph, Scalar
 from gg.torch._moe._stand_in import Untraceable
 from moe_support import block, check
-from support import F32, run_python
+from support import DEVICE, F32, run_python
 
 WIDTH = 8
 OPERATIONS = {
@@ -330,3 +330,17 @@ def test_tracing_imports_nothing_slow_and_outlives_the_main_thread():
         threading.Thread(target=work).start()
     """
     assert run_python(code) == "[]"
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize(
+    "function",
+    [torch.sinc, F.silu, F.mish, lambda x: (x / 41).floor() + (x * x).sqrt().floor()],
+    ids=["sinc", "silu", "mish", "exact"],
+)
+def test_fused_over_the_whole_range(function):
+    sizes = torch.cat([torch.logspace(-18, 18, 73), 41.0 * torch.arange(1, 24)])
+    x, one = torch.cat([sizes, -sizes])[:, None], torch.ones(1, 1, 1, device=DEVICE)
+    routing = torch.zeros_like(x, dtype=torch.int32), torch.ones_like(x)
+    got = gg.torch.moe(*(t.to(DEVICE) for t in (x, *routing)), one, one, activation=function)
+    torch.testing.assert_close(got.cpu(), function(x), rtol=2e-5, atol=2.0**-119)

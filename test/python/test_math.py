@@ -6,16 +6,19 @@ import re
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 import gg
 from gg.torch import launch
 from gg.torch._device import Place
 from support import DEVICE
 
-SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, -3.0, 0.5, 0.25, 1e-6, -1e-20, 1e30, -1e30]
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, -3.0, 0.5, 0.25, 1e-6, -1e-20, 1e30, -1e30, 1e-40, 3e38]
 SPECIAL += [math.inf, -math.inf, math.nan]
-RELATIVE, ABSOLUTE = (1e-6, 1e-37), (4e-6, 1e-6)
-EXACT = (0, 0)
+# Nearly whole numbers of quarter turns, where a short value of pi leaves no right digit.
+TURNS = [float.fromhex(x) for x in ("1.f37c8ap95", "1.47d0fep34", "1.f9cbe2p7", "1.f9cbe2p14")]
+SUBNORMAL = 2.0**-149
+CLOSE, GROWING, EXACT = (1e-6, 2 * SUBNORMAL), (1e-5, 2 * SUBNORMAL), (0, 0)
 
 
 def unary(name, want=None):
@@ -41,36 +44,41 @@ def floor_divide(x, y):
     return (x.trunc() / y.trunc().where(y.trunc() != 0, 1)).floor()
 
 
+def cbrt(x):
+    return x.abs().pow(1 / 3).copysign(x)
+
+
+LOGISTIC = """%a = math.exp %x : f32 %b = arith.constant dense<1.0> : f32
+              %c = arith.addf %a, %b : f32 %r = arith.divf %b, %c : f32"""
 # The body, the reference, the relative and absolute error allowed, and the largest finite operand.
 CASES = {
     **{
-        name: (*unary(name), RELATIVE, math.inf)
-        for name in ("exp2", "sqrt", "rsqrt", "tanh", "erf", "log1p", "asinh")
+        name: (*unary(name), CLOSE, math.inf)
+        for name in (
+            "exp2", "rsqrt", "tanh", "erf", "log", "log2", "log10", "log1p", "sin", "cos",
+            "tan", "asin", "acos", "atan", "asinh", "acosh", "atanh",
+        )
     },
-    **{
-        name: (*unary(name), ABSOLUTE, math.inf)
-        for name in ("log", "log2", "log10", "atan", "atanh")
-    },
-    **{name: (*unary(name), ABSOLUTE, 1e18) for name in ("asin", "acos", "acosh", "sinh", "cosh")},
-    **{name: (*unary(name), (1e-5, 2e-6), 12) for name in ("sin", "cos")},
-    **{name: (*unary(name), EXACT, math.inf) for name in ("floor", "ceil", "trunc")},
-    "tan": (*unary("tan"), ABSOLUTE, 1),
-    "exp": (*unary("exp"), (2e-6, 1e-37), math.inf),
-    "expm1": (*unary("expm1"), (2e-6, 1e-37), math.inf),
-    "erfc": (*unary("erfc"), (1e-5, 1e-37), math.inf),
-    "cbrt": (*unary("cbrt", lambda x: x.abs().pow(1 / 3).copysign(x)), ABSOLUTE, math.inf),
+    **{name: (*unary(name), GROWING, math.inf) for name in ("exp", "expm1", "sinh", "cosh")},
+    **{name: (*unary(name), EXACT, math.inf) for name in ("sqrt", "floor", "ceil", "trunc")},
+    "logistic": (LOGISTIC, lambda x, _: (-x).sigmoid(), (1e-5, 2.0**-126), math.inf),
+    "cbrt": (*unary("cbrt", cbrt), CLOSE, math.inf),
     "roundeven": (*unary("roundeven", torch.round), EXACT, math.inf),
     "round": (*unary("round", lambda x: (x.abs() + 0.5).floor().copysign(x)), EXACT, math.inf),
-    "atan2": ("%r = math.atan2 %x, %y : f32", torch.atan2, ABSOLUTE, math.inf),
-    "powf": ("%r = math.powf %x, %y : f32", torch.pow, (2e-5, 1e-37), math.inf),
-    "cube": (
-        "%n = arith.constant dense<3> : i32 %r = math.fpowi %x, %n : f32, i32",
-        lambda x, _: x**3,
-        RELATIVE,
-        math.inf,
-    ),
+    "atan2": ("%r = math.atan2 %x, %y : f32", torch.atan2, CLOSE, math.inf),
+    "erfc": (*unary("erfc"), (1e-6, 2.0**-126), math.inf),
+    "powf": ("%r = math.powf %x, %y : f32", torch.pow, (2e-5, 2 * SUBNORMAL), math.inf),
+    **{
+        f"power {n}": (
+            f"%n = arith.constant dense<{n}> : i32 %r = math.fpowi %x, %n : f32, i32",
+            lambda x, _, n=n: x.abs().pow(n).copysign(x),
+            error,
+            math.inf,
+        )
+        for n, error in ((3, CLOSE), (-3, CLOSE), (2**24 + 1, (2e-5, 2 * SUBNORMAL)))
+    },
     "remf": ("%r = arith.remf %x, %y : f32", torch.fmod, EXACT, math.inf),
-    "divf": ("%r = arith.divf %x, %y fastmath<afn> : f32", torch.div, RELATIVE, math.inf),
+    "divf": ("%r = arith.divf %x, %y : f32", torch.div, EXACT, math.inf),
     "minimumf": ("%r = arith.minimumf %x, %y : f32", torch.minimum, EXACT, math.inf),
     "maxnumf": ("%r = arith.maxnumf %x, %y : f32", torch.fmax, EXACT, math.inf),
     **{
@@ -90,7 +98,7 @@ CASES = {
     ),
     "isnormal": (
         "%c = math.isnormal %x : f32 %r = arith.uitofp %c : i1 to f32",
-        lambda x, _: x.isfinite() & (x != 0),
+        lambda x, _: x.isfinite() & (x.abs() >= 2.0**-126),
         EXACT,
         math.inf,
     ),
@@ -104,7 +112,7 @@ CASES = {
     "f64": (through("f64", "math.sqrt %a"), lambda x, _: x.sqrt(), EXACT, math.inf),
     # A division by zero must not end the process.
     "i32": (through("i32", "arith.floordivsi %a, %b"), floor_divide, EXACT, 100),
-}
+}  # fmt: skip
 
 
 def kernel(bodies, target):
@@ -159,13 +167,36 @@ def run(bodies, operands):
     return results.cpu()
 
 
+def neighbours(values):
+    bits = torch.tensor(values).view(torch.int32)[:, None] + torch.arange(-2, 3, dtype=torch.int32)
+    return bits.view(torch.float32).flatten()
+
+
 @functools.cache
 def outcomes():
+    """On every binade, and where functions have zeros, poles, or the ends of their range."""
     generator = torch.Generator().manual_seed(0)
-    pairs = torch.cartesian_prod(*[torch.tensor(SPECIAL)] * 2).T
-    plain = torch.rand(2, 4096 - pairs.shape[1], generator=generator) * 2 - 1
-    plain *= torch.tensor([12, 4, 1, 0.3, 1e-3]).repeat(1000)[: plain.shape[1]]
-    operands = torch.cat([pairs, plain], 1)
+
+    def uniform(count):
+        return torch.rand(count, generator=generator) * 2 - 1
+
+    edges = [1, 0.5, 0.25, 2**12, 2**15, 2**-126, *TURNS, *(n * math.pi / 2 for n in range(1, 40))]
+    edges += [*(10.0**n for n in range(11)), *(n**3 for n in range(2, 40)), 87.5, 88.5, 89.2, 103]
+    anything = torch.randint(-(2**31), 2**31, (8192,), generator=generator).int()
+    near_one = 1 + uniform(512) * (uniform(512).abs() * -24).exp2()
+    values = [neighbours(edges), near_one, -neighbours(edges), -near_one]
+    values += [
+        anything.view(torch.float32),
+        torch.arange(-160.0, 130),
+        torch.arange(-149, 128).exp2(),
+    ]
+    values += [uniform(1024) * size for size in (1e5, 160, 12, 4, 1, 0.3)]
+    x = torch.cat(values)
+    y = x[torch.randperm(len(x), generator=generator)]
+    operands = torch.cat(
+        [torch.cartesian_prod(*[torch.tensor(SPECIAL)] * 2).T, torch.stack([x, y])], 1
+    )
+    operands = F.pad(operands, (0, -operands.shape[1] % 256))
     results = run([case[0] for case in CASES.values()], operands)
     return operands.double(), dict(zip(CASES, results, strict=True))
 
@@ -178,17 +209,29 @@ def test_accuracy_and_special_values(name):
     kept = ~(operands.abs() > largest).any(0)
     if name == "i32":
         kept &= operands.isfinite().all(0)
-    want = reference(*operands).float()
-    torch.testing.assert_close(
-        results[name][kept], want[kept], rtol=rtol, atol=atol, equal_nan=True
-    )
+    got, want = results[name][kept], reference(*operands).float()[kept]
+    wrong = ~got.isclose(want, rtol, atol, equal_nan=True)
+    assert not wrong.any(), torch.stack([*operands[:, kept], got, want], 1)[wrong][:8].tolist()
 
 
 @pytest.mark.emulated
-def test_powers_of_two_are_exact():
+@pytest.mark.parametrize("name", ["exp2", "log2", "log10", "cbrt"])
+def test_whole_numbers_are_exact(name):
     operands, results = outcomes()
-    whole = operands[0] == operands[0].round()
-    assert torch.equal(results["exp2"][whole], operands[0, whole].exp2().float())
+    want = CASES[name][1](*operands)
+    counted = operands[0] if name == "exp2" else want
+    whole = ((counted - counted.round()).abs() < 1e-13) & (counted.abs() < 1000)
+    assert whole.sum() > 10
+    assert torch.equal(results[name][whole], want[whole].float())
+
+
+@pytest.mark.emulated
+def test_the_flag_afn_allows_the_quick_instructions():
+    names, operands = ("exp", "exp2", "sqrt", "rsqrt"), 10 * torch.rand(2, 256) + 0.1
+    bodies = [f"%r = math.{name} %x fastmath<afn> : f32" for name in names]
+    got = run([*bodies, "%r = arith.divf %x, %y fastmath<afn> : f32"], operands)
+    want = [*(getattr(torch, name)(operands[0]) for name in names), torch.div(*operands)]
+    torch.testing.assert_close(got, torch.stack(want), rtol=2e-6, atol=0)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,10 @@
 
 namespace gg {
 
+/// Gives the flag `afn` to the ops of `1 / (1 + exp(x))`, if `op` is its division. The result only
+/// loses its subnormal values.
+void relaxLogistic(mlir::Operation *op);
+
 /// Emits the value of an op on f32 before it. Null if the op is left to upstream's patterns.
 mlir::Value buildFormula(mlir::Operation *op, Backend backend);
 

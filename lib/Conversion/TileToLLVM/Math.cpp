@@ -139,7 +139,6 @@ void splitCompound(Operation *op) {
 void applyUpstreamExpansions(Operation *function) {
   RewritePatternSet patterns(function->getContext());
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  math::populateExpansionPatterns(patterns, {"sinh", "cosh", "tan", "acosh", "atanh"});
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef) { return true; });
   const auto pending = llvm::filter_to_vector(arithmeticOf(function), [](Operation *op) {
     return !isNativeWhenWide(op) ||
@@ -167,6 +166,7 @@ LogicalResult gg::lowerMath(LLVM::LLVMFuncOp function, const Target &target) {
   forEach([&](Operation *op) { widenHalves(op, target.backend); });
   forEach(guardDivision);
   forEach(splitCompound);
+  forEach(relaxLogistic);
   forEach([&](Operation *op) {
     if (getElementTypeOrSelf(op->getResult(0)).isF32())
       if (const Value value = buildFormula(op, target.backend))
