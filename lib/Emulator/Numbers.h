@@ -16,6 +16,11 @@ struct F32 {
   static float widen(uint32_t code) { return llvm::bit_cast<float>(code); }
 };
 
+struct TF32 {
+  static constexpr int kBits = 32;
+  static float widen(uint32_t code) { return llvm::bit_cast<float>(code & 0xffffe000); }
+};
+
 struct BF16 {
   static constexpr int kBits = 16;
   static float widen(uint32_t code) { return llvm::bit_cast<float>(code << 16); }

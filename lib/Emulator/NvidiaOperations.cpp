@@ -177,6 +177,7 @@ constexpr Operation kOperations[] = {
     {"nvvm.ldmatrix.sync.aligned.m8n8.x1.trans.b16", Nvidia, collective<loadMatrices<true>>},
     {"nvvm.ldmatrix.sync.aligned.m8n8.x2.trans.b16", Nvidia, collective<loadMatrices<true>>},
     {"nvvm.ldmatrix.sync.aligned.m8n8.x4.trans.b16", Nvidia, collective<loadMatrices<true>>},
+    {"nvvm.mma.m16n8k8.row.col.tf32", Nvidia, collective<multiply<kMma16x8<8>, TF32>>},
     {"nvvm.mma.m16n8k16.row.col.bf16", Nvidia, collective<multiply<kMma16x8<16>, BF16>>},
     {"nvvm.mma.m16n8k32.row.col.f32.e4m3.e4m3.f32", Chips(Ada | Sm120),
      collective<multiply<kMma16x8<32>, E4M3>>},

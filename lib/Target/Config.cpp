@@ -79,7 +79,8 @@ int Config::depth() const {
   const int held =
       1 << llvm::count_if(instruction->a.registerBits, [](Place step) { return step.column != 0; });
   const int loaded = kVectorBytes * 8 / instruction->bits;
-  return instruction->kind == MatrixInstruction::Kind::Mfma && held < loaded
+  return (instruction->kind == MatrixInstruction::Kind::Mfma || instruction->isTf32()) &&
+                 held < loaded
              ? instruction->k * loaded / held
              : instruction->k;
 }

@@ -46,6 +46,20 @@ bool gg::takesAsStored(const MatrixInstruction &instruction, const OperandFormat
   return takes(instruction, lhs) && takes(instruction, rhs);
 }
 
+bool gg::exceedsItsType(const OperandFormat &format) {
+  if (!format.value.isF16() || !format.scale || scalesSums(format))
+    return false;
+  return !isa<Float4E2M1FNType>(format.stored) ||
+         !isa<Float8E4M3FNType, Float8E4M3FNUZType>(format.scale);
+}
+
+int gg::getHeadroom(const Config &config, const OperandFormat &format) {
+  const bool needed = config.instruction && config.instruction->kind == Kind::Wgmma &&
+                      format.value.isBF16() && isa<Float4E2M1FNType>(format.stored) &&
+                      isa_and_present<Float8E8M0FNUType>(format.scale);
+  return needed ? 4 : 0;
+}
+
 Staging gg::planStaging(const Config &config, const OperandFormat &format, int axis) {
   const MatrixInstruction &instruction = *config.instruction;
   MLIRContext *context = format.value.getContext();
@@ -54,7 +68,7 @@ Staging gg::planStaging(const Config &config, const OperandFormat &format, int a
   if (int(format.stored.getIntOrFloatBitWidth()) != instruction.bits) {
     staging.unpacked = unpacksFragments(config, format, axis) ? Moment::Fragment : Moment::Copy;
     if (staging.unpacked == Moment::Copy)
-      staging.element = format.value;
+      staging.element = instruction.bits == 32 ? Float32Type::get(context) : format.value;
   } else if (instruction.unsignedZero && isa<Float8E4M3FNType>(format.stored)) {
     staging.element = Float8E4M3FNUZType::get(context);
     staging.factor = 2;

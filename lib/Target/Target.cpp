@@ -93,6 +93,7 @@ struct Instructions {
       lanesAndRegisters(rows(4, 32) + shared(2), columns(1, 4) + rows(1, 4)),
       lanesAndRegisters(columns(4, 32) + rows(4, 16), columns(1, 4) + rows(1, 4))};
   const MatrixInstruction mmaSync = mmaSyncOf("mma_16x8x16", 16);
+  const MatrixInstruction mmaSyncTf32 = mmaSyncOf("mma_16x8x8_tf32", 32);
   const MatrixInstruction mmaSyncFp8 = mmaSyncOf("mma_16x8x32_fp8", 8);
   const MatrixInstruction mmaSyncMxfp8 = scaledMmaSync("mma_16x8x32_mxfp8", 8, 32);
   const MatrixInstruction mmaSyncMxfp4 = scaledMmaSync("mma_16x8x64_mxfp4", 4, 32);
@@ -161,7 +162,7 @@ Target nvidia(llvm::StringRef name, llvm::StringRef ptx, int sharedKiB, int mult
   target.blockSharedBytes = (sharedKiB - 1) << 10; // The driver keeps 1 KiB of each block's.
   target.multiprocessors = multiprocessors;
   target.asyncCopies = target.matrixLoads = true;
-  target.instructions = {&instructions().mmaSync, &instructions().fma};
+  target.instructions = {&instructions().mmaSync, &instructions().mmaSyncTf32, &instructions().fma};
   return target;
 }
 

@@ -60,6 +60,7 @@ struct Instruction {
 };
 
 const Instruction kInstructions[] = {
+    {"mma_16x8x8_tf32", kMma16x8<8>, nullptr},
     {"mma_16x8x16", kMma16x8<16>, nullptr},
     {"mfma_16x16x4", kMfma16x16<4>, "cdna3_v_mfma_f32_16x16x4_f32"},
     {"mfma_16x16x16", kMfma16x16<16>, "cdna3_v_mfma_f32_16x16x16_bf16"},

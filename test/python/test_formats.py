@@ -9,8 +9,7 @@ import torch
 
 import gg
 from gg._memory_cache import in_parallel
-from gg.torch import Quantized, _call, grouped_mm, masked_grouped_mm, synchronize
-from gg.torch._device import Place
+from gg.torch import Quantized, _call, grouped_mm, masked_grouped_mm, quantize, synchronize
 from gg.torch._tuning import prepare
 from stored import (
     BLOCKS,
@@ -183,11 +182,35 @@ def test_every_e8m0_scale(format):
     q = Quantized(data[None].to(DEVICE), scale.to(DEVICE), format)
     want = (values * 2.0 ** (torch.arange(256).double() - 127)[:, None]).float()
     want[255] = torch.nan
-    got = through_identity(q).cpu()
-    if format == "mxfp4" and Place.of(q.device).target()[0] == "sm_90a":
-        # Hopper's unpacking overflows from 2^122 on: to NaN, and never to another number.
-        want[249:] = want[249:].where(~got[249:].isnan(), torch.nan)
-    torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True)
+    for got in (through_identity(q), through_identity(q, F16)):
+        torch.testing.assert_close(got.cpu(), want, rtol=0, atol=0, equal_nan=True)
+    # Read across their blocks, the values are unpacked in another place.
+    got = through_identity(Quantized(q.data[:, :255], q.scale[:, :255], format).mT).mT.cpu()
+    torch.testing.assert_close(got, want[:255], rtol=0, atol=0)
+
+
+@pytest.mark.emulated
+def test_every_fp4_code_at_the_ends_of_the_scales():
+    scales = torch.tensor([0, 1, 2, 3, 4, 5, 249, 250, 251, 252], dtype=U8)
+    codes = torch.arange(128) % 16
+    data = (codes[::2] | codes[1::2] << 4).to(U8).repeat(1, len(scales), 1)
+    q = Quantized(data.to(DEVICE), scales[None, :, None].repeat(1, 1, 4).to(DEVICE), "mxfp4")
+    assert_exact(through_identity(q), E2M1[codes] * 2.0 ** (scales[:, None].double() - 127), F32)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("format", BLOCKS)
+@pytest.mark.parametrize("across", [False, True])
+def test_f16_meets_weights_outside_its_range(format, across):
+    counts = [9, 0, 30]
+    x = torch.randn(sum(counts), 128).to(DEVICE, F16)
+    for size in (1e-9, 1e6):
+        q = quantize(torch.randn(GROUPS, 128, 128, device=DEVICE) * size, format)
+        w = q if across else q.mT
+        got = grouped_mm(x, w, offs=offsets(counts), out_dtype=F32).cpu()
+        want = reference(x, w.dequantize(), counts)
+        assert (got - want).norm() < 3e-4 * want.norm()
+        assert abs((got * want).sum() / want.square().sum() - 1) < 3e-5  # Rounding has no bias.
 
 
 def layer(rows=ROWS):
@@ -347,6 +370,19 @@ def test_gradients_pass_through_frozen_weights(format):
         (integers(ROWS, K), integers(GROUPS, N)),
         lambda x, bias: reference(x, w.mT, COUNTS, bias=bias),
     )
+
+
+def test_the_gradient_of_f16_weights_under_tokens_outside_its_range():
+    qx = quantize(1e6 * torch.randn(16, 128, device=DEVICE), "fp8_128x128")
+    w = torch.zeros(1, 128, 8, dtype=F16, device=DEVICE, requires_grad=True)
+    dout = torch.full((16, 8), 2.0**-10, dtype=F16, device=DEVICE)
+    want = (qx.dequantize().mT @ dout.float()).half()[None]
+    stacked = Quantized(qx.data[None], qx.scale[None], qx.format)
+    for out in (
+        grouped_mm(qx, w, offs=offsets([16])),
+        masked_grouped_mm(stacked, w, counts_tensor([16]))[0],
+    ):
+        torch.testing.assert_close(torch.autograd.grad(out, w, dout)[0], want)
 
 
 def test_gradients_of_a_masked_product_and_of_alpha():

@@ -62,6 +62,14 @@ bool promotesSums(const Config &config, const std::array<OperandFormat, 2> &form
 bool takesAsStored(const MatrixInstruction &instruction, const OperandFormat &lhs,
                    const OperandFormat &rhs);
 
+/// Whether its values, with their scales, may be too small or too large for their type. Only an
+/// instruction on f32 or on the stored values is then right for them all.
+bool exceedsItsType(const OperandFormat &format);
+
+/// Its values are taken 2 to this power too small, and the sums make up for that. Unpacking FP4 in
+/// registers passes through a multiple of the scale, for which bf16 would have no room.
+int getHeadroom(const Config &config, const OperandFormat &format);
+
 /// Swizzled scales lie in tiles of so many rows and blocks.
 constexpr int kSwizzledRows = 128, kSwizzledBlocks = 4;
 

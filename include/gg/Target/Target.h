@@ -61,6 +61,8 @@ struct MatrixInstruction {
   LaneMap aScale = {}, bScale = {};
 
   int lanes() const { return 1 << d.laneBits.size(); }
+  /// It reads of an f32 only as many digits as f16 has.
+  bool isTf32() const { return kind == Kind::MmaSync && bits == 32; }
 };
 
 /// See Target::prefillRows. It holds for weights of other sizes on every target.

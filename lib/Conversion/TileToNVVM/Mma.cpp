@@ -12,7 +12,7 @@ using namespace gg::tile;
 
 namespace {
 
-Value multiplyHalves(KernelLowering &lowering, MmaOp op, const Values &sums, Type results) {
+Value multiplyWide(KernelLowering &lowering, MmaOp op, const Values &sums, Type results) {
   Emitter &e = lowering.e;
   const MatrixInstruction &instruction = *lowering.config.instruction;
   const bool half = op.getA().getType().getElementType().isF16();
@@ -22,7 +22,9 @@ Value multiplyHalves(KernelLowering &lowering, MmaOp op, const Values &sums, Typ
                                [&](Value word) { return lowering.bitcast(word, pair); });
   };
   const Values a = registersOf(op.getA()), b = registersOf(op.getB());
-  const NVVM::MMATypes type = half ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
+  const NVVM::MMATypes type = instruction.isTf32() ? NVVM::MMATypes::tf32
+                              : half               ? NVVM::MMATypes::f16
+                                                   : NVVM::MMATypes::bf16;
   return e.make<NVVM::MmaOp>(results, a, b, sums,
                              ArrayRef<int64_t>{instruction.m, instruction.n, instruction.k},
                              std::nullopt, std::nullopt, std::array{type, type},
@@ -60,6 +62,6 @@ Value multiplyNarrow(KernelLowering &lowering, MmaOp op, const Values &sums, Typ
 Value gg::lowerMmaSync(KernelLowering &lowering, MmaOp op) {
   const Values sums = lowering.e.make<vector::ToElementsOp>(op.getSums()).getResults();
   const Type type = structOf(sums.size(), lowering.e.getF32Type());
-  const auto multiply = lowering.config.instruction->bits == 16 ? multiplyHalves : multiplyNarrow;
+  const auto multiply = lowering.config.instruction->bits >= 16 ? multiplyWide : multiplyNarrow;
   return lowering.fromWords(lowering.unpack(multiply(lowering, op, sums, type)), op.getType());
 }

@@ -121,6 +121,7 @@ void Chooser::pickInstruction() {
   const MatrixInstruction *best = nullptr;
   for (const MatrixInstruction *offered : target.instructions)
     if (takesOperands(op, *offered) && (!best || offered->bits < best->bits) &&
+        (offered->bits != 16 || !needsRangeOfF32(op)) &&
         (offered->kind != Kind::Wgmma || allowsBulkLoads(op, *offered)))
       best = offered;
   const MatrixInstruction *pinned = findInstruction(pickName("instruction", best->name));

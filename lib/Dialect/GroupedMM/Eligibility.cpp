@@ -70,10 +70,18 @@ bool gg::grouped_mm::needsExchange(MatmulOp op) {
   return fusion.epilogue || fusion.outputs.front().scatter;
 }
 
+bool gg::grouped_mm::needsRangeOfF32(MatmulOp op) {
+  const Fusion fusion(op);
+  return exceedsItsType(fusion.format(0)) || exceedsItsType(fusion.format(1));
+}
+
 bool gg::grouped_mm::takesOperands(MatmulOp op, const MatrixInstruction &instruction) {
   const Fusion fusion(op);
+  if (instruction.bits == 32 && needsRangeOfF32(op))
+    return true;
   if (instruction.bits >= 16)
-    return instruction.bits == int(op.getLhs().getType().getElementTypeBitWidth());
+    return instruction.bits == int(op.getLhs().getType().getElementTypeBitWidth()) &&
+           !instruction.isTf32();
   return takesAsStored(instruction, fusion.format(0), fusion.format(1));
 }
 

@@ -69,7 +69,8 @@ private:
 
   /// `alpha` and the operands' factors as one; null if there are none.
   Value readFactors() {
-    Value product;
+    const int headroom = frame.headroom[0] + frame.headroom[1];
+    Value product = headroom > 0 ? e.number(e.getF32Type(), 1 << headroom) : Value();
     for (const StringRef name : {"lhs_factor", "rhs_factor", "alpha"}) {
       const Value buffer = frame.buffer(name);
       if (!buffer)

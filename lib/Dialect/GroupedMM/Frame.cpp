@@ -44,6 +44,8 @@ Frame::Frame(MatmulOp op, const Config &config)
   tile[M].size = config.tile[M];
   tile[N].size = config.tile[N];
   tile[K].size = config.tileK;
+  for (const int operand : {0, 1})
+    headroom[operand] = getHeadroom(config, fusion.format(operand));
   createKernel();
   e.setInsertionPointToStart(kernel.getBody());
   readExtents();
@@ -116,10 +118,10 @@ void Frame::createViews() {
     if (!source.dequantize)
       continue;
     const OperandFormat format = fusion.format(operand);
-    operands[operand] = e.make<ScaledOp>(cast<MemRefType>(stored.getType()).clone(format.value),
-                                         stored, format.scale ? buffer(name + "_scale") : Value(),
-                                         source.dequantize.getBlock(),
-                                         source.dequantize.getSwizzled(), countAlike(operand));
+    operands[operand] = e.make<ScaledOp>(
+        cast<MemRefType>(stored.getType()).clone(format.value), stored,
+        format.scale ? buffer(name + "_scale") : Value(), source.dequantize.getBlock(),
+        source.dequantize.getSwizzled(), countAlike(operand), headroom[operand]);
   }
   for (auto [output, result] : llvm::zip(fusion.outputs, fusion.results())) {
     Value &matrix = outputs.emplace_back(buffer(result.name));

@@ -46,6 +46,7 @@ struct Frame {
 
   /// The operands and the outputs as the tiles see them.
   std::array<mlir::Value, 2> operands;
+  std::array<int, 2> headroom = {};
   tile::Values outputs;
   std::array<mlir::Value, 4> extent;
 

@@ -72,11 +72,11 @@ class Derivatives:
         return total
 
     def _of_a(self, grad: Tensor) -> Tensor:
-        right = _contractible(self.mat_b.mT, -2, grad)
+        right, grad = _contractible(self.mat_b.mT, -2, grad)
         return self._laid_out_like(self.mat_a, grad, right, offs=self.offs, alpha=self.alpha)
 
     def _of_b(self, grad: Tensor) -> Tensor:
-        left = _contractible(self.mat_a.mT, -1, grad)
+        left, grad = _contractible(self.mat_a.mT, -1, grad)
         return self._laid_out_like(self.mat_b, left, grad, offs=self.offs, alpha=self.alpha)
 
     def _laid_out_like(self, operand: Tensor, left: Any, right: Any, **others: Any) -> Tensor:
@@ -109,7 +109,7 @@ class MaskedDerivatives(Derivatives):
         """A ragged K over the valid rows, which copies bring together at the front."""
         tokens, valid = self.mat_a, self._valid(grad)
         if isinstance(tokens, Quantized):
-            tokens = tokens.dequantize().to(grad.dtype)
+            tokens, grad = _in_one_type(tokens, grad)
         places = _places_of(valid.flatten())
         left, right = (rows.flatten(0, 1).index_select(0, places) for rows in (tokens, grad))
         ends = valid.sum(1).cumsum(0, dtype=torch.int32)
@@ -130,8 +130,13 @@ def _places_of(flags: Tensor) -> Tensor:
     return torch.searchsorted(flags.cumsum(0), ranks, right=True).clamp(max=length - 1)
 
 
-def _contractible(tokens: Tensor | Quantized, dim: int, grad: Tensor) -> Tensor | Quantized:
+def _contractible(tokens: Any, dim: int, grad: Tensor) -> tuple[Tensor | Quantized, Tensor]:
     """Offsets may cut through blocks of scales, unless they divide the contracted `dim`."""
-    if isinstance(tokens, Quantized) and tokens.dim() == grad.dim() == 2:
-        return tokens.dequantize().to(grad.dtype) if block_of(tokens)[dim] > 1 else tokens
-    return tokens
+    is_cut = isinstance(tokens, Quantized) and tokens.dim() == grad.dim() == 2
+    return _in_one_type(tokens, grad) if is_cut and block_of(tokens)[dim] > 1 else (tokens, grad)
+
+
+def _in_one_type(tokens: Quantized, grad: Tensor) -> tuple[Tensor, Tensor]:
+    """Their values need not fit f16. Autograd rounds the product to its operand's type."""
+    dtype = torch.float32 if grad.dtype == torch.float16 else grad.dtype
+    return tokens.dequantize().to(dtype), grad.to(dtype)

@@ -15,6 +15,9 @@ bool allowsBulkLoads(MatmulOp op, const MatrixInstruction &instruction);
 bool allowsBulkStores(MatmulOp op);
 /// Whether the sums must pass through shared memory on a GPU.
 bool needsExchange(MatmulOp op);
+
+/// Whether an operand may hold values that its type, f16, does not.
+bool needsRangeOfF32(MatmulOp op);
 /// Whether the instruction can multiply the operands, as they are stored or unpacked.
 bool takesOperands(MatmulOp op, const MatrixInstruction &instruction);
 /// Whether offsets that split K fall between two K steps, so that no step needs their bound.

@@ -9,10 +9,12 @@ def Tile_ScaledOp : Tile_Op<"scaled", [Pure]> {
   let summary = "A view of the values that narrow data and their scales stand for";
   let description = [{
     `block` and `swizzled` are as in `grouped_mm.dequantize`. Tiles start on a multiple of `alike`
-    along the result's axis, and so many rows share their scales.
+    along the result's axis, and so many rows share their scales. The view's values are 2 to the
+    power `headroom` smaller than the data's.
   }];
   let arguments = (ins AnyMemRef:$data, Optional<AnyMemRef>:$scale, DenseI64ArrayAttr:$block,
-                       UnitAttr:$swizzled, DefaultValuedAttr<I32Attr, "1">:$alike);
+                       UnitAttr:$swizzled, DefaultValuedAttr<I32Attr, "1">:$alike,
+                       DefaultValuedAttr<I32Attr, "0">:$headroom);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = [{
     $data (`by` $scale^ `:` type($scale))? `block` $block attr-dict `:` type($data) `->` type($result)

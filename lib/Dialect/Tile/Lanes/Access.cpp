@@ -172,9 +172,11 @@ Value Fetched::finish(Emitter &e, const Window &window, Type element) const {
   Value values = e.slice(decode(e, data, getElementTypeOrSelf(view.getData())), 0, size);
   if (!scales.empty()) {
     SmallVector<std::pair<Value, int>> factors;
-    for (const Value scale : scales)
-      factors.append(size / scales.size(),
-                     {decode(e, scale, getElementTypeOrSelf(view.getScale())), 0});
+    for (const Value scale : scales) {
+      const Value factor = decode(e, scale, getElementTypeOrSelf(view.getScale()));
+      const Value less = e.number(factor.getType(), 1.0 / (1 << view.getHeadroom()));
+      factors.append(size / scales.size(), {e.createOrFold<arith::MulFOp>(factor, less), 0});
+    }
     values = e.make<arith::MulFOp>(values, e.gather(factors));
   }
   return e.round(values, element);

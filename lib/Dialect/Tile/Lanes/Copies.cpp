@@ -4,6 +4,7 @@
 #include "Scales.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace gg;
@@ -27,6 +28,13 @@ Value recode(Emitter &e, Value bytes) {
   return e.reinterpret(e.make<arith::OrIOp>(bumped, sign), bytes.getType());
 }
 
+/// Half of TF32's last digit, so that cutting off the further ones rounds to the nearest.
+Value addHalfDigit(Emitter &e, Value values) {
+  auto type = cast<VectorType>(values.getType()), words = type.clone(e.getI32Type());
+  const Value power = e.make<arith::AndIOp>(e.reinterpret(values, words), e.number(words, -0x1p23));
+  return e.make<vector::FMAOp>(e.reinterpret(power, type), e.number(type, 0x1p-11), values);
+}
+
 /// A tile that the block's threads copy, 16 bytes of shared memory each at a time.
 class LaneCopy {
 public:
@@ -41,7 +49,7 @@ public:
         thread(e.id(IdKind::Thread)),
         aligned(covered[inner] < length ? e.truth(false)
                                         : hasWholeRuns(e, window, length, covered[inner])),
-        busy(e.truth(true)) {
+        busy(e.truth(true)), truncated(config.instruction->isTf32()) {
     const Steps steps = findSteps();
     const size_t threadBits = std::min<size_t>(llvm::Log2_32(threads), steps.size());
     origin = placeOf(e, thread, ArrayRef(steps).take_front(threadBits));
@@ -92,7 +100,10 @@ public:
 private:
   Value finish(const Fetched &piece) {
     const Value values = piece.finish(e, window, element);
-    return element == window.buffer.getType().getElementType() ? values : recode(e, values);
+    if (truncated && !piece.scales.empty() && getElementTypeOrSelf(piece.scales[0]).isF32())
+      return addHalfDigit(e, values);
+    const bool recoded = layout.bits == 8 && element != window.buffer.getType().getElementType();
+    return recoded ? recode(e, values) : values;
   }
 
   /// Neighbouring threads read neighbouring bytes. Where they turn the tile, four do so and the
@@ -142,6 +153,7 @@ private:
   const Int thread;
   const Bool aligned;
   Bool busy;
+  const bool truncated;
   Point origin;
   SmallVector<Offset> turns;
 };

@@ -21,7 +21,8 @@ FragmentReader::FragmentReader(Emitter &e, SharedDotOp op, const Config &config,
       registers(orient(map.registerBits, axis)) {}
 
 Values FragmentReader::read(int k) {
-  const bool matrices = config.instruction->kind == MatrixInstruction::Kind::MmaSync;
+  const bool matrices =
+      config.instruction->kind == MatrixInstruction::Kind::MmaSync && !config.instruction->isTf32();
   Values fragments = matrices ? readMatrices(k) : readVectors(k);
   if (dropsSigns())
     for (auto [index, fragment] : llvm::enumerate(fragments))

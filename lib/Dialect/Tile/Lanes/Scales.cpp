@@ -47,15 +47,14 @@ Values ScaleCopy::fetch() {
 }
 
 void ScaleCopy::put(ArrayRef<Value> fetched, Value slot, Value factor) {
-  const Type stored = getElementTypeOrSelf(window.buffer.getDefiningOp<ScaledOp>().getScale());
+  auto view = window.buffer.getDefiningOp<ScaledOp>();
+  const Type stored = getElementTypeOrSelf(view.getScale());
   const int bytes = layout.rowBytes() / layout.count;
   const int length = std::min(layout.count, kVectorBytes / bytes);
   const size_t runs = fetched.size() / rows.size();
   for (auto [number, row] : llvm::enumerate(rows)) {
     const Value raw = e.join(fetched.slice(number * runs, runs));
-    Value values = stored == layout.element
-                       ? raw
-                       : prepareScales(e, raw, stored, getElementTypeOrSelf(window.stored()));
+    Value values = stored == layout.element ? raw : prepareScales(e, raw, view);
     if (factor)
       values = e.make<arith::MulFOp>(values, e.make<vector::BroadcastOp>(values.getType(), factor));
     const Int own = layout.addressOf(e, slot, row.first);

@@ -17,14 +17,15 @@ using namespace gg::tile;
 
 namespace {
 
-constexpr int kBias = 192;
+/// The middle of the least binade of bf16 that holds all doubled values on either side.
+constexpr int kBias = 48, kUpperByte = 0x42, kStepsInOne = 4;
 
 /// The mantissas of `kBias` plus or minus twice each magnitude, four to a word.
 std::array<int, 2> listMantissas(int sign) {
-  constexpr int kDoubled[] = {0, 1, 2, 3, 4, 6, 8, 12}, kMiddle = kBias - 128;
+  constexpr int kDoubled[] = {0, 1, 2, 3, 4, 6, 8, 12}, kMiddle = kBias - 32;
   std::array<int, 2> table = {};
   for (auto [index, doubled] : llvm::enumerate(kDoubled))
-    table[index / 4] |= (kMiddle + sign * doubled) << index % 4 * 8;
+    table[index / 4] |= (kMiddle + sign * doubled) * kStepsInOne << index % 4 * 8;
   return table;
 }
 
@@ -38,7 +39,7 @@ Value biasedFp4(Emitter &e, Value codes, ArrayRef<Value> starts) {
   const Value mantissas = e.make<arith::AddIOp>(positive, negative);
   Values pairs;
   for (const int selector : {0x4140, 0x4342}) {
-    const Value exponent = e.integer(0x43);
+    const Value exponent = e.integer(kUpperByte);
     pairs.push_back(e.reinterpret(e.make<PickBytesOp>(mantissas, exponent, e.integer(selector)),
                                   VectorType::get(2, e.getBF16Type())));
   }
@@ -141,7 +142,9 @@ Values Unpacker::unpack(ArrayRef<Packed> parts) {
   return fragments;
 }
 
-Value gg::tile::prepareScales(Emitter &e, Value bytes, Type scale, Type data) {
+Value gg::tile::prepareScales(Emitter &e, Value bytes, ScaledOp view) {
+  const Type scale = getElementTypeOrSelf(view.getScale()),
+             data = getElementTypeOrSelf(view.getData());
   auto type = cast<VectorType>(cast<VectorType>(bytes.getType()).clone(e.getBF16Type()));
   if (data.getIntOrFloatBitWidth() != 4)
     return e.round(decode(e, bytes, scale), e.getBF16Type());
@@ -157,5 +160,5 @@ Value gg::tile::prepareScales(Emitter &e, Value bytes, Type scale, Type data) {
   } else {
     values = e.round(decode(e, bytes, scale), e.getBF16Type());
   }
-  return e.make<arith::MulFOp>(values, e.number(type, 0.5));
+  return e.make<arith::MulFOp>(values, e.number(type, 0.5 / (1 << view.getHeadroom())));
 }

@@ -47,8 +47,8 @@ private:
   std::map<std::pair<int, int>, mlir::Value> scales;
 };
 
-/// Narrow scales of narrow `data`, as an `Unpacker` reads them: in bf16, and halved for FP4.
-mlir::Value prepareScales(Emitter &e, mlir::Value bytes, mlir::Type scale, mlir::Type data);
+/// A view's narrow scales, as an `Unpacker` reads them: in bf16, and halved for FP4.
+mlir::Value prepareScales(Emitter &e, mlir::Value bytes, ScaledOp view);
 
 } // namespace gg::tile
 
