@@ -13,6 +13,7 @@ from support import (
     TRAINING_FORMS,
     assert_same_bits,
     example,
+    needs_gpu,
     normal,
     offsets,
     operands,
@@ -78,3 +79,34 @@ def test_the_environment_gives_the_first_limit(value, said):
             print(error)
     """
     assert said in run_python(code, GG_MULTIPROCESSOR_LIMIT=value)
+
+
+@needs_gpu
+def test_a_green_context(tmp_path):
+    code = f"""
+        import json, torch, gg.torch
+
+        a = torch.randn(8192, 512, device="cuda").bfloat16()
+        b = torch.randn(2, 512, 2048, device="cuda").bfloat16()
+        offs = torch.tensor([4000, 8192], dtype=torch.int32, device="cuda")
+        want, green = gg.torch.grouped_mm(a, b, offs=offs), torch.cuda.GreenContext.create(16, 0)
+        torch.cuda.synchronize()
+        stream, graph = green.Stream(), torch.cuda.CUDAGraph()
+        with torch.profiler.profile() as profile:
+            with torch.cuda.stream(stream):
+                results = [gg.torch.grouped_mm(a, b, offs=offs)]
+            stream.synchronize()
+        with torch.cuda.graph(graph, stream=stream):
+            results.append(gg.torch.grouped_mm(a, b, offs=offs))
+        graph.replay()
+        green.set_context()
+        results.append(gg.torch.grouped_mm(a, b, offs=offs))
+        torch.cuda.current_stream().synchronize()
+        green.pop_context()
+        torch.cuda.synchronize()
+        assert all(torch.equal(got, want) for got in results)
+        profile.export_chrome_trace(path := {str(tmp_path / "trace.json")!r})
+        events = json.load(open(path))["traceEvents"]
+        print(*[event["args"]["grid"][0] for event in events if event.get("cat") == "kernel"])
+    """
+    assert int(run_python(code)) in (16, 32)  # One or two blocks on each.

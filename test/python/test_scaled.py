@@ -199,7 +199,7 @@ def test_install_takes_the_scaled_operators_only_when_asked(installed):
     assert not replaced()
 
 
-def test_the_installed_scaled_operators_compile(installed, fresh_dynamo):
+def test_the_installed_scaled_operators_compile(installed, fresh_dynamo, unfilled):
     gg.torch.install(scaled=True)
     for format in ("nvfp4", "mxfp8"):
         arguments, want = microscaled(format)
