@@ -23,7 +23,7 @@ def GroupedMM_DequantizeOp : Op<GroupedMM_Dialect, "dequantize", [Pure]> {
     `factor` is f32: one value, or one for each group.
 
     The result is an operand of matmuls and nothing else. Its element type is that of the other
-    operand, and the least precision in which `data * scale` is taken.
+    operand, and the least precision in which `data * scale` is taken. Its range is that of f32.
 
     ```mlir
     %w = grouped_mm.dequantize %codes, %scales block [32, 1]
