@@ -60,7 +60,7 @@ GgStatus ggCompile(const char *ir, size_t length, const GgCompileOptions *option
 }
 
 int64_t ggRepresentativeRows(int64_t rows, int64_t groups) {
-  return representativeRows(rows, groups);
+  return ggRepresentativeRowsFor(rows, groups, "cpu", 16);
 }
 
 int64_t ggRepresentativeRowsFor(int64_t rows, int64_t groups, const char *target, int bits) {

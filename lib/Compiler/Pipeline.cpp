@@ -88,10 +88,6 @@ void gg::registerPasses() {
       });
 }
 
-int64_t gg::representativeRows(int64_t rows, int64_t groups) {
-  return grouped_mm::roundRows(rows, groups);
-}
-
 int64_t gg::representativeRowsFor(int64_t rows, int64_t groups, StringRef target, int bits) {
   return grouped_mm::roundRows(rows, groups, findTarget(target), bits);
 }

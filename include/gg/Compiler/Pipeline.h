@@ -34,10 +34,8 @@ void registerDialects(mlir::DialectRegistry &registry);
 void registerPasses();
 
 /// The `expected_rows` to compile for when a call has `rows` along the ragged dimension and
-/// `groups` groups. For one number of groups it takes at most four values.
-int64_t representativeRows(int64_t rows, int64_t groups);
-/// The same, fitted to a target and to the bits of the narrower operand's elements. A name that is
-/// no target's changes nothing.
+/// `groups` groups. For one number of groups it takes at most four values. `bits` are those of the
+/// narrower operand's elements. A name that is no target's stands for the CPU.
 int64_t representativeRowsFor(int64_t rows, int64_t groups, llvm::StringRef target, int bits);
 
 } // namespace gg

@@ -69,9 +69,6 @@ struct Chooser {
   std::array<int64_t, 2> extent = {};
   int64_t groups = 0, k = 0, rows = 0;
   Regime regime = Regime::Training;
-  /// Stored IR may pin some sizes of the tile or of shared memory and count on the rest. So beside
-  /// such a pin the model keeps to its usual ones.
-  bool sizesPinned = false;
 };
 
 /// Each completes the choices, once the instruction has been picked.

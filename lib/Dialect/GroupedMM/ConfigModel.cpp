@@ -9,12 +9,14 @@ using Kind = MatrixInstruction::Kind;
 
 namespace {
 
-Regime classify(int64_t rows, int64_t groups, const Target *target, int bits) {
+const Target &orCpu(const Target *target) { return target ? *target : *findTarget("cpu"); }
+
+Regime classify(int64_t rows, int64_t groups, const Target &target, int bits) {
   if (rows <= groups / 4)
     return Regime::Sparse;
   if (rows <= 12 * groups)
     return Regime::Decode;
-  const int most = target && bits == 16 ? target->prefillRows : kUsualPrefillRows;
+  const int most = bits == 16 ? target.prefillRows : kUsualPrefillRows;
   return rows <= most * groups ? Regime::Prefill : Regime::Training;
 }
 
@@ -29,9 +31,9 @@ struct CpuModel : Chooser {
   }
 };
 
-NamedAttrList choose(MatmulOp op, const Target &target) {
-  CpuModel model{Chooser(op, target)};
-  if (target.instructions.empty()) {
+NamedAttrList choose(const Chooser &chooser) {
+  CpuModel model{chooser};
+  if (model.target.instructions.empty()) {
     model.choose();
     return model.values;
   }
@@ -59,10 +61,7 @@ Chooser::Chooser(MatmulOp op, const Target &target)
     rows = op.getRaggedExtent() * (op.getForm() == Form::Batched ? groups : 1);
   const unsigned narrower = std::min(formats[0].stored.getIntOrFloatBitWidth(),
                                      formats[1].stored.getIntOrFloatBitWidth());
-  constexpr StringRef kSizes[] = {"tile_m", "tile_n", "tile_k", "teams_m",    "teams_n",
-                                  "swap",   "stages", "blocks", "width_step", "exchange"};
-  sizesPinned = llvm::any_of(kSizes, [&](StringRef key) { return bool(values.get(key)); });
-  regime = classify(rows, groups, sizesPinned ? nullptr : &target, int(narrower));
+  regime = classify(rows, groups, target, int(narrower));
   values.set("target", builder.getStringAttr(target.name));
 }
 
@@ -141,7 +140,7 @@ void Chooser::pickOrder(Split split) {
 int64_t gg::grouped_mm::roundRows(int64_t rows, int64_t groups, const Target *target, int bits) {
   groups = std::clamp<int64_t>(groups, 1, kMaxGroups);
   const int64_t typical[] = {groups / 8, 4 * groups, 64 * groups, 1024 * groups};
-  return typical[int(classify(rows, groups, target, bits))];
+  return typical[int(classify(rows, groups, orCpu(target), bits))];
 }
 
 FailureOr<Config> gg::grouped_mm::selectConfig(MatmulOp op, const Target *target) {
@@ -154,11 +153,21 @@ FailureOr<Config> gg::grouped_mm::selectConfig(MatmulOp op, const Target *target
       return op.emitError() << "config was made for " << found->name << ", not " << target->name;
     target = found;
   }
-  const DictionaryAttr values =
-      choose(op, target ? *target : *findTarget("cpu")).getDictionary(op.getContext());
-  FailureOr<Config> config = Config::parse(values, op.getLoc());
-  if (failed(config) || failed(verifyConfig(op, *config)))
-    return failure();
-  op.setConfigAttr(values);
-  return config;
+  // Pins may not go with the tile for so few rows. They then get the next larger one that suits.
+  Chooser chooser(op, orCpu(target));
+  std::optional<StringRef> refusal;
+  for (int regime = int(chooser.regime); regime <= int(Regime::Training); ++regime) {
+    chooser.regime = Regime(regime);
+    const DictionaryAttr values = choose(chooser).getDictionary(op.getContext());
+    FailureOr<Config> config = Config::parse(values, op.getLoc());
+    if (failed(config))
+      return failure();
+    const std::optional<StringRef> broken = findBrokenRule(op, *config);
+    if (!broken) {
+      op.setConfigAttr(values);
+      return config;
+    }
+    refusal = refusal.value_or(*broken);
+  }
+  return op.emitError() << "config does not fit " << chooser.target.name << ": " << *refusal;
 }

@@ -136,9 +136,9 @@ Rules laneCopyRules(const Config &config) {
 
 } // namespace
 
-LogicalResult gg::grouped_mm::verifyConfig(MatmulOp op, const Config &config) {
+std::optional<StringRef> gg::grouped_mm::findBrokenRule(MatmulOp op, const Config &config) {
   if (config.warps > 0)
-    return op.emitError("config has the key \"warps\", which means nothing for a matmul");
+    return "the key \"warps\" means nothing for a matmul";
   const std::optional<int> tokenAxis = getTokenAxis(op);
   const int wide = tokenAxis.value_or(1);
   Rules rules = {
@@ -159,7 +159,6 @@ LogicalResult gg::grouped_mm::verifyConfig(MatmulOp op, const Config &config) {
   }
   for (const Rule &rule : rules)
     if (!rule.holds)
-      return op.emitError() << "config does not fit " << config.target->name << ": "
-                            << rule.requirement;
-  return success();
+      return rule.requirement;
+  return std::nullopt;
 }

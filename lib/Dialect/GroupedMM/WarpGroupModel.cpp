@@ -71,7 +71,7 @@ struct WarpGroupModel : Chooser {
     return allowsBulkStores(op) && !op.getAccumulate() && !quantized() && !formats[0].gathered &&
            !formats[1].gathered;
   }
-  bool plainPrefill() const { return regime == Regime::Prefill && plain() && !sizesPinned; }
+  bool plainPrefill() const { return regime == Regime::Prefill && plain(); }
   /// Narrower tiles and one store buffer leave room for a fifth stage. That keeps more weights in
   /// flight, which pays for the further tiles if their sums are long.
   bool readsFarAhead() const {

@@ -74,7 +74,7 @@ func.func @short_weight_gradient(%x: !turned, %dy: !y, %offs: tensor<8xi32>) -> 
   return %dw : !w
 }
 
-// A pinned size keeps the sizes that it was written to go with.
+// Pins that do not go with the tile for so few rows get that for more.
 // CHECK-LABEL: @partly_pinned
 // CHECK: tile_m = 256 : i64, tile_n = 128 : i64, width_step = 128
 // CHECK: stages = 4 : i64, store_buffers = 2

@@ -26,11 +26,13 @@ bool endsOnSteps(MatmulOp op);
 /// Completes the op's `config` and checks it. A null `target` means the recorded one, else the CPU.
 mlir::FailureOr<Config> selectConfig(MatmulOp op, const Target *target);
 
-/// Reports a configuration from which no kernel can be built for this op.
-mlir::LogicalResult verifyConfig(MatmulOp op, const Config &config);
+/// The first rule that a configuration breaks, if no kernel can be built from it for this op.
+std::optional<llvm::StringRef> findBrokenRule(MatmulOp op, const Config &config);
 
-/// See gg::representativeRowsFor.
-int64_t roundRows(int64_t rows, int64_t groups, const Target *target = nullptr, int bits = 0);
+/// The `expected_rows` that stands for all row counts that get the same kernel. It takes at most
+/// four values, and never falls as `rows` grow. `bits` are those of the narrower operand's
+/// elements, and a null `target` means the CPU.
+int64_t roundRows(int64_t rows, int64_t groups, const Target *target, int bits);
 
 } // namespace gg::grouped_mm
 
