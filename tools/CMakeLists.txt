@@ -14,7 +14,10 @@ endfunction()
 target_sources(gg PRIVATE Tool.cpp)
 target_link_libraries(gg PRIVATE GGRuntimeCalls MLIROptLib)
 
-gg_program(gg-opt ggToolOpt gg-opt/gg-opt.cpp)
+gg_program(gg-opt ggToolOpt gg-opt/gg-opt.cpp gg-opt/Upstream.cpp)
+target_link_libraries(gg PRIVATE MLIRArithTransforms MLIRBufferizationPipelines
+  MLIRControlFlowTransforms MLIRGPUDialect MLIRIndexDialect MLIRLinalgTransforms MLIRMemRefTransforms
+  MLIRSCFTransforms MLIRTensorInferTypeOpInterfaceImpl MLIRTensorTransforms)
 gg_program(gg-compile ggToolCompile gg-compile/gg-compile.cpp)
 gg_program(gg-run ggToolRun
   gg-run/gg-run.cpp gg-run/Interpreter.cpp gg-run/Operands.cpp gg-run/Problem.cpp

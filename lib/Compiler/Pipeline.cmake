@@ -1,2 +1,3 @@
 gg_mlir_library(GGPipeline Pipeline.cpp
-  LINK GGFolding GGGroupedMMTransforms GGTileTransforms GGTileToLLVM MLIRTransforms)
+  LINK GGFolding GGGroupedMMTransforms GGTileTransforms GGTileToLLVM MLIRFuncInlinerExtension
+    MLIRTransforms)

@@ -11,6 +11,7 @@
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -72,6 +73,7 @@ void gg::registerDialects(DialectRegistry &registry) {
                   memref::MemRefDialect, NVVM::NVVMDialect, ROCDL::ROCDLDialect, scf::SCFDialect,
                   vector::VectorDialect>();
   grouped_mm::registerFoldedDialects(registry);
+  func::registerInlinerExtension(registry);
 }
 
 void gg::registerPasses() {

@@ -105,7 +105,7 @@ func.func @used_too_early(%x: !y, %w: tensor<2x4x4xf32>, %rows: tensor<8xi32>) -
   ^bb0(%a: f32):
     grouped_mm.yield %a, %a
   }
-  // expected-error @below {{uses a result of a matmul before its last scatter}}
+  // expected-error @below {{cannot become a runtime call}}
   %placed = grouped_mm.scatter %z#0 into %z#1[%rows] : !y, tensor<8xi32> -> !y
   return %placed : !y
 }

@@ -1,6 +1,7 @@
 //===- gg-opt.cpp - mlir-opt with gg's dialects and passes ----------------===//
 
 #include "../Tool.h"
+#include "Upstream.h"
 #include "gg/Compiler/Files.h"
 #include "gg/Compiler/Parse.h"
 #include "gg/Embedding/RuntimeCalls.h"
@@ -19,6 +20,7 @@ int ggToolOpt(int argc, char **argv) {
   mlir::DialectRegistry registry;
   registerDialects(registry);
   createLowerToRuntimeCallsPass()->getDependentDialects(registry);
+  registerUpstream(registry);
   registerPasses();
   registerLowerToRuntimeCallsPass();
   llvm::cl::AddExtraVersionPrinter(printVersion);

@@ -38,7 +38,7 @@ std::optional<int> gg::grouped_mm::getTokenAxis(MatmulOp op) {
   case Form::RaggedN:
     return 1;
   case Form::Batched:
-    if (op.getCounts() || !isColumnMajor(op.getLhs()) || Fusion(op).mixesColumns())
+    if (op.getCounts() || !isColumnMajor(Source(op, 0).stored) || Fusion(op).mixesColumns())
       return 0;
     break;
   case Form::RaggedK:

@@ -2,6 +2,8 @@
 
 #include "gg/Dialect/GroupedMM/Fusion.h"
 
+#include "TypeChecks.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -12,7 +14,8 @@ namespace {
 
 template <typename Op>
 Op findSoleUser(Value value) {
-  if (!value.hasOneUse() || value.use_begin()->getOperandNumber() != 0)
+  if (!value.hasOneUse() || value.use_begin()->getOperandNumber() != 0 ||
+      value.user_begin()->getBlock() != value.getParentBlock())
     return nullptr;
   return dyn_cast<Op>(*value.user_begin());
 }
@@ -69,24 +72,58 @@ std::string nameResult(size_t index) {
   return "result" + (index == 0 ? "" : std::to_string(index));
 }
 
+/// A kernel copies whole runs of contiguous elements, for one group at a time.
+bool canGather(MatmulOp matmul, int operand, GatherOp gather) {
+  return gather.getDim() == (isColumnMajor(gather.getSource()) ? 1 : 0) &&
+         matmul.getNamedTensors()[operand].symbols[gather.getDim()] ==
+             raggedSymbol(matmul.getForm());
+}
+
+bool canScatter(const Fusion &fusion, Output output) {
+  const Extents extents = fusion.matmul.getExtents();
+  const int64_t columns = output.scatter.getType().getDimSize(1);
+  return fusion.matmul.getForm() == Form::RaggedM && !fusion.matmul.getAccumulate() &&
+         output.part != Part::Sums && !isColumnMajor(output.scatter.getInto()) &&
+         fits(output.scatter.getRows().getType().getShape(), extents.m) &&
+         (fusion.mixesColumns() ? ShapedType::isStatic(columns) : fits(columns, extents.n));
+}
+
+/// One kernel makes all the outputs, so none can be used until the last scatter.
+bool followsUse(ScatterOp scatter, ArrayRef<Output> outputs) {
+  return llvm::any_of(outputs, [&](const Output &output) {
+    return llvm::any_of(output.stored().getUsers(), [&](Operation *user) {
+      Operation *op = scatter->getBlock()->findAncestorOpInBlock(*user);
+      return op && !scatter->isBeforeInBlock(op);
+    });
+  });
+}
+
 } // namespace
 
-Source::Source(Value operand)
-    : stored(operand), dequantize(operand.getDefiningOp<DequantizeOp>()),
-      gather(operand.getDefiningOp<GatherOp>()) {
+Source::Source(MatmulOp matmul, int operand)
+    : stored(matmul->getOperand(operand)), dequantize(stored.getDefiningOp<DequantizeOp>()),
+      gather(stored.getDefiningOp<GatherOp>()) {
+  if (gather && !canGather(matmul, operand, gather))
+    gather = nullptr;
   if (dequantize || gather)
-    stored = operand.getDefiningOp()->getOperand(0);
+    stored = stored.getDefiningOp()->getOperand(0);
 }
 
 Value Output::stored() const { return scatter ? ScatterOp(scatter).getResult() : value; }
 
 Fusion::Fusion(MatmulOp matmul)
-    : matmul(matmul), sources{Source(matmul.getLhs()), Source(matmul.getRhs())},
+    : matmul(matmul), sources{Source(matmul, 0), Source(matmul, 1)},
       epilogue(findSoleUser<EpilogueOp>(matmul)) {
   for (const OpResult value : (epilogue ? epilogue.getOperation() : matmul)->getResults())
     outputs.push_back({value,
                        epilogue ? epilogue.getResultPart(value.getResultNumber()) : Part::Element,
                        findSoleUser<ScatterOp>(value)});
+  for (Output &output : outputs)
+    if (output.scatter && !canScatter(*this, output))
+      output.scatter = nullptr;
+  for (Output &output : outputs)
+    if (output.scatter && followsUse(output.scatter, outputs))
+      output.scatter = nullptr;
 }
 
 SmallVector<Buffer> Fusion::inputs() const {
@@ -147,14 +184,7 @@ SmallVector<Operation *> Fusion::ops() const {
 
 Part Fusion::productPart() const { return epilogue ? epilogue.getInputPart(0) : Part::Element; }
 
-bool Fusion::mixesColumns() const {
-  auto mixes = [](ArrayAttr parts) {
-    return llvm::any_of(parts.getAsRange<PartAttr>(), [](PartAttr part) {
-      return countValues(part.getValue()) == 2 || part.getValue() == Part::Sums;
-    });
-  };
-  return epilogue && (mixes(epilogue.getInputParts()) || mixes(epilogue.getResultParts()));
-}
+bool Fusion::mixesColumns() const { return epilogue && epilogue.mixesColumns(); }
 
 OperandFormat Fusion::format(int operand) const {
   Source source = sources[operand];

@@ -2,8 +2,11 @@
 
 #include "gg/Dialect/GroupedMM/GroupedMM.h"
 
-#include "Expect.h"
+#include "TypeChecks.h"
+#include "gg-c/gg.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -17,8 +20,6 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError, O
 }
 
 LayoutAttr gg::grouped_mm::getLayout(Value matrix) {
-  if (isa_and_present<DequantizeOp, GatherOp>(matrix.getDefiningOp()))
-    matrix = matrix.getDefiningOp()->getOperand(0);
   const Attribute encoding = cast<RankedTensorType>(matrix.getType()).getEncoding();
   if (auto layout = dyn_cast_or_null<LayoutAttr>(encoding))
     return layout;
@@ -35,13 +36,42 @@ bool gg::grouped_mm::isColumnMajor(Value matrix) {
   return getLayout(matrix).getOrder() == Order::ColumnMajor;
 }
 
+std::optional<SmallVector<int64_t>> gg::grouped_mm::getConstantValues(Value vector) {
+  // In a graph, such as a module's body, casts may form a cycle.
+  llvm::SmallPtrSet<Operation *, 4> seen;
+  for (tensor::CastOp cast;
+       (cast = vector.getDefiningOp<tensor::CastOp>()) && seen.insert(cast).second;)
+    vector = cast.getSource();
+  ElementsAttr constant;
+  if (!matchPattern(vector, m_Constant(&constant)) || constant.getNumElements() > kMaxGroups)
+    return std::nullopt;
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(constant)) {
+    // An elided resource has no data.
+    if (bool splat = false;
+        !DenseElementsAttr::isValidRawBuffer(resource.getType(), resource.getData(), splat))
+      return std::nullopt;
+    constant = DenseElementsAttr::getFromRawBuffer(resource.getType(), resource.getData());
+  }
+  const auto values = constant.tryGetValues<APInt>();
+  if (!values)
+    return std::nullopt;
+  return llvm::map_to_vector(*values, [](const APInt &value) { return value.getSExtValue(); });
+}
+
 std::optional<SmallVector<int64_t>> gg::grouped_mm::getConstantValues(MatmulOp op) {
   if (std::optional<ArrayRef<int64_t>> values = op.getStaticOffsets())
     return llvm::to_vector(*values);
-  DenseIntElementsAttr values;
-  if (!op.getDivider() || !matchPattern(op.getDivider(), m_Constant(&values)))
-    return std::nullopt;
-  return llvm::map_to_vector(values, [](const APInt &value) { return value.getSExtValue(); });
+  std::optional<SmallVector<int64_t>> values =
+      op.getDivider() ? getConstantValues(op.getDivider()) : std::nullopt;
+  if (values && op.getSizes())
+    sumSizes(*values);
+  return values;
+}
+
+void gg::grouped_mm::sumSizes(MutableArrayRef<int64_t> values) {
+  int64_t end = 0;
+  for (int64_t &value : values)
+    value = end += std::clamp(value, -kMaxSummedSize, kMaxSummedSize);
 }
 
 int64_t &Extents::operator[](char symbol) {
@@ -104,6 +134,48 @@ Part EpilogueOp::getInputPart(size_t index) {
 
 Part EpilogueOp::getResultPart(size_t index) {
   return cast<PartAttr>(getResultParts()[index]).getValue();
+}
+
+MatmulOp EpilogueOp::getMatmul() { return getInputs().front().getDefiningOp<MatmulOp>(); }
+
+bool EpilogueOp::mixesColumns() {
+  auto mixes = [](ArrayAttr parts) {
+    return llvm::any_of(parts.getAsRange<PartAttr>(), [](PartAttr part) {
+      return llvm::is_contained({Part::Concatenated, Part::Interleaved, Part::Sums},
+                                part.getValue());
+    });
+  };
+  return mixes(getInputParts()) || mixes(getResultParts());
+}
+
+bool DequantizeOp::hasScalesForEachGroup() {
+  return !getSwizzled() && getData().getType().getRank() == 2 &&
+         getScale().getType().getRank() == 3 && llvm::is_contained(getBlock(), 0);
+}
+
+bool DequantizeOp::needsOffsets() {
+  return hasScalesForEachGroup() ||
+         (getType().getRank() == 2 && getFactor() && getFactor().getType().getDimSize(0) != 1);
+}
+
+LogicalResult CallOp::verify() {
+  for (const int64_t number : getWrites())
+    if (number < 0 || number >= int64_t(getBuffers().size()))
+      return emitOpError() << "writes buffer " << number << ", but has " << getBuffers().size();
+  for (const Type type : getBuffers().getTypes())
+    if (auto buffer = cast<MemRefType>(type);
+        buffer.getRank() > GG_MAX_RANK || !buffer.getElementType().isIntOrFloat())
+      return emitOpError() << "takes buffers of numbers, of rank " << GG_MAX_RANK
+                           << " at most, not " << type;
+  return success();
+}
+
+void CallOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  for (OpOperand &buffer : getBuffersMutable()) {
+    effects.emplace_back(MemoryEffects::Read::get(), &buffer);
+    if (llvm::is_contained(getWrites(), buffer.getOperandNumber()))
+      effects.emplace_back(MemoryEffects::Write::get(), &buffer);
+  }
 }
 
 Value MatmulOp::getDivider() { return getOffsets() ? getOffsets() : getCounts(); }

@@ -6,7 +6,6 @@
 
 namespace gg::grouped_mm {
 #define GEN_PASS_DEF_SELECTCONFIGPASS
-#define GEN_PASS_DEF_VERIFYOFFSETSPASS
 #include "gg/Dialect/GroupedMM/Passes.h.inc"
 } // namespace gg::grouped_mm
 
@@ -14,22 +13,6 @@ using namespace mlir;
 using namespace gg::grouped_mm;
 
 namespace {
-
-struct VerifyOffsets : gg::grouped_mm::impl::VerifyOffsetsPassBase<VerifyOffsets> {
-  void runOnOperation() override {
-    getOperation()->walk([&](MatmulOp op) {
-      const std::optional<SmallVector<int64_t>> values = getConstantValues(op);
-      if (!values)
-        return;
-      if (failed(op.verifyValues(*values)))
-        return signalPassFailure();
-      if (op.getOffsets()) {
-        op.getOffsetsMutable().clear();
-        op.setStaticOffsets(*values);
-      }
-    });
-  }
-};
 
 /// A row op has nothing to choose but its target.
 LogicalResult recordTarget(Operation *op, const gg::Target &target) {

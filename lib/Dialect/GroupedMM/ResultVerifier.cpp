@@ -1,7 +1,9 @@
 //===- ResultVerifier.cpp - What makes an epilogue or a scatter valid -----===//
 
-#include "Expect.h"
+#include "TypeChecks.h"
 #include "gg/Dialect/GroupedMM/Fusion.h"
+
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace gg;
@@ -15,10 +17,10 @@ constexpr size_t kMaxRegionOps = 1024;
 
 /// What the tensors after a matmul are measured against.
 struct Grid {
-  explicit Grid(const Fusion &fusion)
-      : extents(fusion.matmul.getExtents()), stacked(fusion.matmul.getType().getRank() == 3),
-        mixed(fusion.mixesColumns()),
-        width(ShapedType::isStatic(extents.n) ? extents.n / countValues(fusion.productPart())
+  explicit Grid(EpilogueOp op)
+      : extents(op.getMatmul().getExtents()), stacked(op.getMatmul().getType().getRank() == 3),
+        mixed(op.mixesColumns()),
+        width(ShapedType::isStatic(extents.n) ? extents.n / countValues(op.getInputPart(0))
                                               : extents.n) {}
 
   /// A row or a column may lack the first dimension.
@@ -44,12 +46,7 @@ struct Grid {
   int64_t width;
 };
 
-/// `op` takes `value` over, so that it need not exist in memory.
-LogicalResult verifyTaken(Operation *op, Value value, MatmulOp matmul) {
-  if (!value.hasOneUse())
-    return op->emitOpError("must be the only use of its first operand");
-  if (matmul->getBlock() != op->getBlock())
-    return op->emitOpError("must be in the same block as its matmul");
+LogicalResult verifyProduct(Operation *op, MatmulOp matmul) {
   if (matmul.getAccumulate())
     return op->emitOpError("cannot follow a matmul that has `accumulate`");
   if (isSeparate(matmul.getResult()))
@@ -124,14 +121,13 @@ LogicalResult verifyInRegion(Operation &op) {
 LogicalResult EpilogueOp::verify() {
   if (failed(verifyParts(*this)))
     return failure();
-  const Value product = getInputs().front();
-  auto matmul = product.getDefiningOp<MatmulOp>();
+  MatmulOp matmul = getMatmul();
   if (!matmul)
     return emitOpError("must have the result of a grouped_mm.matmul as its first input");
-  if (failed(verifyProducer(matmul)) || failed(verifyTaken(*this, product, matmul)))
+  if (failed(verifyProducer(matmul)) || failed(verifyProduct(*this, matmul)))
     return failure();
 
-  const Grid grid{Fusion(matmul)};
+  const Grid grid(*this);
   if (grid.mixed && matmul.getForm() != Form::RaggedM && matmul.getForm() != Form::Batched)
     return emitOpError("cannot pair or sum columns where offsets split N or K");
   if (grid.mixed && ShapedType::isDynamic(grid.width))
@@ -165,38 +161,22 @@ LogicalResult EpilogueOp::verifyRegions() {
 }
 
 LogicalResult ScatterOp::verify() {
-  Operation *producer = getValue().getDefiningOp();
-  if (!isa_and_present<MatmulOp, EpilogueOp>(producer))
-    return emitOpError("must take a result of a grouped_mm.matmul or of its epilogue");
-  if (failed(verifyProducer(producer)))
+  const RankedTensorType value = getValue().getType(), into = getType(), rows = getRows().getType();
+  if (value.getRank() != 2)
+    return emitOpError() << "value must have rank 2, but is " << value;
+  if (failed(expectElements(*this, "value", value, kMovable)) ||
+      failed(expectLayout(*this, "value", value)))
     return failure();
-  auto epilogue = dyn_cast<EpilogueOp>(producer);
-  auto matmul = cast<MatmulOp>(epilogue ? epilogue.getInputs().front().getDefiningOp() : producer);
-  if (failed(verifyTaken(*this, getValue(), matmul)))
-    return failure();
-  if (matmul.getForm() != Form::RaggedM)
-    return emitOpError("needs a matmul whose offsets split M");
-  const Part part = epilogue ? epilogue.getResultPart(cast<OpResult>(getValue()).getResultNumber())
-                             : Part::Element;
-  if (part == Part::Sums)
-    return emitOpError("cannot scatter sums");
-
-  const Grid grid{Fusion(matmul)};
-  const RankedTensorType into = getType(), rows = getRows().getType();
-  const Type element = getValue().getType().getElementType();
-  const int64_t columns = grid.shapeOf(part).back();
-  if (into.getRank() != 2 || into.getElementType() != element ||
-      !grid.admits(into.getShape().back(), columns, part))
-    return emitOpError() << "into must be a matrix of " << spell(columns) << " columns and hold "
-                         << element << ", but is " << into;
+  if (into.getRank() != 2 || into.getElementType() != value.getElementType() ||
+      failed(verifyCompatibleDims({into.getDimSize(1), value.getDimSize(1)})))
+    return emitOpError() << "into must be a matrix of " << spell(value.getDimSize(1))
+                         << " columns and hold " << value.getElementType() << ", but is " << into;
   if (into.getDimSize(0) > kMaxExtent)
     return emitOpError() << "into has more rows than the limit of " << kMaxExtent;
   if (failed(expectLayout(*this, "into", into)) || failed(expectRows(*this, rows)))
     return failure();
-  if (isColumnMajor(getResult()))
-    return emitOpError("into must be row-major");
-  if (!fits(rows.getShape(), grid.extents.m))
-    return emitOpError() << "rows must have one entry for each of the " << spell(grid.extents.m)
+  if (failed(verifyCompatibleDims({rows.getDimSize(0), value.getDimSize(0)})))
+    return emitOpError() << "rows must have one entry for each of the " << value.getDimSize(0)
                          << " rows of the value, but is " << rows;
   return success();
 }

@@ -2,7 +2,7 @@
 
 #include "gg/Dialect/GroupedMM/RowOps.h"
 
-#include "Expect.h"
+#include "TypeChecks.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"

@@ -1,7 +1,9 @@
 //===- SourceVerifier.cpp - What makes a dequantize or a gather valid -----===//
 
-#include "Expect.h"
+#include "TypeChecks.h"
 #include "gg/Target/Staging.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace gg;
@@ -14,8 +16,10 @@ constexpr int64_t kSwizzledTile = int64_t(kSwizzledRows) * kSwizzledBlocks;
 
 LogicalResult expectMatmulUsers(Operation *op) {
   for (OpOperand &use : op->getUses())
-    if (!isa<MatmulOp>(use.getOwner()) || use.getOperandNumber() > 1)
-      return op->emitOpError() << "can only be the lhs or rhs of a grouped_mm.matmul, but "
+    if (!(isa<MatmulOp>(use.getOwner()) && use.getOperandNumber() < 2) &&
+        !isa<tensor::DimOp>(use.getOwner()))
+      return op->emitOpError() << "has a scale or a factor for each group, so it can only be the "
+                                  "lhs or rhs of a grouped_mm.matmul, but "
                                << use.getOwner()->getName() << " takes it as operand "
                                << use.getOperandNumber();
   return success();
@@ -26,7 +30,7 @@ std::optional<size_t> packedDim(DequantizeOp op) {
   const RankedTensorType type = op.getData().getType();
   if (!isa<Float4E2M1FNType>(type.getElementType()))
     return std::nullopt;
-  return type.getRank() - (isColumnMajor(op.getResult()) ? 2 : 1);
+  return type.getRank() - (isColumnMajor(op.getData()) ? 2 : 1);
 }
 
 int64_t countBlocks(int64_t size, int64_t block) {
@@ -48,15 +52,10 @@ Shape scaleShape(DequantizeOp op, ArrayRef<int64_t> data) {
   return shape;
 }
 
-bool hasScalesForEachGroup(DequantizeOp op) {
-  return !op.getSwizzled() && op.getData().getType().getRank() == 2 &&
-         op.getScale().getType().getRank() == 3 && llvm::is_contained(op.getBlock(), 0);
-}
-
 /// `data` is its shape. Unless that is `settled`, a matmul may yet tell its dynamic sizes.
 LogicalResult verifyScale(DequantizeOp op, ArrayRef<int64_t> data, bool settled) {
   const RankedTensorType type = op.getScale().getType();
-  const ArrayRef<int64_t> shape = type.getShape().drop_front(hasScalesForEachGroup(op));
+  const ArrayRef<int64_t> shape = type.getShape().drop_front(op.hasScalesForEachGroup());
   auto matches = [&](const Shape &expected) {
     if (shape.size() != expected.size())
       return false;
@@ -119,13 +118,22 @@ LogicalResult verifyBlock(DequantizeOp op) {
   return success();
 }
 
+LogicalResult verifyFactor(DequantizeOp op, int64_t groups) {
+  if (!op.getFactor())
+    return success();
+  if (const int64_t size = op.getFactor().getType().getDimSize(0); size != 1 && !fits(size, groups))
+    return op.emitOpError() << "factor must have 1 value, or one for each of " << spell(groups)
+                            << " groups, but has " << size;
+  return success();
+}
+
 LogicalResult verifyInMatmul(DequantizeOp op, MatmulOp matmul, int operand) {
   Extents extents = matmul.getExtents();
   const Shape data = llvm::map_to_vector<4>(matmul.getNamedTensors()[operand].symbols,
                                             [&](char symbol) { return extents[symbol]; });
   if (failed(verifyPacking(op, data)) || failed(verifyScale(op, data, /*settled=*/true)))
     return failure();
-  if (hasScalesForEachGroup(op)) {
+  if (op.hasScalesForEachGroup()) {
     if (matmul.getForm() != Form::RaggedK || op.getBlock()[1 - operand] != 0)
       return op.emitOpError() << "scale must be " << spell(scaleShape(op, data))
                               << ": it can have a dimension for the groups only where offsets "
@@ -134,22 +142,7 @@ LogicalResult verifyInMatmul(DequantizeOp op, MatmulOp matmul, int operand) {
       return op.emitOpError() << "has scales for " << size << " groups, but there are "
                               << spell(extents.groups);
   }
-  if (!op.getFactor())
-    return success();
-  if (const int64_t size = op.getFactor().getType().getDimSize(0);
-      size != 1 && !fits(size, extents.groups))
-    return op.emitOpError() << "factor must have 1 value, or one for each of "
-                            << spell(extents.groups) << " groups, but has " << size;
-  return success();
-}
-
-LogicalResult verifyInMatmul(GatherOp op, MatmulOp matmul, int operand) {
-  const char ragged = raggedSymbol(matmul.getForm());
-  const StringRef symbol = matmul.getNamedTensors()[operand].symbols.substr(op.getDim(), 1);
-  if (symbol.front() != ragged)
-    return op.emitOpError() << "picks along " << symbol << ", but the matmul's offsets split "
-                            << StringRef(&ragged, 1);
-  return success();
+  return verifyFactor(op, extents.groups);
 }
 
 } // namespace
@@ -169,8 +162,6 @@ LogicalResult grouped_mm::verifySource(MatmulOp op, int operand) {
   const Value value = op->getOperand(operand);
   if (auto dequantize = value.getDefiningOp<DequantizeOp>())
     return verifyInMatmul(dequantize, op, operand);
-  if (auto gather = value.getDefiningOp<GatherOp>())
-    return verifyInMatmul(gather, op, operand);
   return success();
 }
 
@@ -199,28 +190,28 @@ LogicalResult DequantizeOp::verify() {
     if (factor.getRank() != 1 || !factor.getElementType().isF32() || factor.getEncoding())
       return emitOpError() << "factor must be a plain vector of f32, but is " << factor;
   }
-  return expectMatmulUsers(*this);
+  if (data.getRank() == 3 && !data.isDynamicDim(0))
+    return verifyFactor(*this, data.getDimSize(0));
+  return needsOffsets() ? expectMatmulUsers(*this) : success();
 }
 
 LogicalResult GatherOp::verify() {
   const RankedTensorType source = getSource().getType();
   if (source.getRank() != 2)
     return emitOpError() << "source must have rank 2, but is " << source;
-  if (failed(expectFloats(*this, "source", source)) ||
+  if (failed(expectElements(*this, "source", source, kMovable)) ||
       failed(expectLayout(*this, "source", source)) ||
       failed(expectRows(*this, getRows().getType())))
     return failure();
-  const uint64_t strided = isColumnMajor(getResult()) ? 1 : 0;
-  if (getDim() != strided)
-    return emitOpError() << "dim must be " << strided
-                         << ", the dimension of the source that is not contiguous";
-  if (source.getDimSize(strided) > kMaxExtent)
+  if (getDim() > 1)
+    return emitOpError() << "dim must be 0 or 1, not " << getDimAttr().getInt();
+  if (source.getDimSize(getDim()) > kMaxExtent)
     return emitOpError() << "source has more rows than the limit of " << kMaxExtent;
   Shape shape(source.getShape());
-  shape[strided] = getRows().getType().getDimSize(0);
+  shape[getDim()] = getRows().getType().getDimSize(0);
   if (getType().getShape() != ArrayRef(shape) ||
       getType().getElementType() != source.getElementType())
     return emitOpError() << "result must be " << spell(shape) << " and hold "
                          << source.getElementType() << ", but is " << getType();
-  return expectMatmulUsers(*this);
+  return success();
 }

@@ -146,6 +146,10 @@ struct Tiling : gg::grouped_mm::impl::TilePassBase<Tiling> {
   void runOnOperation() override {
     for (MatmulOp op : collect<MatmulOp>(getOperation())) {
       const std::optional<SmallVector<int64_t>> values = getConstantValues(op);
+      if (op.getSizes() && !values) {
+        op.emitOpError("has sizes, which --gg-verify-offsets must first turn into offsets");
+        return signalPassFailure();
+      }
       const FailureOr<gg::Config> config = selectConfig(op, nullptr);
       if (failed(config) || (values && failed(op.verifyValues(*values))))
         return signalPassFailure();

@@ -39,7 +39,7 @@ struct WarpModel : Chooser {
     config.blocksPerMultiprocessor = pickSize("blocks", fewTokens() ? 3 : crowded ? 1 : 2);
 
     // Where k is contiguous, whole cache lines are worth more than a third stage.
-    const bool alongK = !isColumnMajor(op.getLhs()) || isColumnMajor(op.getRhs());
+    const bool alongK = formats[0].contiguousK || formats[1].contiguousK;
     config.tileK = kSwizzleBytes * 8 / bits;
     const bool halve =
         (stagesThatFit() < (alongK ? 2 : 3) && !crowded) || config.instruction->kind == Kind::Fma;

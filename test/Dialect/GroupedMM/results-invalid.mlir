@@ -12,21 +12,6 @@ func.func @no_matmul(%y: tensor<4x8xf32>) {
 
 // -----
 
-func.func @product_used_twice(%x: tensor<4x64xbf16>, %w: tensor<2x64x8xbf16>) {
-  %y = grouped_mm.matmul %x, %w offsets [1, 4]
-      : tensor<4x64xbf16>, tensor<2x64x8xbf16> -> tensor<4x8xf32>
-  %n = arith.negf %y : tensor<4x8xf32>
-  // expected-error@+1 {{must be the only use of its first operand}}
-  %z = grouped_mm.epilogue (%y) as [element] to [element]
-      : (tensor<4x8xf32>) -> (tensor<4x8xf32>) {
-  ^bb0(%a: f32):
-    grouped_mm.yield %a
-  }
-  return
-}
-
-// -----
-
 func.func @no_results(%x: tensor<4x64xbf16>, %w: tensor<2x64x8xbf16>) {
   %y = grouped_mm.matmul %x, %w offsets [1, 4]
       : tensor<4x64xbf16>, tensor<2x64x8xbf16> -> tensor<4x8xf32>
@@ -326,47 +311,12 @@ func.func @rounding(%x: tensor<4x64xbf16>, %w: tensor<2x64x8xbf16>) {
 
 // -----
 
-func.func @scatter_of_an_argument(%y: tensor<4x8xf32>, %i: tensor<9x8xf32>, %r: tensor<4xi32>) {
-  // expected-error@+1 {{must take a result of a grouped_mm.matmul or of its epilogue}}
-  %o = grouped_mm.scatter %y into %i[%r] : tensor<4x8xf32>, tensor<4xi32> -> tensor<9x8xf32>
-  return
-}
-
-// -----
-
-func.func @scatter_accumulates(%x: tensor<4x64xbf16>, %w: tensor<2x64x8xbf16>, %i: tensor<9x8xf32>,
-    %r: tensor<4xi32>, %c: tensor<4x8xf32>) {
-  %y = grouped_mm.matmul %x, %w offsets [1, 4] accumulate %c : tensor<4x8xf32>
-      : tensor<4x64xbf16>, tensor<2x64x8xbf16> -> tensor<4x8xf32>
-  // expected-error@+1 {{cannot follow a matmul that has `accumulate`}}
-  %o = grouped_mm.scatter %y into %i[%r] : tensor<4x8xf32>, tensor<4xi32> -> tensor<9x8xf32>
-  return
-}
-
-// -----
-
 func.func @scatter_form(%x: tensor<4x64xbf16>, %w: tensor<64x8xbf16>, %i: tensor<9x8xf32>,
     %r: tensor<4xi32>) {
   %y = grouped_mm.matmul %x, %w offsets [1, 64]
       : tensor<4x64xbf16>, tensor<64x8xbf16> -> tensor<2x4x8xf32>
-  // expected-error@+1 {{needs a matmul whose offsets split M}}
+  // expected-error@+1 {{value must have rank 2}}
   %o = grouped_mm.scatter %y into %i[%r] : tensor<2x4x8xf32>, tensor<4xi32> -> tensor<9x8xf32>
-  return
-}
-
-// -----
-
-func.func @scatter_sums(%x: tensor<4x64xbf16>, %w: tensor<2x64x8xbf16>, %i: tensor<9x1xf32>,
-    %r: tensor<4xi32>) {
-  %y = grouped_mm.matmul %x, %w offsets [1, 4]
-      : tensor<4x64xbf16>, tensor<2x64x8xbf16> -> tensor<4x8xf32>
-  %z = grouped_mm.epilogue (%y) as [element] to [sums]
-      : (tensor<4x8xf32>) -> (tensor<4x1xf32>) {
-  ^bb0(%a: f32):
-    grouped_mm.yield %a
-  }
-  // expected-error@+1 {{cannot scatter sums}}
-  %o = grouped_mm.scatter %z into %i[%r] : tensor<4x1xf32>, tensor<4xi32> -> tensor<9x1xf32>
   return
 }
 
@@ -378,17 +328,6 @@ func.func @scatter_columns(%x: tensor<4x64xbf16>, %w: tensor<2x64x8xbf16>, %i: t
       : tensor<4x64xbf16>, tensor<2x64x8xbf16> -> tensor<4x8xf32>
   // expected-error@+1 {{into must be a matrix of 8 columns and hold 'f32'}}
   %o = grouped_mm.scatter %y into %i[%r] : tensor<4x8xf32>, tensor<4xi32> -> tensor<9x8xbf16>
-  return
-}
-
-// -----
-
-func.func @scatter_order(%x: tensor<4x64xbf16>, %w: tensor<2x64x8xbf16>,
-    %i: tensor<9x8xf32, #grouped_mm.layout<column_major>>, %r: tensor<4xi32>) {
-  %y = grouped_mm.matmul %x, %w offsets [1, 4]
-      : tensor<4x64xbf16>, tensor<2x64x8xbf16> -> tensor<4x8xf32>
-  // expected-error@+1 {{into must be row-major}}
-  %o = grouped_mm.scatter %y into %i[%r] : tensor<4x8xf32>, tensor<4xi32> -> tensor<9x8xf32, #grouped_mm.layout<column_major>>
   return
 }
 

@@ -220,10 +220,10 @@ func.func @offset_in_a_block(%x: tensor<4x64xbf16>, %d: tensor<64x8xf8E4M3FN>,
 
 // -----
 
-func.func @gather_of_dequantize(%d: tensor<64x8xf8E4M3FN>, %s: tensor<2x8xf32>, %r: tensor<4xi32>) {
+func.func @groups_without_offsets(%d: tensor<64x8xf8E4M3FN>, %s: tensor<2x1x8xf32>, %r: tensor<4xi32>) {
   // expected-error@+1 {{can only be the lhs or rhs of a grouped_mm.matmul, but grouped_mm.gather takes it}}
-  %w = grouped_mm.dequantize %d, %s block [32, 1]
-      : tensor<64x8xf8E4M3FN>, tensor<2x8xf32> -> tensor<64x8xbf16>
+  %w = grouped_mm.dequantize %d, %s block [0, 1]
+      : tensor<64x8xf8E4M3FN>, tensor<2x1x8xf32> -> tensor<64x8xbf16>
   %g = grouped_mm.gather %w[%r] dim 0 : tensor<64x8xbf16>, tensor<4xi32> -> tensor<4x8xbf16>
   return
 }
@@ -255,9 +255,9 @@ func.func @gather_encoded_rows(%x: tensor<9x64xbf16>,
 
 // -----
 
-func.func @gather_contiguous(%x: tensor<9x64xbf16>, %r: tensor<4xi32>) {
-  // expected-error@+1 {{dim must be 0, the dimension of the source that is not contiguous}}
-  %g = grouped_mm.gather %x[%r] dim 1 : tensor<9x64xbf16>, tensor<4xi32> -> tensor<9x4xbf16>
+func.func @gather_dim(%x: tensor<9x64xbf16>, %r: tensor<4xi32>) {
+  // expected-error@+1 {{dim must be 0 or 1, not 2}}
+  %g = grouped_mm.gather %x[%r] dim 2 : tensor<9x64xbf16>, tensor<4xi32> -> tensor<9x4xbf16>
   return
 }
 
@@ -266,17 +266,6 @@ func.func @gather_contiguous(%x: tensor<9x64xbf16>, %r: tensor<4xi32>) {
 func.func @gather_shape(%x: tensor<9x64xbf16>, %r: tensor<5xi32>) {
   // expected-error@+1 {{result must be 5x64 and hold 'bf16'}}
   %g = grouped_mm.gather %x[%r] dim 0 : tensor<9x64xbf16>, tensor<5xi32> -> tensor<4x64xbf16>
-  return
-}
-
-// -----
-
-func.func @gather_not_ragged(%x: tensor<4x9xbf16, #grouped_mm.layout<column_major>>,
-    %r: tensor<64xi32>, %w: tensor<2x64x8xbf16>) {
-  // expected-error@+1 {{picks along K, but the matmul's offsets split M}}
-  %g = grouped_mm.gather %x[%r] dim 1 : tensor<4x9xbf16, #grouped_mm.layout<column_major>>, tensor<64xi32> -> tensor<4x64xbf16>
-  %y = grouped_mm.matmul %g, %w offsets [1, 4]
-      : tensor<4x64xbf16>, tensor<2x64x8xbf16> -> tensor<4x8xf32>
   return
 }
 

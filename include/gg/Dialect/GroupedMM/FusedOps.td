@@ -1,6 +1,6 @@
-//===- FusedOps.td - Ops that join a matmul's kernel -------*- tablegen -*-===//
+//===- FusedOps.td - Ops that can join a matmul's kernel ---*- tablegen -*-===//
 //
-// None of these is a kernel of its own: what lies between it and its matmul never exists in memory.
+// Where one does, what lies between it and its matmul never exists in memory. Fusion.h says when.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,8 +22,10 @@ def GroupedMM_DequantizeOp : Op<GroupedMM_Dialect, "dequantize", [Pure]> {
 
     `factor` is f32: one value, or one for each group.
 
-    The result is an operand of matmuls and nothing else. Its element type is that of the other
-    operand, and the least precision in which `data * scale` is taken. Its range is that of f32.
+    As an operand of a matmul, the result's element type is the least precision in which
+    `data * scale` is taken, and its range is that of f32. For any other use it is rounded to that
+    type. A matrix with a scale or a factor for each group can only be an operand of matmuls, whose
+    offsets tell its groups.
 
     ```mlir
     %w = grouped_mm.dequantize %codes, %scales block [32, 1]
@@ -41,14 +43,20 @@ def GroupedMM_DequantizeOp : Op<GroupedMM_Dialect, "dequantize", [Pure]> {
     attr-dict `:` type($data) `,` type($scale) `->` type($result)
   }];
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    bool hasScalesForEachGroup();
+    /// Whether only a matmul's offsets tell which scale or factor an element has.
+    bool needsOffsets();
+  }];
 }
 
 def GroupedMM_GatherOp : Op<GroupedMM_Dialect, "gather", [Pure]> {
   let summary = "An operand whose rows are picked from a matrix";
   let description = [{
     Row `i` of the result is row `rows[i]` of `source`, or zero if there is no such row. Rows are
-    counted along `dim`, which is the matmul's ragged dimension and not the contiguous one. `rows`
-    holds i32. The result is an operand of matmuls and nothing else.
+    counted along `dim`, and `rows` holds i32. `source` holds bf16, f16, f32, or FP8 codes or scales;
+    f8E8M0FNU has no zero, and gets its least value. The op joins a matmul's kernel where `dim` is
+    the ragged dimension and not the contiguous one.
 
     ```mlir
     %sorted = grouped_mm.gather %x[%tokens] dim 0
@@ -76,9 +84,9 @@ def GroupedMM_EpilogueOp : Op<GroupedMM_Dialect, "epilogue",
                               [Pure, IsolatedFromAbove, SingleBlock]> {
   let summary = "Elementwise work on a matmul's result, before it is stored";
   let description = [{
-    The first input is the result of a matmul, and its only use. The region runs once for each row
-    and each of W columns, on scalars, with `arith` and `math` ops. It takes and yields f32; tensors
-    hold bf16, f16 or f32. Each tensor has a part:
+    The first input is the result of a matmul. The region runs once for each row and each of W
+    columns, on scalars, with `arith` and `math` ops. It takes and yields f32; tensors hold bf16,
+    f16 or f32. Each tensor has a part:
 
     | part | shape | values | |
     |---|---|---|---|
@@ -115,6 +123,9 @@ def GroupedMM_EpilogueOp : Op<GroupedMM_Dialect, "epilogue",
     static constexpr int kSummedColumns = 8;
     Part getInputPart(size_t index);
     Part getResultPart(size_t index);
+    MatmulOp getMatmul();
+    /// Whether a result or an input holds pairs or sums.
+    bool mixesColumns();
   }];
 }
 
@@ -129,8 +140,8 @@ def GroupedMM_ScatterOp : Op<GroupedMM_Dialect, "scatter",
   let summary = "Stores the rows of a result at given rows of a matrix";
   let description = [{
     The result is `into`, with row `i` of `value` at row `rows[i]` if there is such a row. A kernel
-    does so in place. `rows` holds i32, and names no row twice. `value` is a result of a matmul
-    whose offsets split M, or of its epilogue, and this is its only use. `into` is row-major.
+    does so in place. `rows` holds i32, and names no row twice. The op joins the kernel of a
+    matmul whose offsets split M, where it is the only use of a result and `into` is row-major.
 
     ```mlir
     %z = grouped_mm.scatter %y into %out[%places]

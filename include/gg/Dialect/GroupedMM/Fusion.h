@@ -10,7 +10,8 @@ namespace gg::grouped_mm {
 
 /// Where a matmul's operand comes from.
 struct Source {
-  explicit Source(mlir::Value operand);
+  /// Of operand 0 or 1.
+  Source(MatmulOp matmul, int operand);
 
   /// The tensor that lies in memory.
   mlir::Value stored;
@@ -44,6 +45,7 @@ struct Buffer {
   mlir::Value into;
 };
 
+/// It names only the ops that a kernel can take in, and may leave out others around the matmul.
 /// The ops must have been verified.
 struct Fusion {
   explicit Fusion(MatmulOp matmul);

@@ -48,13 +48,20 @@ struct Operand {
 
 namespace gg::grouped_mm {
 
-/// The encoding of a matrix, or the default one. A dequantized or gathered one has its source's.
+/// The encoding of a matrix, or the default one. Of a matmul's operand, ask for its `Source`'s.
 LayoutAttr getLayout(mlir::Value matrix);
 bool isColumnMajor(mlir::Value matrix);
 bool isSeparate(mlir::Value matrix);
 
-/// The offsets or counts, where they are static or come from a constant.
+/// The entries of a vector of integers that is a constant, be it a resource or behind casts.
+std::optional<llvm::SmallVector<int64_t>> getConstantValues(mlir::Value vector);
+/// The offsets or counts, where they are static or come from a constant. Sizes come as offsets.
 std::optional<llvm::SmallVector<int64_t>> getConstantValues(MatmulOp op);
+
+/// Where sizes are summed each counts for at most this, which is past every extent.
+constexpr int64_t kMaxSummedSize = int64_t(1) << 32;
+/// Turns each group's size into its end.
+void sumSizes(llvm::MutableArrayRef<int64_t> values);
 
 } // namespace gg::grouped_mm
 

@@ -16,7 +16,9 @@ def GroupedMM_Dialect : Dialect {
     What to compute, with no word of how. This dialect is public: IR that one release accepts,
     every later release accepts.
   }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
   let useDefaultAttributePrinterParser = 1;
+  let hasCanonicalizer = 1;
 }
 
 def GroupedMM_Tail : I32Enum<"Tail", "what becomes of rows past the last offset", [
@@ -82,6 +84,9 @@ def GroupedMM_MatmulOp : Op<GroupedMM_Dialect, "matmul", [NoMemoryEffect, AttrSi
     groups and masked rows are zero too, whatever `alpha` and `bias` hold. Sums are kept in f32 and
     rounded once. With `accumulate`, the result is added to that tensor before it is rounded.
 
+    `sizes` gives each group's length in place of `offsets`, and the rules hold for their running
+    sums. Static sizes are read as the offsets that they mean.
+
     ```mlir
     %y = grouped_mm.matmul %x, %w offsets [176, 416, 2176]
         : tensor<2176x256xbf16>, tensor<3x256x512xbf16> -> tensor<2176x512xbf16>
@@ -101,15 +106,16 @@ def GroupedMM_MatmulOp : Op<GroupedMM_Dialect, "matmul", [NoMemoryEffect, AttrSi
                        OptionalAttr<DenseI64ArrayAttr>:$static_offsets,
                        DefaultValuedAttr<GroupedMM_TailAttr, "Tail::Reject">:$tail,
                        OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$expected_rows,
-                       OptionalAttr<DictionaryAttr>:$config);
+                       OptionalAttr<DictionaryAttr>:$config, UnitAttr:$sizes);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
-    $lhs `,` $rhs `` custom<Offsets>($offsets, type($offsets), $static_offsets)
+    $lhs `,` $rhs `` custom<Offsets>($offsets, type($offsets), $static_offsets, $sizes)
     oilist(`counts` $counts `:` type($counts) | `tail` $tail | `alpha` $alpha `:` type($alpha)
            | `bias` $bias `:` type($bias) | `accumulate` $accumulate `:` type($accumulate))
     attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
   let hasVerifier = 1;
+  let useCustomPropertiesEncoding = 1;
   let extraClassDeclaration = [{
     Form getForm();
     /// Each is static if any operand says what it is.
@@ -119,7 +125,7 @@ def GroupedMM_MatmulOp : Op<GroupedMM_Dialect, "matmul", [NoMemoryEffect, AttrSi
     ::gg::OffsetsPlan::Rule getRule();
     /// What each offset must be a multiple of, unless it is the extent: a block of scales along K.
     int64_t getOffsetsMultiple();
-    /// The offsets or counts that are given as a tensor; null if there are none.
+    /// The offsets, sizes or counts that are given as a tensor; null if there are none.
     ::mlir::Value getDivider();
     /// The operands, then the result.
     ::llvm::SmallVector<Operand> getNamedTensors();
@@ -128,6 +134,7 @@ def GroupedMM_MatmulOp : Op<GroupedMM_Dialect, "matmul", [NoMemoryEffect, AttrSi
   }];
 }
 
+include "gg/Dialect/GroupedMM/CallOp.td"
 include "gg/Dialect/GroupedMM/FusedOps.td"
 include "gg/Dialect/GroupedMM/RowOps.td"
 

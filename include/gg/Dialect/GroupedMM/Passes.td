@@ -14,6 +14,7 @@ def VerifyOffsetsPass : Pass<"gg-verify-offsets"> {
     %y = grouped_mm.matmul %x, %w offsets [3, 8] : ...
     ```
   }];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::scf::SCFDialect"];
 }
 
 def SelectConfigPass : Pass<"gg-select-config"> {

@@ -1,2 +1,2 @@
-gg_mlir_library(GGFolding Chain.cpp FoldElementwise.cpp Inliner.cpp Zeros.cpp
+gg_mlir_library(GGFolding BuildEpilogue.cpp Chain.cpp FoldElementwise.cpp Zeros.cpp
   LINK GGGroupedMMDialect MLIRArithDialect MLIRLinalgDialect MLIRPass MLIRTensorDialect)

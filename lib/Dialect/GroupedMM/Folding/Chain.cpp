@@ -51,14 +51,15 @@ linalg::LinalgOp gg::grouped_mm::asElementwise(Operation *op) {
 Chain::Chain(MatmulOp matmul) : matmul(matmul) {
   halved[matmul] = false;
   auto usesChain = [&](Operation *op) {
-    return llvm::any_of(op->getOperands(), [&](Value operand) { return contains(operand); });
+    return llvm::any_of(op->getOpOperands(),
+                        [&](OpOperand &use) { return contains(use.get()) && escapesThrough(use); });
   };
   for (Operation *op = matmul->getNextNode(); op && ops.size() < kMaxOps; op = op->getNextNode()) {
     const WalkResult inside = op->walk(
         [&](Operation *nested) { return WalkResult(failure(nested != op && usesChain(nested))); });
     if (inside.wasInterrupted())
       return;
-    if (!usesChain(op) || measures(op))
+    if (!usesChain(op))
       continue;
     if (!addSlice(op) && !addElementwise(op))
       return;
@@ -134,10 +135,15 @@ bool Chain::addElementwise(Operation *op) {
   return true;
 }
 
+bool Chain::escapesThrough(OpOperand &use) const {
+  Operation *user = use.getOwner();
+  return !ops.contains(user) && !measures(user) &&
+         !(isa<EpilogueOp>(user) && use.getOperandNumber() == 0);
+}
+
 SmallVector<Value> Chain::results() const {
   return llvm::filter_to_vector(llvm::make_first_range(halved), [&](Value value) {
-    return llvm::any_of(value.getUsers(),
-                        [&](Operation *user) { return !ops.contains(user) && !measures(user); });
+    return llvm::any_of(value.getUses(), [&](OpOperand &use) { return escapesThrough(use); });
   });
 }
 

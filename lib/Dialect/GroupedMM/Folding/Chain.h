@@ -26,6 +26,9 @@ public:
   /// Whether a value of the chain has both columns of each pair.
   bool isPaired(mlir::Value value) const { return !slices.empty() && !halved.lookup(value); }
   bool contains(mlir::Value value) const { return halved.contains(value); }
+  /// Whether a use of one of its values will read the epilogue's result. Another epilogue keeps
+  /// the product itself.
+  bool escapesThrough(mlir::OpOperand &use) const;
   /// The values that are used afterwards.
   llvm::SmallVector<mlir::Value> results() const;
   /// Whether an op only asks for a size.

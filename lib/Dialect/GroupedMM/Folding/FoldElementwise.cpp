@@ -1,6 +1,6 @@
 //===- FoldElementwise.cpp - From linalg ops to an epilogue ---------------===//
 
-#include "Inliner.h"
+#include "BuildEpilogue.h"
 #include "Zeros.h"
 #include "gg/Dialect/GroupedMM/Folding.h"
 
@@ -51,9 +51,7 @@ void eraseUnused(llvm::SetVector<Operation *> ops) {
 
 void replace(const Chain &chain, EpilogueOp epilogue) {
   for (auto [old, result] : llvm::zip(chain.results(), epilogue.getResults()))
-    old.replaceUsesWithIf(result, [&](OpOperand &use) {
-      return !chain.ops.contains(use.getOwner()) && !Chain::measures(use.getOwner());
-    });
+    old.replaceUsesWithIf(result, [&](OpOperand &use) { return chain.escapesThrough(use); });
   for (const Value value : llvm::make_first_range(chain.halved)) {
     for (Operation *user : llvm::filter_to_vector(value.getUsers(), Chain::measures)) {
       OpBuilder b(user);
@@ -66,10 +64,11 @@ void replace(const Chain &chain, EpilogueOp epilogue) {
     }
   }
   eraseUnused(chain.ops);
-  chain.matmul.erase();
+  if (chain.matmul->use_empty())
+    chain.matmul.erase();
 }
 
-/// Tries on a copy of the matmul, as an epilogue must be the only use of its product.
+/// Tries on a copy of the matmul, which joins the epilogue's kernel as that is its only use.
 bool fold(const Chain &chain) {
   Operation *last = chain.ops.back();
   OpBuilder b(last->getContext());

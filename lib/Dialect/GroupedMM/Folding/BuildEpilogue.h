@@ -1,7 +1,7 @@
-//===- Inliner.h - A chain of ops as an epilogue ----------------*- C++ -*-===//
+//===- BuildEpilogue.h - A chain of ops as an epilogue ----------*- C++ -*-===//
 
-#ifndef GG_LIB_DIALECT_GROUPEDMM_FOLDING_INLINER_H
-#define GG_LIB_DIALECT_GROUPEDMM_FOLDING_INLINER_H
+#ifndef GG_LIB_DIALECT_GROUPEDMM_FOLDING_BUILDEPILOGUE_H
+#define GG_LIB_DIALECT_GROUPEDMM_FOLDING_BUILDEPILOGUE_H
 
 #include "Chain.h"
 
@@ -13,4 +13,4 @@ EpilogueOp buildEpilogue(mlir::OpBuilder &b, const Chain &chain, mlir::Value pro
 
 } // namespace gg::grouped_mm
 
-#endif // GG_LIB_DIALECT_GROUPEDMM_FOLDING_INLINER_H
+#endif // GG_LIB_DIALECT_GROUPEDMM_FOLDING_BUILDEPILOGUE_H

@@ -1,6 +1,6 @@
-//===- Inliner.cpp - A chain of ops as an epilogue ------------------------===//
+//===- BuildEpilogue.cpp - A chain of ops as an epilogue ------------------===//
 
-#include "Inliner.h"
+#include "BuildEpilogue.h"
 
 #include "gg/Dialect/GroupedMM/Fusion.h"
 

@@ -1,6 +1,6 @@
-//===- Verifier.cpp - What makes a grouped_mm.matmul valid ----------------===//
+//===- MatmulVerifier.cpp - What makes a grouped_mm.matmul valid ----------===//
 
-#include "Expect.h"
+#include "TypeChecks.h"
 #include "gg/Runtime/Offsets.h"
 
 using namespace mlir;
@@ -17,6 +17,8 @@ LogicalResult verifyClauses(MatmulOp op) {
   const bool hasOffsets = op.getOffsets() || op.getStaticOffsets();
   if (op.getOffsets() && op.getStaticOffsets())
     return op.emitOpError("has both static and run-time offsets");
+  if (op.getSizes() && !op.getOffsets())
+    return op.emitOpError("is marked as having sizes, but has no tensor of them");
   if (op.getForm() == Form::Batched) {
     if (hasOffsets || op.getTail() != Tail::Reject)
       return op.emitOpError("takes no offsets and no tail policy when both operands have rank 3; "

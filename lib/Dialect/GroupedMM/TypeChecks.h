@@ -1,7 +1,7 @@
-//===- Expect.h - Checks that the verifiers share ---------------*- C++ -*-===//
+//===- TypeChecks.h - Checks that the verifiers share -----------*- C++ -*-===//
 
-#ifndef GG_LIB_DIALECT_GROUPEDMM_EXPECT_H
-#define GG_LIB_DIALECT_GROUPEDMM_EXPECT_H
+#ifndef GG_LIB_DIALECT_GROUPEDMM_TYPECHECKS_H
+#define GG_LIB_DIALECT_GROUPEDMM_TYPECHECKS_H
 
 #include "gg/Dialect/GroupedMM/GroupedMM.h"
 
@@ -30,6 +30,12 @@ struct Holds {
 
 inline constexpr Holds kFloats = {
     "bf16, f16 or f32", [](mlir::Type t) { return t.isBF16() || t.isF16() || t.isF32(); }};
+inline constexpr Holds kMovable = {
+    "bf16, f16, f32, f8E4M3FN, f8E4M3FNUZ or f8E8M0FNU", [](mlir::Type t) {
+      return kFloats.accepts(t) ||
+             llvm::isa<mlir::Float8E4M3FNType, mlir::Float8E4M3FNUZType, mlir::Float8E8M0FNUType>(
+                 t);
+    }};
 inline constexpr Holds kF32 = {"f32", [](mlir::Type t) { return t.isF32(); }};
 inline constexpr Holds kIndices = {
     "i32 or i64", [](mlir::Type t) { return t.isSignlessInteger(32) || t.isSignlessInteger(64); }};
@@ -53,7 +59,7 @@ inline mlir::LogicalResult verifyProducer(mlir::Operation *op) {
   return op->getName().verifyInvariants(op);
 }
 
-/// Of a matmul whose own clauses and shapes are valid: how a dequantize or a gather fits it.
+/// Of a matmul whose own clauses and shapes are valid: how a dequantize fits it.
 mlir::LogicalResult verifySource(MatmulOp op, int operand);
 
 /// Where `value` is FP4, and its packed size is half or twice `expected`, says so.
@@ -62,4 +68,4 @@ void hintAtPacking(mlir::InFlightDiagnostic &error, mlir::Value value, size_t di
 
 } // namespace gg::grouped_mm
 
-#endif // GG_LIB_DIALECT_GROUPEDMM_EXPECT_H
+#endif // GG_LIB_DIALECT_GROUPEDMM_TYPECHECKS_H

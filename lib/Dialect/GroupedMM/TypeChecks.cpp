@@ -1,6 +1,6 @@
-//===- Expect.cpp - Checks that the verifiers share -----------------------===//
+//===- TypeChecks.cpp - Checks that the verifiers share -------------------===//
 
-#include "Expect.h"
+#include "TypeChecks.h"
 
 #include "llvm/ADT/StringExtras.h"
 
