@@ -14,6 +14,8 @@ function(gg_dialect folder name)
 endfunction()
 
 gg_dialect(GroupedMM grouped_mm)
+gg_tablegen(Dialect/GroupedMM/Elementwise.td
+  Dialect/GroupedMM/Elementwise.h.inc "-gen-pass-decls -name Elementwise")
 gg_tablegen(Dialect/GroupedMM/Folding.td
   Dialect/GroupedMM/Folding.h.inc "-gen-pass-decls -name Folding")
 gg_dialect(Tile tile

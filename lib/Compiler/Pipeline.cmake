@@ -1,3 +1,3 @@
 gg_mlir_library(GGPipeline Pipeline.cpp
-  LINK GGFolding GGGroupedMMTransforms GGTileTransforms GGTileToLLVM MLIRFuncInlinerExtension
-    MLIRTransforms)
+  LINK GGElementwise GGFolding GGGroupedMMTransforms GGTileTransforms GGTileToLLVM
+    MLIRFuncInlinerExtension MLIRTransforms)

@@ -4,6 +4,7 @@
 
 #include "gg/Conversion/Passes.h"
 #include "gg/Dialect/GroupedMM/ConfigModel.h"
+#include "gg/Dialect/GroupedMM/Elementwise.h"
 #include "gg/Dialect/GroupedMM/Folding.h"
 #include "gg/Dialect/GroupedMM/Passes.h"
 #include "gg/Dialect/Tile/Passes.h"
@@ -33,6 +34,7 @@ void addPasses(OpPassManager &manager, StringRef target, bool elidePadding) {
   manager.addPass(gg::grouped_mm::createVerifyOffsetsPass());
   manager.addPass(gg::grouped_mm::createSelectConfigPass({target.str()}));
   manager.addPass(gg::grouped_mm::createLowerRowsPass());
+  manager.addPass(gg::grouped_mm::createLowerElementwisePass({target.str()}));
   manager.addPass(gg::grouped_mm::createTilePass());
   manager.addPass(gg::tile::createMaskPass());
   // Elision precedes the schedule: it needs to see where tiles start, and it decides their widths.
@@ -77,6 +79,7 @@ void gg::registerDialects(DialectRegistry &registry) {
 }
 
 void gg::registerPasses() {
+  grouped_mm::registerElementwisePasses();
   grouped_mm::registerFoldingPasses();
   grouped_mm::registerGroupedMMPasses();
   tile::registerTilePasses();

@@ -24,23 +24,26 @@ int lengthOf(Value vector) { return int(cast<VectorType>(vector.getType()).getNu
 
 } // namespace
 
-RowKernel::RowKernel(Operation *op, const Target &target)
+RowKernel::RowKernel(Operation *op, const Target &target, ArrayRef<Buffer> tensors)
     : Emitter(op), lanes(target.warpLanes),
       warps(target.backend == Backend::CPU ? 1 : kBlockThreads / lanes), op(op), target(target) {
   SmallVector<Attribute> descriptions;
   SmallVector<Type> types;
-  const SmallVector<Buffer> tensors = getRowBuffers(op);
+  Values inputs, into;
   for (const Buffer &tensor : tensors) {
     const auto type = cast<RankedTensorType>(tensor.value.getType());
     descriptions.push_back(describeBuffer(tensor));
     types.push_back(getBufferType(type.getShape(), type.getElementType(), tensor.columnMajor));
+    if (tensor.into)
+      into.push_back(tensor.into);
+    else if (tensor.value.getDefiningOp() != op)
+      inputs.push_back(tensor.value);
   }
-  kernel = make<KernelOp>(op->getResultTypes(), op->getOperands(), ValueRange(),
-                          getArrayAttr(descriptions), getDictionaryAttr({}), RuleAttr(),
-                          StringAttr(), IntegerAttr());
+  kernel = make<KernelOp>(op->getResultTypes(), inputs, into, getArrayAttr(descriptions),
+                          getDictionaryAttr({}), RuleAttr(), StringAttr(), IntegerAttr());
   fill(kernel.getRegion(), types, [&](ValueRange arguments) {
     for (auto [tensor, argument] : llvm::zip(tensors, arguments))
-      buffers[tensor.value] = argument;
+      buffers[tensor.value] = buffers[tensor.into ? tensor.into : tensor.value] = argument;
   });
   setInsertionPointToStart(kernel.getBody());
   make<StartOp>();
@@ -75,7 +78,7 @@ Bool RowKernel::checkRows(Value within, Value input) {
 }
 
 Values RowKernel::share(ArrayRef<Term> extents, const Worker &worker, const Values &initial,
-                        function_ref<Values(ArrayRef<Int>, ValueRange)> body) {
+                        function_ref<Values(ArrayRef<Int>, ValueRange)> body, int batch) {
   Emitter &e = *this;
   const size_t rank = extents.size();
   // The indices are the digits of a counter, which steps by the number of workers.
@@ -96,13 +99,8 @@ Values RowKernel::share(ArrayRef<Term> extents, const Worker &worker, const Valu
   for (const Term &extent : extents.drop_front())
     end = select(e(extent) > 0, end, 0);
 
-  const SmallVector<Type> types(ValueRange(first).getTypes());
-  auto loop = make<scf::WhileOp>(types, first);
-  fill(loop.getBefore(), types, [&](ValueRange at) { make<scf::ConditionOp>(e(at[0]) < end, at); });
-  fill(loop.getAfter(), types, [&](ValueRange at) {
-    const auto indices = llvm::map_to_vector(at.take_front(rank), [&](Value v) { return e(v); });
-    const Values carried = body(indices, at.drop_front(rank));
-    Values next(rank);
+  auto after = [&](ArrayRef<Int> indices) {
+    SmallVector<Int> next(indices);
     Int carry = e(0);
     for (size_t dim = rank - 1; dim > 0; --dim) {
       const Int sum = indices[dim] + step[dim] + carry;
@@ -111,6 +109,18 @@ Values RowKernel::share(ArrayRef<Term> extents, const Worker &worker, const Valu
       carry = select(wraps, 1, 0);
     }
     next[0] = indices[0] + step[0] + carry;
+    return next;
+  };
+
+  const SmallVector<Type> types(ValueRange(first).getTypes());
+  auto loop = make<scf::WhileOp>(types, first);
+  fill(loop.getBefore(), types, [&](ValueRange at) { make<scf::ConditionOp>(e(at[0]) < end, at); });
+  fill(loop.getAfter(), types, [&](ValueRange at) {
+    auto indices = llvm::map_to_vector(at.take_front(rank), [&](Value v) { return e(v); });
+    for (int set = 1; set < batch; ++set)
+      indices.append(after(ArrayRef(indices).take_back(rank)));
+    const Values carried = body(indices, at.drop_front(rank));
+    Values next = llvm::to_vector_of<Value>(after(ArrayRef(indices).take_back(rank)));
     next.append(carried);
     make<scf::YieldOp>(next);
   });

@@ -36,7 +36,9 @@ struct Worker {
 /// Builds the `tile.kernel` that replaces a row op. Tensors are named by the op's own values.
 class RowKernel : public tile::Emitter {
 public:
-  RowKernel(mlir::Operation *op, const Target &target);
+  RowKernel(mlir::Operation *op, const Target &target) : RowKernel(op, target, getRowBuffers(op)) {}
+  /// `tensors` are the inputs, then one for each result. Those with an `into` are named by it too.
+  RowKernel(mlir::Operation *op, const Target &target, llvm::ArrayRef<Buffer> tensors);
 
   /// Replaces the op. Each multiprocessor gets so many `blocks`.
   void finish(int blocks);
@@ -58,8 +60,10 @@ public:
 
   /// Runs `body` on the worker's share of all indices below `extents`, the last changing fastest.
   /// No index is ever flattened, so their product may pass 32 bits.
+  /// It is given `batch` sets of indices in a row. All but the first may lie past `extents[0]`.
   Values share(llvm::ArrayRef<Term> extents, const Worker &worker, const Values &initial,
-               llvm::function_ref<Values(llvm::ArrayRef<Int>, mlir::ValueRange)> body);
+               llvm::function_ref<Values(llvm::ArrayRef<Int>, mlir::ValueRange)> body,
+               int batch = 1);
   void share(llvm::ArrayRef<Term> extents, const Worker &worker,
              llvm::function_ref<void(llvm::ArrayRef<Int>)> body);
 
@@ -95,9 +99,12 @@ public:
   Int toWord(mlir::Value number);
   mlir::Value toNumber(Int word);
 
-private:
+  /// One aligned access along the contiguous dimension.
   mlir::Value loadVector(mlir::Value tensor, const Spot &spot, mlir::VectorType type);
   void storeVector(mlir::Value tensor, const Spot &spot, mlir::Value vector);
+  mlir::Value bufferOf(mlir::Value tensor) const { return buffers.at(tensor); }
+
+private:
   mlir::Value loadWholeRun(mlir::Value matrix, const Spot &spot, int length);
   mlir::Value loadPartialRun(mlir::Value matrix, const Spot &spot, mlir::VectorType type);
   Values indicesOf(mlir::Value tensor, const Spot &spot);

@@ -1,0 +1,3 @@
+gg_mlir_library(GGElementwise Body.cpp Generalize.cpp LoopNest.cpp LowerElementwise.cpp Runs.cpp
+  LINK GGGroupedMMTransforms MLIRAffineUtils MLIRFuncDialect MLIRLinalgDialect MLIRMathDialect MLIRPass
+    MLIRTensorDialect)
