@@ -22,3 +22,5 @@ gg_dialect(Tile tile
   Dialect/Tile/Types.h.inc "-gen-typedef-decls -typedefs-dialect=tile"
   Dialect/Tile/Types.cpp.inc "-gen-typedef-defs -typedefs-dialect=tile")
 gg_tablegen(Conversion/Passes.td Conversion/Passes.h.inc "-gen-pass-decls -name Conversion")
+gg_tablegen(Conversion/GroupedMMToLinalg.td
+  Conversion/GroupedMMToLinalg.h.inc "-gen-pass-decls -name GroupedMMToLinalg")

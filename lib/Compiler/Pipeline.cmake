@@ -1,3 +1,3 @@
 gg_mlir_library(GGPipeline Pipeline.cpp
-  LINK GGElementwise GGFolding GGGroupedMMTransforms GGTileTransforms GGTileToLLVM
+  LINK GGElementwise GGFolding GGGroupedMMToLinalg GGGroupedMMTransforms GGTileTransforms GGTileToLLVM
     MLIRFuncInlinerExtension MLIRTransforms)

@@ -2,6 +2,7 @@
 
 #include "gg/Compiler/Pipeline.h"
 
+#include "gg/Conversion/GroupedMMToLinalg.h"
 #include "gg/Conversion/Passes.h"
 #include "gg/Dialect/GroupedMM/ConfigModel.h"
 #include "gg/Dialect/GroupedMM/Elementwise.h"
@@ -84,6 +85,7 @@ void gg::registerPasses() {
   grouped_mm::registerGroupedMMPasses();
   tile::registerTilePasses();
   registerConversionPasses();
+  registerGroupedMMToLinalgPasses();
   registerPass([] { return createCanonicalizerPass(); });
   registerPass([] { return createCSEPass(); });
   static const PassPipelineRegistration<CommandLineOptions> pipeline(

@@ -1,3 +1,5 @@
+add_subdirectory(GroupedMMToLinalg)
+
 gg_mlir_library(GGTileToLLVM
   TileToLLVM/ArgumentBlock.cpp TileToLLVM/KernelLowering.cpp TileToLLVM/Values.cpp
   TileToLLVM/Decode.cpp TileToLLVM/Formulas.cpp TileToLLVM/Math.cpp

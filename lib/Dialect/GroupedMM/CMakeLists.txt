@@ -1,5 +1,5 @@
 gg_mlir_library(GGGroupedMMDialect Dialect.cpp Fusion.cpp GroupedMM.cpp MatmulVerifier.cpp
-  ResultVerifier.cpp RowOps.cpp SourceVerifier.cpp TypeChecks.cpp
+  ResultVerifier.cpp Retyping.cpp RowOps.cpp Shapes.cpp SourceVerifier.cpp TypeChecks.cpp
   LINK GGOffsets MLIRArithDialect MLIRIR MLIRSideEffectInterfaces MLIRTensorDialect)
 
 add_subdirectory(Offsets)

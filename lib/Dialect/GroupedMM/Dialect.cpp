@@ -2,6 +2,8 @@
 
 #include "gg/Dialect/GroupedMM/GroupedMM.h"
 
+#include "Interfaces.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Builders.h"
@@ -164,8 +166,6 @@ struct Inlining : DialectInlinerInterface {
 
 } // namespace
 
-void GroupedMMDialect::getCanonicalizationPatterns(RewritePatternSet &) const {}
-
 void GroupedMMDialect::initialize() {
   addInterfaces<Inlining>();
   addAttributes<
@@ -176,4 +176,5 @@ void GroupedMMDialect::initialize() {
 #define GET_OP_LIST
 #include "gg/Dialect/GroupedMM/Ops.cpp.inc"
       >();
+  attachShapeInterfaces(*getContext());
 }

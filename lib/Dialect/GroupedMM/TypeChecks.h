@@ -3,7 +3,7 @@
 #ifndef GG_LIB_DIALECT_GROUPEDMM_TYPECHECKS_H
 #define GG_LIB_DIALECT_GROUPEDMM_TYPECHECKS_H
 
-#include "gg/Dialect/GroupedMM/GroupedMM.h"
+#include "gg/Dialect/GroupedMM/Shapes.h"
 
 namespace gg::grouped_mm {
 
@@ -16,11 +16,6 @@ bool fits(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> expected);
 
 /// The most that a dimension with this symbol may have.
 inline int64_t limitOf(char symbol) { return symbol == 'G' ? kMaxGroups : kMaxExtent; }
-
-/// The dimension that offsets split, or that counts mask.
-inline char raggedSymbol(Form form) {
-  return form == Form::RaggedK ? 'K' : form == Form::RaggedN ? 'N' : 'M';
-}
 
 /// The element types that a tensor may have.
 struct Holds {

@@ -3,14 +3,12 @@
 #include "BuildEpilogue.h"
 #include "Zeros.h"
 #include "gg/Dialect/GroupedMM/Folding.h"
+#include "gg/Dialect/GroupedMM/Shapes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/RegionKindInterface.h"
-#include "mlir/IR/Verifier.h"
-
-#include <thread>
 
 namespace gg::grouped_mm {
 #define GEN_PASS_DEF_FOLDELEMENTWISEPASS
@@ -21,15 +19,6 @@ using namespace mlir;
 using namespace gg::grouped_mm;
 
 namespace {
-
-/// The verifier knows what an epilogue can do, so it is asked, quietly.
-bool isValid(EpilogueOp op) {
-  const ScopedDiagnosticHandler silence(op.getContext(),
-                                        [asker = std::this_thread::get_id()](Diagnostic &) {
-                                          return success(std::this_thread::get_id() == asker);
-                                        });
-  return succeeded(verify(op));
-}
 
 /// Erases those of the ops that nothing uses, and what only they used.
 void eraseUnused(llvm::SetVector<Operation *> ops) {
@@ -75,6 +64,7 @@ bool fold(const Chain &chain) {
   b.setInsertionPointAfter(last);
   Operation *copy = b.clone(*chain.matmul);
   const EpilogueOp epilogue = buildEpilogue(b, chain, copy->getResult(0));
+  // The verifier knows what an epilogue can do.
   if (epilogue && isValid(epilogue) && (!mayPromiseZeros(chain.matmul) || keepsZeros(epilogue))) {
     replace(chain, epilogue);
     return true;
