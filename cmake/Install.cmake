@@ -9,6 +9,7 @@ set(folders RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION 
 
 set_target_properties(gg-runtime PROPERTIES EXPORT_NAME runtime)
 install(TARGETS gg gg-runtime gg-opt gg-compile gg-run EXPORT ggTargets ${folders})
+install(TARGETS gg-plugin LIBRARY DESTINATION lib)
 install(EXPORT ggTargets NAMESPACE gg:: DESTINATION ${package})
 
 # The dialects and passes, as archives for a tool that links its own MLIR.
@@ -21,15 +22,20 @@ endforeach()
 install(TARGETS ${archives} EXPORT ggMlirTargets ${folders})
 install(EXPORT ggMlirTargets NAMESPACE gg:: DESTINATION ${package})
 
-foreach(header gg-c/gg.h gg/Kernel.h gg/Compiler/Pipeline.h gg/Conversion/PlanAttribute.h
-    gg/Dialect/GroupedMM/Folding.h
-    gg/Dialect/GroupedMM/GroupedMM.h gg/Embedding/RuntimeCalls.h gg/Runtime/LaunchPlan.h
-    gg/Runtime/Status.h gg/Target/Target.h)
+foreach(header gg-c/Dialect.h gg-c/gg.h gg/Kernel.h gg/Compiler/Pipeline.h
+    gg/Conversion/GroupedMMToLinalg.h gg/Conversion/PlanAttribute.h gg/Dialect/GroupedMM/Folding.h
+    gg/Dialect/GroupedMM/GroupedMM.h gg/Dialect/GroupedMM/Passes.h gg/Embedding/RuntimeCalls.h
+    gg/Runtime/LaunchPlan.h gg/Runtime/Status.h gg/Target/Target.h)
   get_filename_component(folder ${header} DIRECTORY)
   install(FILES include/${header} DESTINATION include/${folder})
 endforeach()
-install(DIRECTORY ${PROJECT_BINARY_DIR}/include/gg/Dialect/GroupedMM DESTINATION include/gg/Dialect
-  FILES_MATCHING PATTERN "*.h.inc")
+# What describes the public dialect and its passes, and what is generated from that.
+foreach(root include ${PROJECT_BINARY_DIR}/include)
+  install(DIRECTORY ${root}/gg/Dialect/GroupedMM DESTINATION include/gg/Dialect
+    FILES_MATCHING PATTERN "*.td" PATTERN "*.h.inc")
+  install(DIRECTORY ${root}/gg/Conversion ${root}/gg/Embedding DESTINATION include/gg
+    FILES_MATCHING REGEX "/(GroupedMMToLinalg|RuntimeCalls)\\.(td|h\\.inc)$")
+endforeach()
 install(FILES LICENSE DESTINATION share/doc/gg)
 
 write_basic_package_version_file(ggConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

@@ -14,6 +14,8 @@ endfunction()
 target_sources(gg PRIVATE Tool.cpp)
 target_link_libraries(gg PRIVATE GGRuntimeCalls MLIROptLib)
 
+add_subdirectory(gg-plugin)
+
 gg_program(gg-opt ggToolOpt gg-opt/gg-opt.cpp gg-opt/Upstream.cpp)
 target_link_libraries(gg PRIVATE MLIRArithTransforms MLIRBufferizationPipelines
   MLIRControlFlowTransforms MLIRGPUDialect MLIRIndexDialect MLIRLinalgTransforms MLIRMemRefTransforms

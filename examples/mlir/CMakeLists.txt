@@ -20,3 +20,6 @@ add_custom_command(OUTPUT layer.o DEPENDS layer.mlir example-opt VERBATIM
 
 add_executable(layer main.c layer.o)
 target_link_libraries(layer PRIVATE gg::gg)
+
+add_executable(from-c from-c.c)
+target_link_libraries(from-c PRIVATE gg::DialectCAPI MLIRCAPIIR)

@@ -16,6 +16,7 @@ int main(int argc, char **argv) {
   registry.insert<gg::grouped_mm::GroupedMMDialect, mlir::bufferization::BufferizationDialect,
                   mlir::func::FuncDialect, mlir::linalg::LinalgDialect, mlir::arith::ArithDialect,
                   mlir::tensor::TensorDialect>();
+  gg::registerBufferizationModels(registry);
   gg::registerLowerToRuntimeCallsPass();
 
   // Only a tool that runs gg's own pipeline, down to kernels, needs these.

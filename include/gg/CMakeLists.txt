@@ -24,3 +24,4 @@ gg_dialect(Tile tile
 gg_tablegen(Conversion/Passes.td Conversion/Passes.h.inc "-gen-pass-decls -name Conversion")
 gg_tablegen(Conversion/GroupedMMToLinalg.td
   Conversion/GroupedMMToLinalg.h.inc "-gen-pass-decls -name GroupedMMToLinalg")
+gg_tablegen(Embedding/RuntimeCalls.td Embedding/RuntimeCalls.h.inc "-gen-pass-decls -name Embedding")

@@ -17,6 +17,8 @@ function(gg_shared_library name)
 endfunction()
 
 gg_shared_library(gg-runtime LINK GGRuntime)
-gg_shared_library(gg Call.cpp Compiler.cpp OlderGlibc.cpp LINK GGCompiler)
+gg_shared_library(gg Call.cpp CallSite.cpp Elements.cpp Compiler.cpp OlderGlibc.cpp LINK GGCompiler)
 # LLVM's archives need a later libstdc++ than manylinux_2_34 systems have.
 target_link_options(gg PRIVATE -static-libstdc++)
+
+gg_mlir_library(GGDialectCAPI Dialect.cpp LINK GGPipeline GGRuntimeCalls)

@@ -1,14 +1,11 @@
 //===- Call.cpp - The entry point of code that an embedder generated ------===//
 
 #include "Boundary.h"
-#include "gg/Compiler/Compiler.h"
-#include "gg/Runtime/AppendOnlyList.h"
+#include "CallSite.h"
+#include "Elements.h"
 #include "gg/Runtime/Faults.h"
-#include "gg/Runtime/Gpu.h"
 
 #include "llvm/ADT/STLFunctionalExtras.h"
-
-#include <cstring>
 
 using namespace gg;
 
@@ -17,43 +14,31 @@ namespace {
 thread_local GgDevice callDevice = {GG_DEVICE_CPU, 0};
 thread_local void *callStream = nullptr;
 
-/// It is known by its text: a JIT may free a call site and put another at the same address.
-struct Site {
-  std::string ir;
-  GgDevice device;
-  std::unique_ptr<GgKernel> kernel;
-};
-
-/// Never freed: another thread may call while the process exits.
-auto *const sites = new AppendOnlyList<Site>;
+/// A site is known by its text: a JIT may free one and put another at the same address.
+/// They are never freed, as another thread may call while the process exits.
+auto *const sites = new AppendOnlyList<std::unique_ptr<CallSite>>;
 
 Status call(std::string_view ir, const GgBuffer *buffers, size_t count) {
-  const Site *site = sites->find([&](const Site &known) {
-    return known.device.kind == callDevice.kind && known.device.index == callDevice.index &&
-           known.ir == ir;
+  const auto *site = sites->find([&](const std::unique_ptr<CallSite> &known) {
+    return known->device.kind == callDevice.kind && known->device.index == callDevice.index &&
+           known->ir == ir;
   });
   if (!site) {
-    Result<const Target *> target = targetOf(callDevice);
-    GG_TRY(target.status());
-    Result<std::unique_ptr<GgKernel>> kernel = createKernel({{ir, {}}, *target, {}});
-    GG_TRY(kernel.status());
-    site = sites->add({std::string(ir), callDevice, std::move(*kernel)});
+    Result<std::unique_ptr<CallSite>> made = CallSite::create(ir, callDevice);
+    GG_TRY(made.status());
+    site = sites->add(std::move(*made));
   }
-  return site->kernel->launch(buffers, count, callDevice, callStream);
+  return (*site)->launch(buffers, count, callStream);
 }
 
-/// With every bit set, each of the floating-point types is NaN.
-Status fillWithNan(void *memory, size_t bytes) {
-  if (callDevice.kind == GG_DEVICE_CPU) {
-    std::memset(memory, 0xff, bytes);
-    return {};
-  }
-  Result<std::unique_ptr<Gpu>> gpu = Gpu::open(callDevice);
-  GG_TRY(gpu.status());
-  // Queued work may still use this memory under its last owner.
-  GG_TRY((*gpu)->synchronize());
-  GG_TRY((*gpu)->upload(memory, std::string(bytes, '\xff').data(), bytes));
-  return (*gpu)->synchronize();
+/// With any layout the bytes are those of the elements, and gaps between them belong to others.
+Elements findSpoiled(const char *ir, const GgBuffer &buffer, size_t bytes) {
+  const bool strided =
+      ir && CallSite::takesAnyLayout(ir) && buffer.rank >= 0 && buffer.rank <= GG_MAX_RANK;
+  if (const int64_t elements = strided ? countElements(buffer) : 0;
+      elements > 0 && bytes <= elements * sizeof(uint64_t))
+    return {buffer, int(bytes * 8 / elements)};
+  return {{buffer.data, 1, {int64_t(bytes)}, {1}}, 8};
 }
 
 void callOrFill(const char *ir, const GgBuffer *buffers, size_t count,
@@ -66,7 +51,8 @@ void callOrFill(const char *ir, const GgBuffer *buffers, size_t count,
     deferFailure({callDevice, callStream}, {code, ggLastError()});
     for (size_t index = 0; buffers && index < count; ++index)
       if (resultBytes(index) && buffers[index].data)
-        GG_TRY(fillWithNan(buffers[index].data, resultBytes(index)));
+        GG_TRY(DeviceMemory(callDevice)
+                   .setAllBits(findSpoiled(ir, buffers[index], resultBytes(index))));
     return {};
   });
 }

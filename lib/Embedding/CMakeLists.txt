@@ -1,3 +1,4 @@
-gg_mlir_library(GGRuntimeCalls Outline.cpp RuntimeCalls.cpp Wrapper.cpp
-  LINK GGGroupedMMDialect MLIRArithDialect MLIRBufferizationDialect MLIRFuncDialect
-    MLIRLLVMDialect MLIRMemRefDialect MLIRPass)
+gg_mlir_library(GGRuntimeCalls Bufferization.cpp BufferLowering.cpp RuntimeCalls.cpp Unit.cpp
+  Wrapper.cpp
+  LINK GGGroupedMMDialect MLIRArithDialect MLIRBufferizationDialect MLIRFuncDialect MLIRLinalgDialect
+    MLIRLLVMDialect MLIRMemRefDialect MLIRParser MLIRPass)

@@ -2,158 +2,130 @@
 
 #include "gg/Embedding/RuntimeCalls.h"
 
-#include "Outline.h"
+#include "BufferLowering.h"
 #include "Wrapper.h"
+#include "gg/Dialect/GroupedMM/Shapes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/IR/IRMapping.h"
-#include "mlir/Pass/Pass.h"
+
+namespace gg {
+#define GEN_PASS_DEF_LOWERTORUNTIMECALLSPASS
+#include "gg/Embedding/RuntimeCalls.h.inc"
+} // namespace gg
 
 using namespace mlir;
 using namespace gg;
-using grouped_mm::Fusion;
-using grouped_mm::MatmulOp;
 
 namespace {
 
-constexpr int64_t kMaxAlignment = 16;
+constexpr int64_t kAlignment = 16;
 
-MemRefType bufferType(Type tensor) {
-  auto type = cast<RankedTensorType>(tensor);
-  return MemRefType::get(type.getShape(), type.getElementType());
-}
+/// Nothing is known yet of which tensors may be overwritten, or of how their buffers will lie.
+class BeforeBufferization : public BufferLowering {
+public:
+  using BufferLowering::BufferLowering;
 
-/// `buffers` holds that of each tensor that the kernel reads.
-Value extentOf(ImplicitLocOpBuilder &b, const Fusion &fusion, const IRMapping &buffers,
-               char symbol) {
-  if (const int64_t known = fusion.matmul.getExtents()[symbol]; ShapedType::isStatic(known))
-    return arith::ConstantIndexOp::create(b, known);
-  for (const grouped_mm::Buffer &input : fusion.inputs())
-    if (const size_t dim = input.symbols.find(symbol);
-        dim != StringRef::npos && input.blocks[dim] == 1)
-      return memref::DimOp::create(b, buffers.lookup(input.value), int64_t(dim));
-  llvm_unreachable("no operand has this dimension of the result");
-}
-
-Value allocate(ImplicitLocOpBuilder &b, const Fusion &fusion, const IRMapping &buffers,
-               const grouped_mm::Buffer &result) {
-  const MemRefType type = bufferType(result.value.getType());
-  SmallVector<Value> sizes;
-  for (int64_t dim = 0; dim < type.getRank(); ++dim)
-    if (type.isDynamicDim(dim))
-      sizes.push_back(result.into ? memref::DimOp::create(b, buffers.lookup(result.into), dim)
-                                  : extentOf(b, fusion, buffers, result.symbols[dim]));
-  return memref::AllocOp::create(b, type, sizes, b.getI64IntegerAttr(kMaxAlignment));
-}
-
-/// The op that the call takes the place of.
-FailureOr<Operation *> findLast(const Fusion &fusion) {
-  Operation *last = fusion.matmul;
-  for (const grouped_mm::Output &output : fusion.outputs)
-    if (Operation *op = output.stored().getDefiningOp(); last->isBeforeInBlock(op))
-      last = op;
-  for (const grouped_mm::Output &output : fusion.outputs)
-    for (Operation *user : output.stored().getUsers())
-      if (Operation *op = last->getBlock()->findAncestorOpInBlock(*user);
-          op && !last->isBeforeInBlock(op))
-        return user->emitOpError("uses a result of a matmul before its last scatter, but one call "
-                                 "makes all of them");
-  return last;
-}
-
-LogicalResult lower(const Fusion &fusion, SymbolTable &symbols) {
-  const FailureOr<Operation *> last = findLast(fusion);
-  if (failed(last) || failed(verifyPackable(fusion)))
-    return failure();
-  ImplicitLocOpBuilder b(fusion.matmul.getLoc(), *last);
-  const SmallVector<OpOperand *> operands = listOutsideOperands(fusion);
-  IRMapping read;
-  SmallVector<Value> buffers;
-  for (OpOperand *operand : operands) {
-    const Value tensor = operand->get();
-    buffers.push_back(bufferization::ToBufferOp::create(b, bufferType(tensor.getType()), tensor,
-                                                        /*read_only=*/true));
-    read.map(tensor, buffers.back());
-  }
-  SmallVector<Value> written;
-  for (const grouped_mm::Buffer &result : fusion.results()) {
-    written.push_back(allocate(b, fusion, read, result));
-    if (!result.into) {
-      buffers.push_back(written.back());
-      continue;
-    }
-    // The tensor that is written in place keeps its value.
-    const auto *place = llvm::find(operands, findInPlaceOperand(result.value.getDefiningOp()));
-    memref::CopyOp::create(b, std::exchange(buffers[place - operands.begin()], written.back()),
-                           written.back());
+private:
+  Attribute findMemorySpace(Value tensor) {
+    const auto type = bufferization::getBufferType(tensor, options, state);
+    return succeeded(type) ? cast<BaseMemRefType>(*type).getMemorySpace() : nullptr;
   }
 
-  const auto isWritten = llvm::map_to_vector(
-      buffers, [&](Value buffer) { return llvm::is_contained(written, buffer); });
-  const FailureOr<func::FuncOp> wrapper =
-      createWrapper(fusion, ValueRange(buffers).getTypes(), isWritten, symbols);
-  if (failed(wrapper))
-    return failure();
-  func::CallOp::create(b, *wrapper, buffers);
-  for (auto [output, buffer] : llvm::zip(fusion.outputs, written))
-    output.stored().replaceAllUsesWith(bufferization::ToTensorOp::create(
-        b, output.stored().getType(), buffer, /*restrict=*/true, /*writable=*/true));
-  // A dequantize or a gather may serve another matmul too.
-  const SmallVector<Operation *> ops = fusion.ops();
-  for (Operation *op : llvm::reverse(ops))
-    if (op->use_empty())
-      op->erase();
+  Value allocateIn(Attribute space, Value like, ValueRange sizes) {
+    const BaseMemRefType type = bufferization::getMemRefTypeWithStaticIdentityLayout(
+        cast<TensorType>(like.getType()), space);
+    return memref::AllocOp::create(rewriter, like.getLoc(), cast<MemRefType>(type), sizes,
+                                   rewriter.getI64IntegerAttr(kAlignment));
+  }
+
+  FailureOr<Value> getBuffer(Value tensor, bool updated) override {
+    const Location at = rewriter.getInsertionPoint()->getLoc();
+    const Attribute space = findMemorySpace(tensor);
+    // Any buffer can be cast to a dynamic layout, so bufferization has no reason to copy. One that
+    // is copied here is packed: upstream needs a library of its own to copy any other.
+    const BaseMemRefType type = (updated ? bufferization::getMemRefTypeWithStaticIdentityLayout
+                                         : bufferization::getMemRefTypeWithFullyDynamicLayout)(
+        cast<TensorType>(tensor.getType()), space);
+    const Value buffer =
+        bufferization::ToBufferOp::create(rewriter, at, type, tensor, /*read_only=*/true);
+    if (!updated)
+      return buffer;
+    SmallVector<Value> sizes;
+    bufferization::populateDynamicDimSizes(rewriter, at, buffer, sizes);
+    const Value copy = allocateIn(space, tensor, sizes);
+    memref::CopyOp::create(rewriter, at, buffer, copy);
+    return copy;
+  }
+
+  FailureOr<Value> allocate(Value result, ValueRange sizes) override {
+    Operation *op = result.getDefiningOp();
+    while (mayDefer(op->getOpOperand(0)))
+      op = op->getOperand(0).getDefiningOp();
+    return allocateIn(findMemorySpace(op->getOperand(0)), result, sizes);
+  }
+
+  Value getTensor(OpResult result, Value buffer) override {
+    const Location at = result.getLoc();
+    const Value tensor = bufferization::ToTensorOp::create(rewriter, at, result.getType(), buffer,
+                                                           /*restrict=*/true, /*writable=*/true);
+    // A loop must yield the buffer that it was given.
+    OpOperand *updated = findInPlaceOperand(result.getOwner());
+    if (!updated || !result.getOwner()->getParentOfType<LoopLikeOpInterface>())
+      return tensor;
+    return linalg::CopyOp::create(rewriter, at, tensor, updated->get()).getResult(0);
+  }
+
+  bool mayOverwrite(OpResult) override { return false; }
+
+  const bufferization::BufferizationOptions options;
+  const bufferization::BufferizationState state;
+};
+
+/// A unit takes later ops with it, and this tells which are left.
+struct Pending : RewriterBase::Listener {
+  void notifyOperationErased(Operation *op) override { left.erase(op); }
+
+  DenseSet<Operation *> left;
+};
+
+LogicalResult lowerTensors(ModuleOp module) {
+  SmallVector<Operation *> ops;
+  module.walk([&](Operation *op) {
+    if (isa_and_present<grouped_mm::GroupedMMDialect>(op->getDialect()) && op->getNumResults() > 0)
+      ops.push_back(op);
+  });
+  Pending pending;
+  pending.left.insert_range(ops);
+  IRRewriter rewriter(module.getContext(), &pending);
+  BeforeBufferization lowering(rewriter);
+  for (Operation *op : ops)
+    if (pending.left.contains(op) && (failed(verifyConstants(op)) || failed(lowering.lower(op))))
+      return failure();
   return success();
 }
 
-LogicalResult refuseLeftovers(ModuleOp module) {
-  const WalkResult result = module.walk([](Operation *op) -> WalkResult {
-    if (!isa_and_present<grouped_mm::GroupedMMDialect>(op->getDialect()))
-      return success();
-    if (!op->use_empty())
-      return op->emitOpError(
-          "cannot become a runtime call; compile a function that holds it alone");
-    op->erase();
-    return success();
-  });
-  return failure(result.wasInterrupted());
-}
-
-struct LowerToRuntimeCalls : PassWrapper<LowerToRuntimeCalls, OperationPass<ModuleOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LowerToRuntimeCalls)
-
-  StringRef getArgument() const override { return "gg-lower-to-runtime-calls"; }
-  StringRef getDescription() const override {
-    return "Turn each grouped_mm.matmul, with the ops that fuse into it, into a call of libgg";
-  }
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<arith::ArithDialect, bufferization::BufferizationDialect, func::FuncDialect,
-                    LLVM::LLVMDialect, memref::MemRefDialect>();
-  }
+struct LowerToRuntimeCalls : gg::impl::LowerToRuntimeCallsPassBase<LowerToRuntimeCalls> {
+  using Base::Base;
 
   void runOnOperation() override {
+    if (failed(lowerTensors(getOperation())))
+      return signalPassFailure();
     SymbolTableCollection tables;
-    SmallVector<MatmulOp> matmuls;
-    getOperation().walk([&](MatmulOp op) { matmuls.push_back(op); });
-    for (MatmulOp op : matmuls) {
-      const auto values = grouped_mm::getConstantValues(op);
-      if ((values && failed(op.verifyValues(*values))) ||
-          failed(lower(Fusion(op), tables.getSymbolTable(SymbolTable::getNearestSymbolTable(op)))))
+    SmallVector<grouped_mm::CallOp> calls;
+    getOperation().walk([&](grouped_mm::CallOp op) { calls.push_back(op); });
+    for (grouped_mm::CallOp op : calls) {
+      const FailureOr<func::FuncOp> wrapper = createWrapper(
+          op, packedFp4, tables.getSymbolTable(SymbolTable::getNearestSymbolTable(op)));
+      if (failed(wrapper))
         return signalPassFailure();
+      IRRewriter(op).replaceOpWithNewOp<func::CallOp>(op, *wrapper, op.getBuffers());
     }
-    if (failed(refuseLeftovers(getOperation())))
-      signalPassFailure();
+    grouped_mm::eraseLayouts(getOperation());
   }
 };
 
 } // namespace
-
-std::unique_ptr<Pass> gg::createLowerToRuntimeCallsPass() {
-  return std::make_unique<LowerToRuntimeCalls>();
-}
-
-void gg::registerLowerToRuntimeCallsPass() { registerPass(createLowerToRuntimeCallsPass); }

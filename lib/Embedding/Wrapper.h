@@ -3,18 +3,15 @@
 #ifndef GG_LIB_EMBEDDING_WRAPPER_H
 #define GG_LIB_EMBEDDING_WRAPPER_H
 
-#include "gg/Dialect/GroupedMM/Fusion.h"
+#include "gg/Dialect/GroupedMM/GroupedMM.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/SymbolTable.h"
 
 namespace gg {
 
-/// A function of the buffers, so that the passes after this one see which of them a call uses.
-/// A call that fails makes NaN of those that are `written`.
-mlir::FailureOr<mlir::func::FuncOp> createWrapper(const grouped_mm::Fusion &fusion,
-                                                  mlir::TypeRange buffers,
-                                                  llvm::ArrayRef<bool> written,
+/// A function of the call's buffers, so that the passes after this one see which of them it uses.
+mlir::FailureOr<mlir::func::FuncOp> createWrapper(grouped_mm::CallOp call, bool packedFp4,
                                                   mlir::SymbolTable &symbols);
 
 } // namespace gg

@@ -30,7 +30,7 @@ func.func @main() -> f32 {
 // RUN:   | mlir-runner -e spoiled --shared-libs=%{lib}/libgg.so 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=SPOILED
 // SPOILED-DAG: nan
-// SPOILED-DAG: no call has reported: offset 9 of group 1 is past the extent 3
+// SPOILED-DAG: no call has reported: offset 9 of group 1 is past the extent 3 (at {{.*}}runtime-calls-run.mlir:{{[0-9]+}}:12)
 func.func @spoiled() -> f32 {
   %a = arith.constant dense<1.0> : tensor<1x3xf32>
   %b = arith.constant dense<1.0> : tensor<3x1xf32>

@@ -4,16 +4,14 @@
 // CHECK-SAME:      %[[X:[a-z0-9]+]]: tensor<?x6xbf16>
 // CHECK:       %[[SUM:.*]] = arith.addf %[[X]], %[[X]]
 // CHECK:       %[[LHS:.*]] = bufferization.to_buffer %[[SUM]] read_only
-// CHECK:       %[[ROWS:.*]] = memref.dim %[[LHS]]
+// CHECK:       %[[ROWS:.*]] = tensor.dim %[[SUM]]
 // CHECK:       %[[OUT:.*]] = memref.alloc(%[[ROWS]])
 // CHECK:       call @gg_matmul(%[[LHS]], %{{.*}}, %{{.*}}, %[[OUT]])
 // CHECK:       %[[Y:.*]] = bufferization.to_tensor %[[OUT]] restrict writable
 // CHECK:       arith.negf %[[Y]]
-// Packed rows of 12 bytes are aligned to 4.
 // CHECK:       llvm.mlir.global private constant @gg_matmul_ir("func.func @matmul(
-// CHECK-SAME:      tensor<?x6xbf16, #grouped_mm.layout<row_major, align = 4>>
-// CHECK-SAME:      tensor<2x6x8xbf16, #grouped_mm.layout<row_major>>
 // CHECK-NOT:       embedder.note
+// CHECK-SAME:      runtime-calls.mlir{{.*}}:{{[0-9]+}}:8)
 // CHECK:       func.func private @gg_matmul(
 // CHECK:       call @ggCall(
 func.func @among_other_ops(%x: tensor<?x6xbf16>, %w: tensor<2x6x8xbf16>, %ends: tensor<2xi32>)
@@ -98,36 +96,31 @@ func.func @fused(%x: tensor<5x8xf32>, %rows: !rows, %codes: tensor<2x8x4xf8E4M3F
 
 // -----
 
-!y = tensor<8x4xf32>
-func.func @used_too_early(%x: !y, %w: tensor<2x4x4xf32>, %rows: tensor<8xi32>) -> !y {
-  %y = grouped_mm.matmul %x, %w offsets [3, 8] : !y, tensor<2x4x4xf32> -> !y
-  %z:2 = grouped_mm.epilogue (%y) as [element] to [element, element] : (!y) -> (!y, !y) {
-  ^bb0(%a: f32):
-    grouped_mm.yield %a, %a
-  }
-  // expected-error @below {{cannot become a runtime call}}
-  %placed = grouped_mm.scatter %z#0 into %z#1[%rows] : !y, tensor<8xi32> -> !y
-  return %placed : !y
+// Stock tools can read what is left, and the weights are not copied.
+// CHECK-LABEL: func.func @elsewhere(
+// CHECK-NOT:   #grouped_mm
+// CHECK:       bufferization.to_buffer {{.*}} to memref<2x4x4xf4E2M1FN, strided<[?, ?, ?], offset: ?>, 1>
+// CHECK:       memref.alloc() {{.*}} : memref<8x4xf32, 1>
+// CHECK:       call @gg_matmul(
+// CHECK:       call @gg_amax({{.*}}, %arg3)
+// CHECK-NEXT:  return
+!codes = tensor<2x4x4xf4E2M1FN, #grouped_mm.layout<column_major>>
+func.func @elsewhere(%rows: memref<8x4xf32, 1>, %stored: memref<2x4x4xf4E2M1FN, 1>,
+                     %scales: tensor<2x1x4xf32>, %out: memref<1xf32, 1>) {
+  %x = bufferization.to_tensor %rows restrict : memref<8x4xf32, 1> to tensor<8x4xf32>
+  %codes = bufferization.to_tensor %stored restrict : memref<2x4x4xf4E2M1FN, 1> to !codes
+  %w = grouped_mm.dequantize %codes, %scales block [0, 1] : !codes, tensor<2x1x4xf32> -> tensor<2x4x4xf32>
+  %y = grouped_mm.matmul %x, %w offsets [3, 8] : tensor<8x4xf32>, tensor<2x4x4xf32> -> tensor<8x4xf32>
+  %most = grouped_mm.amax %y : tensor<8x4xf32> -> tensor<1xf32>
+  bufferization.materialize_in_destination %most in restrict writable %out
+      : (tensor<1xf32>, memref<1xf32, 1>) -> ()
+  return
 }
 
 // -----
 
-!y = tensor<8x4xf32>
-func.func @fp4(%x: !y, %codes: tensor<2x4x4xf4E2M1FN>, %scales: tensor<2x1x4xf32>) -> !y {
-  // expected-error @below {{of FP4 cannot become a runtime call}}
-  %w = grouped_mm.dequantize %codes, %scales block [0, 1]
-      : tensor<2x4x4xf4E2M1FN>, tensor<2x1x4xf32> -> tensor<2x4x4xf32>
-  %y = grouped_mm.matmul %x, %w offsets [3, 8] : !y, tensor<2x4x4xf32> -> !y
-  return %y : !y
-}
-
-// -----
-
-!x = tensor<4x9xf32, #grouped_mm.layout<column_major>>
-func.func @gathered_columns(%x: !x, %rows: tensor<8xi32>, %dy: tensor<8x4xf32>) -> tensor<2x4x4xf32> {
-  // expected-error @below {{along dimension 1 cannot become a runtime call}}
-  %picked = grouped_mm.gather %x[%rows] dim 1 : !x, tensor<8xi32> -> tensor<4x8xf32>
-  %dw = grouped_mm.matmul %picked, %dy offsets [3, 8]
-      : tensor<4x8xf32>, tensor<8x4xf32> -> tensor<2x4x4xf32>
-  return %dw : tensor<2x4x4xf32>
+func.func @open_parts(%x: tensor<8x4xf32>) -> tensor<?xf32> {
+  // expected-error @below {{has a result whose size no operand tells}}
+  %parts = grouped_mm.amax %x : tensor<8x4xf32> -> tensor<?xf32>
+  return %parts : tensor<?xf32>
 }

@@ -20,6 +20,7 @@ int ggToolOpt(int argc, char **argv) {
   mlir::DialectRegistry registry;
   registerDialects(registry);
   createLowerToRuntimeCallsPass()->getDependentDialects(registry);
+  registerBufferizationModels(registry);
   registerUpstream(registry);
   registerPasses();
   registerLowerToRuntimeCallsPass();

@@ -22,8 +22,12 @@ bool isTied(OpOperand &use) {
 }
 
 Value pastCasts(Value value) {
-  auto cast = value.getDefiningOp<tensor::CastOp>();
-  return cast && tensor::canFoldIntoConsumerOp(cast) ? cast.getSource() : value;
+  // In a graph, such as a module's body, casts may form a cycle.
+  llvm::SmallPtrSet<Operation *, 4> seen;
+  for (tensor::CastOp cast; (cast = value.getDefiningOp<tensor::CastOp>()) &&
+                            tensor::canFoldIntoConsumerOp(cast) && seen.insert(cast).second;)
+    value = cast.getSource();
+  return value;
 }
 
 Type refine(OpResult result) {
@@ -68,9 +72,11 @@ bool grouped_mm::isValid(Operation *op) {
 LogicalResult grouped_mm::foldCasts(RewriterBase &rewriter, Operation *op) {
   const SmallVector<Value> operands(op->getOperands());
   const SmallVector<Value> sources = llvm::map_to_vector(operands, pastCasts);
-  if (sources == operands)
-    return failure();
   const SmallVector<Type> types(op->getResultTypes());
+  // A tied operand gains its sizes with no cast to show for it.
+  if (sources == operands && (llvm::none_of(op->getOpOperands(), isTied) ||
+                              llvm::map_to_vector(op->getResults(), refine) == types))
+    return failure();
   rewriter.startOpModification(op);
   op->setOperands(sources);
   retype(op, sources, llvm::map_to_vector(op->getResults(), refine));
@@ -94,9 +100,8 @@ LogicalResult grouped_mm::foldCasts(RewriterBase &rewriter, Operation *op) {
 }
 
 void GroupedMMDialect::getCanonicalizationPatterns(RewritePatternSet &patterns) const {
-  for (const RegisteredOperationName name :
-       getContext()->getRegisteredOperationsByDialect(getNamespace()))
-    if (name.hasInterface<ReifyRankedShapedTypeOpInterface>())
+  for (const RegisteredOperationName name : getContext()->getRegisteredOperations())
+    if (&name.getDialect() == this && name.hasInterface<ReifyRankedShapedTypeOpInterface>())
       patterns.add<FoldCasts>(name.getStringRef(), getContext());
 }
 

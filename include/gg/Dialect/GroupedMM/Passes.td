@@ -3,9 +3,11 @@
 include "mlir/Pass/PassBase.td"
 
 def VerifyOffsetsPass : Pass<"gg-verify-offsets"> {
-  let summary = "Check offsets and counts that come from a constant";
+  let summary = "Check offsets, sizes and counts as far as the IR tells them";
   let description = [{
-    Constant offsets become static ones. The rest are left for the kernel to check.
+    It follows each entry's range and divisors through arith, tensor, linalg and scf ops, and refuses
+    those that cannot be right. Offsets that are all known become static ones. The rest are left for
+    the kernel to check. Sizes become offsets, and casts that hide a size are folded.
 
     ```mlir
     %offs = arith.constant dense<[3, 8]> : tensor<2xi32>

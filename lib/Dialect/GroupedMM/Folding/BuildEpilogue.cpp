@@ -31,6 +31,26 @@ struct Access {
 
 bool isStorable(Type type) { return isa<BFloat16Type, Float16Type, Float32Type>(type); }
 
+bool isScalarMath(Operation *op) {
+  const StringRef dialect = op->getName().getDialectNamespace();
+  return (dialect == "arith" || dialect == "math") && op->getNumResults() == 1 &&
+         op->getResult(0).getType().isIntOrFloat();
+}
+
+/// Front ends leave such ops around a constant: casts, roots and broadcasts.
+bool followsFromConstants(Value value, int depth) {
+  Operation *op = value.getDefiningOp();
+  if (!op || depth > kMaxDepth)
+    return false;
+  linalg::LinalgOp structured = asElementwise(op);
+  if (!structured && !isScalarMath(op))
+    return matchPattern(op, m_Constant());
+  return llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
+    return (structured && structured.isDpsInit(&operand)) ||
+           followsFromConstants(operand.get(), depth + 1);
+  });
+}
+
 class Inliner {
 public:
   Inliner(OpBuilder &outside, const Chain &chain, Value product)
@@ -157,6 +177,17 @@ private:
     return known[access.key()];
   }
 
+  Value readScalarOp(Operation *op, const Access &access, int depth) {
+    IRMapping scalars;
+    for (const Value operand : op->getOperands()) {
+      const Value value = read({operand, access.map, access.half}, depth);
+      if (!value)
+        return nullptr;
+      scalars.map(operand, value);
+    }
+    return b.clone(*op, scalars)->getResult(0);
+  }
+
   Value readAnew(const Access &access, int depth) {
     Operation *op = access.value.getDefiningOp();
     if (op == chain.matmul)
@@ -167,10 +198,13 @@ private:
       return readComputed(cast<linalg::LinalgOp>(op), access, depth);
     if (const Value constant = readConstant(access.value))
       return constant;
+    const bool cheap = followsFromConstants(access.value, depth);
+    if (cheap && isScalarMath(op))
+      return readScalarOp(op, access, depth + 1);
     // An op that has other users stays, so its work is not done twice, unless it has none.
     if (linalg::LinalgOp producer = asElementwise(op);
         producer && depth < kMaxDepth &&
-        (op->hasOneUse() || llvm::hasSingleElement(*producer.getBlock())))
+        (cheap || op->hasOneUse() || llvm::hasSingleElement(*producer.getBlock())))
       if (const Value value = readComputed(producer, access, depth + 1))
         return value;
     return readStored(access);

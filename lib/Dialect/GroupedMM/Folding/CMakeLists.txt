@@ -1,2 +1,2 @@
 gg_mlir_library(GGFolding BuildEpilogue.cpp Chain.cpp FoldElementwise.cpp Zeros.cpp
-  LINK GGGroupedMMDialect MLIRArithDialect MLIRLinalgDialect MLIRPass MLIRTensorDialect)
+  LINK GGGroupedMMDialect MLIRArithDialect MLIRLinalgDialect MLIRMathDialect MLIRPass MLIRTensorDialect)

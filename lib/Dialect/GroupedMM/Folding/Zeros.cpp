@@ -4,8 +4,13 @@
 
 #include "gg/Dialect/GroupedMM/Fusion.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
 
 using namespace mlir;
 using namespace gg;
@@ -17,12 +22,31 @@ Attribute convert(Attribute value, Type type) {
   return number ? FloatAttr::get(type, number.getValueAsDouble()) : value;
 }
 
-/// Null unless the op's folder knows its result.
+/// For the ops that upstream does not fold, or only where nothing is rounded. Else null.
+Attribute evaluateInDouble(Operation &op, ArrayRef<Attribute> operands) {
+  auto at = [&](size_t index) { return cast<FloatAttr>(operands[index]).getValueAsDouble(); };
+  const std::optional<double> result =
+      TypeSwitch<Operation *, std::optional<double>>(&op)
+          .Case([&](arith::TruncFOp) { return at(0); })
+          .Case([&](math::FPowIOp) {
+            return std::pow(at(0), cast<IntegerAttr>(operands[1]).getValue().signedRoundToDouble());
+          })
+          .Case([&](math::FmaOp) { return std::fma(at(0), at(1), at(2)); })
+          .Case([&](math::RsqrtOp) { return 1 / std::sqrt(at(0)); })
+          .Case([&](math::CbrtOp) { return std::cbrt(at(0)); })
+          .Case([&](math::ClampFOp) { return std::min(std::max(at(0), at(1)), at(2)); })
+          .Default(std::nullopt);
+  return result ? FloatAttr::get(op.getResult(0).getType(), *result) : Attribute();
+}
+
+/// Null unless its result is known.
 Attribute evaluate(Operation &op, DenseMap<Value, Attribute> &known) {
   SmallVector<Attribute> operands =
       llvm::map_to_vector(op.getOperands(), [&](Value value) { return known.lookup(value); });
   if (llvm::is_contained(operands, nullptr))
     return nullptr;
+  if (const Attribute result = evaluateInDouble(op, operands))
+    return result;
   // The folders of math take nothing narrower than f32.
   const Type type = op.getResult(0).getType();
   const bool widened =

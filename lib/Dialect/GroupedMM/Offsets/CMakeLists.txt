@@ -1,2 +1,2 @@
-gg_mlir_library(GGGroupedMMOffsets Sizes.cpp VerifyOffsets.cpp
-  LINK GGGroupedMMDialect MLIRAnalysis MLIRLinalgDialect MLIRPass MLIRSCFDialect)
+gg_mlir_library(GGGroupedMMOffsets KnownIntegers.cpp Sizes.cpp VerifyOffsets.cpp
+  LINK GGGroupedMMDialect MLIRInferIntRangeInterface MLIRLinalgDialect MLIRPass MLIRSCFDialect)
