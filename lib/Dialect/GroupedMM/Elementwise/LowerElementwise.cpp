@@ -30,7 +30,7 @@ constexpr int kLongestRun = 16, kBlocks = 4;
 constexpr int kBytesInFlight = 64, kMostInFlight = 8;
 /// A transposed tile's side. Below a quarter of it, most lanes would have nothing to move.
 constexpr int kSide = 64, kNarrowestTiled = kSide / 4;
-constexpr int kMostSharedBytes = 32 * 1024, kBankBytes = 4, kAllBanksBytes = 128;
+constexpr int kMostSharedBytes = 32 * 1024, kWordBytes = 4, kAllBanksBytes = 128;
 
 int heldBytesOf(const Access &access) {
   return int(llvm::divideCeil(getElementBits(access.tensor), 8));
@@ -107,6 +107,10 @@ private:
     return nest.getContiguousLoop(read).value_or(inner) != inner && read.map.isFunctionOfDim(inner);
   }
 
+  bool isStaged(const Access &read) const {
+    return llvm::any_of(staged, [&](const Staged &one) { return one.access == &read; });
+  }
+
   void stageTransposed() {
     auto isShort = [&](int loop) {
       return ShapedType::isStatic(nest.extents[loop]) && nest.extents[loop] < kNarrowestTiled;
@@ -119,7 +123,7 @@ private:
           sharedBytes + bytes > kMostSharedBytes)
         continue;
       staged.push_back({&read, std::min(getAlignedLength(read.tensor), kLongestRun),
-                        e.allocateWords(bytes / kBankBytes)});
+                        e.allocateWords(bytes / kWordBytes)});
       sharedBytes += bytes;
     }
   }
@@ -140,8 +144,7 @@ private:
       longest = std::min(longest, pieceOf(write, 1));
     for (const Access &read : nest.reads) {
       const ElementsAttr constant = getConstant(read.tensor);
-      const bool direct = llvm::none_of(staged, [&](auto &one) { return one.access == &read; });
-      if (direct && read.map.isFunctionOfDim(inner) && !(constant && constant.isSplat()))
+      if (!isStaged(read) && read.map.isFunctionOfDim(inner) && !(constant && constant.isSplat()))
         longest = std::min(longest, pieceOf(read, kMostPieces));
     }
     return longest;
@@ -153,8 +156,12 @@ private:
       return 1;
     int bytes = 0;
     for (const Access &read : nest.reads)
-      if (read.map.isFunctionOfDim(inner))
-        bytes += runLength * heldBytesOf(read);
+      if (read.map.isFunctionOfDim(inner)) {
+        // However short, a load takes a register.
+        const int piece = std::min(runLength, getAlignedLength(read.tensor));
+        const bool split = !isStaged(read) && piece * heldBytesOf(read) < kWordBytes;
+        bytes += split ? runLength / piece * kWordBytes : runLength * heldBytesOf(read);
+      }
     bytes = std::max(bytes, runLength * heldBytesOf(nest.writes.front()));
     // Until it is stored, each run also holds its indices, and each element perhaps a word.
     constexpr int kIndexWords = 16, kValueWords = 32;
@@ -287,7 +294,7 @@ private:
   /// The bytes of a staged line that stay together. Lanes that read the same element of different
   /// runs find it in different banks.
   int chunkOf(const Staged &read) const {
-    return std::max({kBankBytes, heldBytesOf(*read.access), kAllBanksBytes * length / kSide});
+    return std::max({kWordBytes, heldBytesOf(*read.access), kAllBanksBytes * length / kSide});
   }
 
   /// A line of the tile runs along `across`, and is numbered along `inner`.
