@@ -14,7 +14,7 @@ install(EXPORT ggTargets NAMESPACE gg:: DESTINATION ${package})
 
 # The dialects and passes, as archives for a tool that links its own MLIR.
 get_property(archives GLOBAL PROPERTY GG_LIBRARIES)
-list(REMOVE_ITEM archives GGCompiler GGEmulator GGJit GGRuntime)
+list(REMOVE_ITEM archives GGCompiler GGEmulator GGJit GGReference GGRuntime)
 foreach(archive IN LISTS archives)
   string(REGEX REPLACE "^GG" "" name ${archive})
   set_target_properties(${archive} PROPERTIES EXPORT_NAME ${name})

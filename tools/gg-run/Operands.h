@@ -1,15 +1,15 @@
-//===- Operands.h - Seeded random buffers for a run -------------*- C++ -*-===//
+//===- Operands.h - Seeded random arguments for a run -----------*- C++ -*-===//
 
 #ifndef GG_TOOLS_GG_RUN_OPERANDS_H
 #define GG_TOOLS_GG_RUN_OPERANDS_H
 
-#include "Problem.h"
+#include "Shapes.h"
 
 namespace gg::run {
 
-/// One tensor for each of the plan's buffers. What the kernel must write or must not read is NaN.
-Result<std::vector<Tensor>> makeTensors(const Problem &problem, const LaunchPlan &plan,
-                                        uint64_t seed);
+/// Gives each argument values that suit the ops which use it. What no op may read stays NaN.
+Status fillArguments(mlir::Block &body, const Shapes &shapes, const Choices &choices,
+                     llvm::MutableArrayRef<Tensor> arguments);
 
 } // namespace gg::run
 

@@ -1,226 +1,194 @@
-//===- Reference.cpp - What each output must hold -------------------------===//
+//===- Reference.cpp - A function, interpreted as it is written -----------===//
 
 #include "Reference.h"
 
-#include "Product.h"
+#include "Scalars.h"
+#include "gg/Runtime/Offsets.h"
 
-#include "llvm/ADT/STLExtras.h"
-#include "llvm/Support/FormatVariadic.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
-#include <cmath>
-
+using namespace mlir;
 using namespace gg;
 using namespace gg::run;
-using grouped_mm::Part;
-using llvm::ArrayRef;
-using llvm::SmallVector;
 
-namespace {
+Bound Node::operator()(At position) {
+  if (!formula.costly)
+    return formula.element(position);
+  // A prime, so that the elements of a column do not meet.
+  constexpr int64_t kMostSlots = 65521;
+  if (slots.empty())
+    slots.assign(std::min(countElements(shape), kMostSlots), {-1, {}});
+  const int64_t number = flatten(position, shape);
+  auto &[held, value] = slots[number % slots.size()];
+  if (held != number) {
+    value = formula.element(position);
+    held = number;
+  }
+  return value;
+}
 
-/// A few seconds' worth.
-constexpr double kMaxMultiplications = 1 << 29;
-/// In multiplications, of one op of an epilogue.
-constexpr double kStepCost = 100;
-/// Columns are checked so many at a time: those of one of an epilogue's sums.
-constexpr int64_t kStrip = 8;
-
-class Checker {
-public:
-  Checker(const Problem &problem, ArrayRef<Tensor> tensors, ArrayRef<Tensor> before)
-      : problem(problem), tensors(tensors), before(before) {}
-
-  Comparison run() {
-    if (problem.sizes[M] == 0 || problem.sizes[N] == 0)
-      return comparison;
-    for (int64_t group = 0; group < problem.sizes[G]; ++group) {
-      auto [first, end] = problem.box(group);
-      Product product(problem, tensors, group);
-      checkBox(first, end, first[problem.ragged] < end[problem.ragged] ? &product : nullptr);
-      if (problem.batched)
-        checkBox({group, end[M], 0, 0}, problem.sizes, nullptr);
+Node &Reference::operator[](Value tensor) {
+  if (const auto known = nodes.find(tensor); known != nodes.end())
+    return *known->second;
+  Formula formula;
+  if (auto result = dyn_cast<OpResult>(tensor)) {
+    for (const auto describe : {describeProduct, describeRows, describeUpstream})
+      if (!formula.element)
+        formula = describe(*this, result);
+    if (!formula.element) {
+      refuse(*result.getOwner());
+      formula.element = [](At) { return Bound::unknown(); };
     }
-    if (!problem.batched && problem.ragged != K)
-      checkBox(problem.box(problem.sizes[G]).first, problem.sizes, nullptr);
-    for (size_t output = 0; output < problem.outputs.size(); ++output)
-      if (problem.outputs[output].rows)
-        checkOtherRows(output);
-    return comparison;
+  } else {
+    const Tensor *given = arguments[cast<BlockArgument>(tensor).getArgNumber()];
+    formula.element = [given](At at) { return Bound::exactly((*given)[at]); };
+    // The program does not read it, and no buffer holds its type.
+    if (given->elementBits() == 0)
+      formula.element = [](At) { return Bound(); };
   }
+  // A constant within a region has no entry, and a static shape.
+  Position shape = shapes.contains(tensor)
+                       ? shapes.at(tensor)
+                       : Position(cast<ShapedType>(tensor.getType()).getShape());
+  return *(nodes[tensor] = std::make_unique<Node>(std::move(formula), std::move(shape)));
+}
 
-private:
-  /// An element of an output, and the yielded value that it holds or sums up.
-  struct Cell {
-    size_t output, value;
-    std::array<int64_t, 3> position;
-    /// Those of the strip that it comes from.
-    int64_t firstColumn, columns;
-  };
+Bound Reference::scalar(Value value) {
+  if (!scalars.contains(value) && value.getDefiningOp())
+    execute(*value.getDefiningOp(), {});
+  return scalars.lookup(value);
+}
 
-  /// Without a product, the box holds zeros.
-  void checkBox(const Index &first, const Index &end, Product *product) {
-    const int64_t last = std::min(end[N], problem.width());
-    for (int64_t row = first[M]; row < end[M]; ++row)
-      for (int64_t column = first[N]; column < last; column += kStrip)
-        checkStrip({first[G], row, column, 0}, std::min(kStrip, last - column), product);
+SmallVector<Bound> Reference::run(Block &block, ArrayRef<Bound> given, At loops) {
+  for (auto [argument, value] : llvm::zip(block.getArguments(), given))
+    scalars[argument] = value;
+  for (Operation &op : block.without_terminator())
+    execute(op, loops);
+  return llvm::map_to_vector(block.back().getOperands(),
+                             [&](Value value) { return scalar(value); });
+}
+
+void Reference::execute(Operation &op, At loops) {
+  if (op.getNumResults() == 0 || isa<TensorType>(op.getResult(0).getType()))
+    return;
+  work += kStepCost;
+  Bound result = Bound::unknown();
+  if (op.getNumRegions() > 0) {
+    for (auto [own, value] : llvm::zip(op.getResults(), executeRegions(op, loops)))
+      scalars[own] = value;
+    return;
   }
-
-  /// The columns of a tensor that belong to one of the epilogue's.
-  SmallVector<int64_t, 2> columnsOf(const Attachment &tensor, int64_t column) const {
-    if (tensor.part == Part::Concatenated)
-      return {column, problem.width() + column};
-    if (tensor.part == Part::Interleaved)
-      return {2 * column, 2 * column + 1};
-    return {column};
+  if (auto index = dyn_cast<linalg::IndexOp>(op)) {
+    result = Bound::exactly(loops[index.getDim()]);
+  } else if (auto dim = dyn_cast<tensor::DimOp>(op)) {
+    const auto which = size_t(scalar(dim.getIndex()).low);
+    if (const Position &shape = (*this)[dim.getSource()].shape; which < shape.size())
+      result = Bound::exactly(shape[which]);
+  } else if (isa<tensor::ExtractOp>(op)) {
+    result = extract(op);
+  } else {
+    const auto operands =
+        llvm::map_to_vector<3>(op.getOperands(), [&](Value value) { return scalar(value); });
+    const auto [entry, fresh] = steps.try_emplace(&op);
+    if (fresh)
+      entry->second = stepFor(op);
+    if (entry->second.apply)
+      result = entry->second(operands);
+    else
+      refuse(op);
   }
+  scalars[op.getResult(0)] = result;
+}
 
-  SmallVector<Cell, 32> cellsOf(const Index &at, int64_t columns) const {
-    SmallVector<Cell, 32> cells;
-    size_t value = 0;
-    for (auto [number, output] : llvm::enumerate(problem.outputs)) {
-      const size_t firstValue = std::exchange(value, value + (output.paired() ? 2 : 1));
-      const int64_t row = output.rows ? int64_t(tensors[*output.rows][at[M]]) : at[M];
-      if (output.rows && (row < 0 || row >= tensors[output.place].sizes()[0]))
-        continue;
-      if (output.part == Part::Sums) {
-        cells.push_back({number, firstValue, {at[G], row, at[N] / kStrip}, 0, columns});
-        continue;
-      }
-      for (int64_t step = 0; step < columns; ++step)
-        for (auto [half, column] : llvm::enumerate(columnsOf(output, at[N] + step)))
-          cells.push_back({number, firstValue + half, {at[G], row, column}, step, 1});
-    }
-    return cells;
+SmallVector<Bound> Reference::executeRegions(Operation &op, At loops) {
+  if (auto branch = dyn_cast<scf::IfOp>(op)) {
+    const Bound condition = scalar(branch.getCondition());
+    auto take = [&](bool first) {
+      return run(first ? *branch.thenBlock() : *branch.elseBlock(), {}, loops);
+    };
+    SmallVector<Bound> values = take(condition.centre != 0);
+    if (!condition.isExact())
+      for (auto [value, other] : llvm::zip(values, take(condition.centre == 0)))
+        value = either(value, other);
+    return values;
   }
-
-  SmallVector<Interval> evaluate(Product &product, const Index &at, int64_t step) const {
-    SmallVector<Interval> arguments;
-    for (const int64_t column : columnsOf(problem.product, at[N] + step)) {
-      Interval &value = arguments.emplace_back(product.at(at[M], column));
-      if (problem.productType)
-        value = {value.low - roundingError(double(value.low), *problem.productType),
-                 value.high + roundingError(double(value.high), *problem.productType)};
-    }
-    for (const Attachment &input : problem.inputs) {
-      const Tensor &tensor = tensors[input.place];
-      for (const int64_t column : columnsOf(input, at[N] + step)) {
-        const int64_t offset = input.part == Part::Row      ? tensor.offset({at[G], at[M]})
-                               : input.part == Part::Column ? tensor.offset({at[G], column})
-                                                            : tensor.offset({at[G], at[M], column});
-        arguments.push_back(Interval::around(tensor[offset], 0));
-      }
-    }
-    return problem.epilogue.run(arguments);
+  SmallVector<Bound> values(op.getNumResults(), Bound::unknown());
+  auto loop = dyn_cast<scf::ForOp>(op);
+  if (!loop)
+    return refuse(op), values;
+  const Bound first = scalar(loop.getLowerBound()), end = scalar(loop.getUpperBound()),
+              step = scalar(loop.getStep());
+  if (!first.isExact() || !end.isExact() || !step.isExact() || step.low <= 0)
+    return values;
+  values = llvm::map_to_vector(loop.getInitArgs(), [&](Value value) { return scalar(value); });
+  for (auto index = int64_t(first.low); index < end.low; index += int64_t(step.low)) {
+    values.insert(values.begin(), Bound::exactly(index));
+    values = run(*loop.getBody(), values, loops);
   }
+  return values;
+}
 
-  const Tensor &tensorOf(const Cell &cell) const {
-    return tensors[problem.outputs[cell.output].place];
+/// Out of bounds, a kernel gives bits of zero.
+Bound Reference::extract(Operation &op) {
+  Node &source = (*this)[op.getOperand(0)];
+  Position at;
+  for (auto [operand, size] : llvm::zip(op.getOperands().drop_front(), source.shape)) {
+    const Bound index = scalar(operand);
+    if (!index.isExact())
+      return Bound::unknown();
+    if (index.low < 0 || index.low >= size)
+      return Bound::exactly(zeroOf(op.getResult(0).getType()));
+    at.push_back(int64_t(index.low));
   }
-  double found(const Cell &cell) const {
-    return tensorOf(cell)[tensorOf(cell).offset(cell.position)];
+  return source(at);
+}
+
+std::vector<int64_t> Reference::integers(Value tensor) {
+  Node &node = (*this)[tensor];
+  std::vector<int64_t> values;
+  Box::whole(node.shape).forEach([&](At at) {
+    const Bound value = node(at);
+    if (!value.isExact())
+      fail(invalidArgument(
+          "offsets, ids or rows depend on how a kernel rounds; try another --seed"));
+    values.push_back(value.isExact() ? int64_t(value.low) : 0);
+  });
+  return values;
+}
+
+const Groups &Reference::groups(Operation *op) {
+  if (const auto known = divided.find(op); known != divided.end())
+    return known->second;
+  const Division division = *Division::of(op);
+  const Position &shape = shapes.at(division.tensor);
+  const int64_t extent = shape[division.dim];
+  Groups groups = {division.batched(), {}};
+  if (division.divider) {
+    groups.ends = integers(division.divider);
+    if (division.holdsSizes)
+      grouped_mm::sumSizes(groups.ends);
+  } else if (division.constantEnds) {
+    groups.ends.assign(division.constantEnds->begin(), division.constantEnds->end());
+  } else {
+    groups.ends.assign(division.batched() ? shape[0] : 1, extent);
   }
-  double held(const Cell &cell) const {
-    return before[cell.output][tensorOf(cell).offset(cell.position)];
+  if (const auto fault = findFault(groups.ends.data(), groups.ends.size(), extent, division.rule,
+                                   division.multiple)) {
+    if (!isa<grouped_mm::AmaxOp>(op))
+      fail({GG_INVALID_OFFSETS, describe(*fault)});
+    for (int64_t &end : groups.ends)
+      end = failure.failed() ? 0 : std::clamp<int64_t>(end, 0, extent);
   }
+  return divided[op] = std::move(groups);
+}
 
-  void checkStrip(const Index &at, int64_t columns, Product *product) {
-    const SmallVector<Cell, 32> cells = cellsOf(at, columns);
-    comparison.elements += int64_t(cells.size());
-    if (!product) {
-      for (const Cell &cell : cells)
-        record(cell, problem.accumulates ? held(cell) : 0, 0);
-      return;
-    }
-    if (!sample(random)) {
-      const int64_t suspects =
-          llvm::count_if(cells, [&](const Cell &cell) { return !std::isfinite(found(cell)); });
-      if (suspects == 0 || comparison.wrong > 0) {
-        comparison.wrong += suspects;
-        return;
-      }
-    }
-    std::array<SmallVector<Interval>, kStrip> yielded;
-    for (int64_t step = 0; step < columns; ++step)
-      yielded[step] = evaluate(*product, at, step);
-    for (const Cell &cell : cells) {
-      Interval sum = Interval::around(problem.accumulates ? held(cell) : 0, 0);
-      for (int64_t step = 0; step < cell.columns; ++step) {
-        const Interval &term = yielded[cell.firstColumn + step][cell.value];
-        sum = {sum.low + term.low, sum.high + term.high};
-        if (std::isfinite(sum.low))
-          sum = {sum.low - std::abs(sum.low) * 0x1p-23, sum.high + std::abs(sum.high) * 0x1p-23};
-        if (cell.columns > 1 && std::isfinite(term.low))
-          sum = {sum.low - std::abs(term.low) * 0x1p-21, sum.high + std::abs(term.low) * 0x1p-21};
-      }
-      check(cell, sum);
-    }
-  }
+void Reference::fail(Status reason) {
+  if (!failure.failed())
+    failure = std::move(reason);
+}
 
-  void check(const Cell &cell, const Interval &expected) {
-    if (expected.unbounded())
-      return;
-    const auto middle = double((expected.low + expected.high) / 2);
-    const llvm::fltSemantics &type = tensorOf(cell).type();
-    // A GPU may flush what is too small to be a normal f32.
-    double tolerance = double(expected.high - middle) + std::numeric_limits<float>::min();
-    tolerance += roundingError(std::abs(middle) + tolerance, type);
-    const bool overflows =
-        std::isinf(found(cell)) && found(cell) * middle > 0 &&
-        std::abs(middle) + tolerance > llvm::APFloat::getLargest(type).convertToDouble();
-    record(cell, overflows ? found(cell) : middle, tolerance);
-  }
-
-  /// The rows that a scatter does not name keep what they held.
-  void checkOtherRows(size_t output) {
-    const Tensor &picks = tensors[*problem.outputs[output].rows];
-    const ArrayRef<int64_t> sizes = before[output].sizes();
-    std::vector<bool> named(sizes[0]);
-    for (int64_t row = 0; row < problem.sizes[M]; ++row)
-      if (0 <= picks[row] && picks[row] < double(sizes[0]))
-        named[size_t(picks[row])] = true;
-    for (int64_t row = 0; row < sizes[0]; ++row) {
-      for (int64_t column = 0; !named[row] && column < sizes[1]; ++column) {
-        const Cell cell = {output, 0, {0, row, column}, 0, 0};
-        ++comparison.elements;
-        record(cell, held(cell), 0);
-      }
-    }
-  }
-
-  void record(const Cell &cell, double expected, double tolerance) {
-    ++comparison.compared;
-    const double value = found(cell);
-    if (value == expected || (std::isnan(value) && std::isnan(expected)))
-      return;
-    const double error = std::isnan(value - expected) ? INFINITY : std::abs(value - expected);
-    comparison.largestError = std::max(comparison.largestError, error);
-    comparison.largestShare = std::max(comparison.largestShare, error / tolerance);
-    if (error <= tolerance || comparison.wrong++ > 0)
-      return;
-    const ArrayRef<int64_t> position =
-        ArrayRef(cell.position).take_back(tensorOf(cell).sizes().size());
-    if (problem.outputs.size() > 1)
-      comparison.firstWrong = llvm::formatv("result {0} at ", cell.output);
-    comparison.firstWrong +=
-        llvm::formatv("[{0}] is {1:e}, not {2:e}", llvm::iterator_range(position), value, expected);
-  }
-
-  double work() const {
-    const auto rows = double(problem.batched       ? problem.realRows()
-                             : problem.ragged == K ? problem.sizes[G] * problem.sizes[M]
-                                                   : problem.sizes[M]);
-    return problem.multiplications() +
-           rows * double(problem.width()) * double(problem.epilogue.size()) * kStepCost;
-  }
-
-  const Problem &problem;
-  const ArrayRef<Tensor> tensors, before;
-  std::bernoulli_distribution sample{kMaxMultiplications / std::max(work(), kMaxMultiplications)};
-  std::minstd_rand random;
-  Comparison comparison;
-};
-
-} // namespace
-
-Comparison run::compare(const Problem &problem, ArrayRef<Tensor> tensors, ArrayRef<Tensor> before) {
-  return Checker(problem, tensors, before).run();
+void Reference::refuse(Operation &op) {
+  fail(invalidArgument("there is no reference for " + op.getName().getStringRef().str()));
 }

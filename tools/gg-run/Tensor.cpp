@@ -1,4 +1,4 @@
-//===- Tensor.cpp - An operand in the host's memory -----------------------===//
+//===- Tensor.cpp - A buffer in the host's memory -------------------------===//
 
 #include "Tensor.h"
 
@@ -13,7 +13,7 @@ using namespace gg;
 using namespace gg::run;
 using llvm::APFloat;
 
-static const llvm::fltSemantics *semanticsOf(llvm::StringRef type) {
+static const llvm::fltSemantics *semanticsNamed(llvm::StringRef type) {
   return llvm::StringSwitch<const llvm::fltSemantics *>(type)
       .Case("f32", &APFloat::IEEEsingle())
       .Case("bf16", &APFloat::BFloat())
@@ -25,15 +25,41 @@ static const llvm::fltSemantics *semanticsOf(llvm::StringRef type) {
       .Default(nullptr);
 }
 
-double run::roundingError(double value, const llvm::fltSemantics &type) {
-  const double smallestNormal = std::ldexp(1.0, APFloat::semanticsMinExponent(type));
-  return std::ldexp(std::max(std::abs(value), smallestNormal),
-                    -int(APFloat::semanticsPrecision(type)));
+int64_t run::countElements(At sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t(1), std::multiplies<>());
 }
 
-Tensor::Tensor(const BufferPlan &plan, llvm::ArrayRef<int64_t> sizes)
-    : semantics(semanticsOf(plan.type)), width(gg::elementBits(plan.type)),
+int64_t run::flatten(At position, At sizes) {
+  int64_t number = 0;
+  for (size_t dim = 0; dim < sizes.size(); ++dim)
+    number = number * sizes[dim] + position[dim];
+  return number;
+}
+
+Position run::unflatten(int64_t number, At sizes) {
+  Position position(sizes.size());
+  for (size_t dim = sizes.size(); dim-- > 0; number /= sizes[dim])
+    position[dim] = number % sizes[dim];
+  return position;
+}
+
+void Box::forEach(llvm::function_ref<void(At)> use) const {
+  if (!std::equal(first.begin(), first.end(), end.begin(), std::less<>()))
+    return;
+  for (Position at = first;;) {
+    use(at);
+    size_t dim = at.size();
+    for (; dim > 0 && ++at[dim - 1] == end[dim - 1]; --dim)
+      at[dim - 1] = first[dim - 1];
+    if (dim == 0)
+      return;
+  }
+}
+
+Tensor::Tensor(const BufferPlan &plan, At sizes)
+    : semantics(semanticsNamed(plan.type)), width(gg::elementBits(plan.type)),
       contiguousDim(plan.contiguousDim) {
+  needed = elementBytes(plan.type);
   if (sizes.empty())
     return;
   shape.rank = int64_t(sizes.size());
@@ -82,70 +108,47 @@ void Tensor::store(int64_t offset, uint64_t bits) {
     std::memcpy(address, &bits, width / 8);
 }
 
-void Tensor::fill(const GgBuffer &part, int64_t start, llvm::function_ref<uint64_t()> bits) {
+void Tensor::fill(Box box, llvm::ArrayRef<uint64_t> palette, uint64_t seed) {
   if (memory.empty())
     return;
-  int64_t rows = 1;
-  for (int dim = 0; dim < part.rank; ++dim)
-    rows *= dim == contiguousDim ? 1 : part.sizes[dim];
-  for (int64_t row = 0; row < rows; ++row) {
-    int64_t first = start, rest = row;
-    for (int dim = int(part.rank) - 1; dim >= 0; --dim) {
-      if (dim == contiguousDim)
-        continue;
-      first += rest % part.sizes[dim] * part.strides[dim];
-      rest /= part.sizes[dim];
-    }
-    for (int64_t column = 0; column < part.sizes[contiguousDim]; ++column)
-      store(first + column, bits());
+  int64_t length = 1;
+  if (shape.rank > 0) {
+    length = box.end[contiguousDim] - box.first[contiguousDim];
+    box.end[contiguousDim] = box.first[contiguousDim] + 1;
   }
-}
-
-void Tensor::fillRandomly(std::mt19937_64 &random) {
-  // Rounding each of a billion elements with APFloat would take minutes.
-  std::vector<uint64_t> palette;
-  for (uint64_t code = 0; width <= 8 && code < decoded.size(); ++code)
-    if (!std::isnan(decoded[code]))
-      palette.push_back(code);
-  while (width > 8 && palette.size() < 4096)
-    palette.push_back(encode(std::ldexp(double(random() >> 11), -52) - 1));
-  fill(shape, 0, [&] { return palette[(random() >> 32) * palette.size() >> 32]; });
+  box.forEach([&](At line) {
+    for (int64_t at = offset(line), end = at + length; at < end; ++at) {
+      // The finalizer of SplitMix64.
+      uint64_t hash = seed + uint64_t(at) * 0x9e3779b97f4a7c15;
+      hash = (hash ^ hash >> 30) * 0xbf58476d1ce4e5b9;
+      hash = (hash ^ hash >> 27) * 0x94d049bb133111eb;
+      store(at, palette[(hash >> 32) * palette.size() >> 32]);
+    }
+  });
 }
 
 void Tensor::fillIntegers(llvm::ArrayRef<int64_t> values) {
-  fill(shape, 0, [&] { return values.consume_front(); });
+  if (!memory.empty())
+    Box::whole(sizes()).forEach([&](At at) { store(offset(at), values.consume_front()); });
 }
 
-void Tensor::poison(int dim, int64_t first, int64_t end, std::optional<int64_t> batch) {
-  GgBuffer part = shape;
-  part.sizes[dim] = end - first;
-  if (batch)
-    part.sizes[0] = 1;
-  fill(part, batch.value_or(0) * shape.strides[0] + first * shape.strides[dim],
-       [&] { return nan(); });
-}
-
-int64_t Tensor::offset(llvm::ArrayRef<int64_t> position) const {
-  position = position.take_back(shape.rank);
+int64_t Tensor::offset(At position) const {
   return std::inner_product(position.begin(), position.end(), shape.strides, int64_t(0));
 }
 
-int64_t Tensor::offset(llvm::StringRef symbols, const Index &index) const {
-  int64_t offset = 0;
-  for (size_t dim = 0; dim < symbols.size(); ++dim)
-    offset += index[axisOf(symbols[dim])] * shape.strides[dim];
-  return offset;
-}
-
-double Tensor::operator[](int64_t offset) const {
-  const uint8_t *address = reinterpret_cast<const uint8_t *>(memory.data()) + offset * width / 8;
-  if (width <= 8)
-    return decoded[width == 8 ? *address : (*address >> (offset % 2 * 4)) & 0xf];
+Number Tensor::operator[](At position) const {
+  const int64_t at = offset(position);
+  const uint8_t *address = reinterpret_cast<const uint8_t *>(memory.data()) + at * width / 8;
   auto read = [&](auto value) {
     std::memcpy(&value, address, sizeof(value));
     return value;
   };
-  if (width == 16)
-    return decoded[read(uint16_t())];
-  return semantics ? double(read(float())) : double(read(int32_t()));
+  if (!semantics) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, address, width / 8);
+    return Number(llvm::SignExtend64(bits, width));
+  }
+  if (width <= 8)
+    return decoded[width == 8 ? *address : (*address >> (at % 2 * 4)) & 0xf];
+  return width == 16 ? decoded[read(uint16_t())] : read(float());
 }

@@ -1,21 +1,19 @@
-//===- Interpreter.cpp - An epilogue's region, run on intervals -----------===//
+//===- Scalars.cpp - What the arith and math ops mean ---------------------===//
 
-#include "Interpreter.h"
+#include "Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringMap.h"
 
 #include <cmath>
 
 using namespace mlir;
 using namespace gg::run;
-using Step = Interpreter::Step;
 using Function = decltype(Step::apply);
 using Plain = Number (*)(const Number *);
 
 namespace {
-
-constexpr Number kInfinity = std::numeric_limits<Number>::infinity();
 
 /// A function of the operands x[0], x[1] and x[2].
 #define OF(expression) [](const Number *x) -> Number { return expression; }
@@ -108,7 +106,10 @@ const llvm::StringMap<IntegerFunction> &integerFunctions() {
       {"minsi", OF(a.slt(b) ? a : b)},
       {"maxui", OF(a.ugt(b) ? a : b)},
       {"minui", OF(a.ult(b) ? a : b)},
-      {"absi", OF(a.abs())}};
+      {"absi", OF(a.abs())},
+      {"ctlz", OF(APInt(a.getBitWidth(), a.countl_zero()))},
+      {"cttz", OF(APInt(a.getBitWidth(), a.countr_zero()))},
+      {"ctpop", OF(APInt(a.getBitWidth(), a.popcount()))}};
   return table;
 }
 
@@ -125,14 +126,9 @@ APFloat toFloat(Number value, const llvm::fltSemantics &semantics) {
   return number;
 }
 
-const llvm::fltSemantics *semanticsOf(Type type) {
-  auto number = dyn_cast<FloatType>(type);
-  return number ? &number.getFloatSemantics() : nullptr;
-}
-
-Number toNumber(const APInt &bits, const llvm::fltSemantics *semantics) {
-  return semantics ? Number(APFloat(*semantics, bits).convertToDouble())
-                   : Number(bits.getSExtValue());
+unsigned widthOf(Value value) {
+  const Type type = getElementTypeOrSelf(value);
+  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
 }
 
 /// For the ops whose meaning depends on an attribute or on a width. Null if there is none.
@@ -144,10 +140,17 @@ Function typedFunction(Operation &op) {
                              : toNumber(cast<IntegerAttr>(value).getValue(), nullptr);
     return [=](const Number *) { return number; };
   }
-  const Type operand = op.getOperand(0).getType();
-  const llvm::fltSemantics *from = semanticsOf(operand);
-  const unsigned width = operand.getIntOrFloatBitWidth(),
-                 resultWidth = op.getResult(0).getType().getIntOrFloatBitWidth();
+  const llvm::fltSemantics *from = semanticsOf(op.getOperand(0).getType());
+  const unsigned width = widthOf(op.getOperand(0)), resultWidth = widthOf(op.getResult(0));
+  if (op.getName().stripDialect() == "isnormal")
+    return [=](const Number *x) {
+      const APFloat number = toFloat(x[0], *from);
+      return -Number(number.isNormal());
+    };
+  if (isa<arith::IndexCastUIOp>(op))
+    return [=](const Number *x) {
+      return toNumber(toInteger(x[0], width).zextOrTrunc(resultWidth), nullptr);
+    };
   if (auto compare = dyn_cast<arith::CmpFOp>(op))
     return [how = compare.getPredicate()](const Number *x) {
       return -Number(arith::applyCmpPredicate(how, APFloat(double(x[0])), APFloat(double(x[1]))));
@@ -158,7 +161,7 @@ Function typedFunction(Operation &op) {
     };
   if (isa<arith::ExtUIOp, arith::UIToFPOp>(op))
     return [=](const Number *x) { return Number(toInteger(x[0], width).getZExtValue()); };
-  if (isa<arith::TruncIOp, arith::FPToSIOp, arith::FPToUIOp>(op))
+  if (isa<arith::TruncIOp, arith::IndexCastOp, arith::FPToSIOp, arith::FPToUIOp>(op))
     return [=](const Number *x) { return toNumber(toInteger(x[0], resultWidth), nullptr); };
   if (isa<arith::BitcastOp>(op))
     return [=](const Number *x) {
@@ -171,7 +174,7 @@ Function typedFunction(Operation &op) {
   return nullptr;
 }
 
-Step stepFor(Operation &op) {
+Step findStep(Operation &op) {
   const StringRef name = op.getName().stripDialect();
   if (const Plain function = exactFunctions().lookup(name))
     return {function};
@@ -182,75 +185,35 @@ Step stepFor(Operation &op) {
   return {typedFunction(op)};
 }
 
-/// The intervals are narrow, so a function's extremes lie at their ends, or at a zero between them.
-Interval hull(const Step &step, ArrayRef<Interval> values) {
-  Interval interval = {kInfinity, -kInfinity};
-  int probes = 0, nans = 0;
-  std::array<Number, 3> x{};
-  auto probe = [&](auto &next, size_t operand) -> void {
-    if (operand == step.operands.size()) {
-      const Number value = step.apply(x.data());
-      interval = {std::fmin(interval.low, value), std::fmax(interval.high, value)};
-      ++probes;
-      nans += std::isnan(value);
-      return;
-    }
-    const auto [low, high] = values[step.operands[operand]];
-    const std::array<Number, 3> points = {low, high, 0};
-    for (int point = 0; point < 1 + (low < high) + (low < 0 && 0 < high); ++point) {
-      x[operand] = points[point];
-      next(next, operand + 1);
-    }
-  };
-  probe(probe, 0);
-  if (nans == probes)
-    return {NAN, NAN};
-  return nans > 0 || interval.unbounded() ? Interval{-kInfinity, kInfinity} : interval;
-}
-
-Interval widen(const Step &step, Interval interval) {
-  if (!step.semantics)
-    return interval;
-  auto move = [&](Number end, int direction) -> Number {
-    if (std::isfinite(end))
-      end += direction * (std::abs(end) * step.relativeError + step.absoluteError);
-    if (step.semantics == &APFloat::IEEEsingle())
-      return float(end);
-    return toFloat(end, *step.semantics).convertToDouble();
-  };
-  return {move(interval.low, -1), move(interval.high, 1)};
-}
-
 } // namespace
 
-bool Interval::unbounded() const { return low < high && (std::isinf(low) || std::isinf(high)); }
-
-LogicalResult Interpreter::read(Block &block) {
-  DenseMap<Value, size_t> places;
-  for (const Value argument : block.getArguments())
-    places.try_emplace(argument, places.size());
-  for (Operation &op : block.without_terminator()) {
-    Step &step = steps.emplace_back(stepFor(op));
-    if (!step.apply)
-      return op.emitOpError("has no reference in gg-run");
-    step.semantics = semanticsOf(op.getResult(0).getType());
-    // A product may go into a sum unrounded.
-    if (isa<arith::MulFOp>(op))
-      step.relativeError = 0x1p-23;
-    for (const Value operand : op.getOperands())
-      step.operands.push_back(places[operand]);
-    places.try_emplace(op.getResult(0), places.size());
-  }
-  for (const Value value : block.getTerminator()->getOperands())
-    yielded.push_back(places[value]);
-  return success();
+const llvm::fltSemantics *gg::run::semanticsOf(Type type) {
+  auto number = dyn_cast<FloatType>(getElementTypeOrSelf(type));
+  return number ? &number.getFloatSemantics() : nullptr;
 }
 
-SmallVector<Interval> Interpreter::run(ArrayRef<Interval> arguments) const {
-  if (yielded.empty())
-    return SmallVector<Interval>(arguments);
-  SmallVector<Interval, 64> values(arguments);
-  for (const Step &step : steps)
-    values.push_back(widen(step, hull(step, values)));
-  return llvm::map_to_vector(yielded, [&](size_t place) { return values[place]; });
+Number gg::run::toNumber(const APInt &bits, const llvm::fltSemantics *semantics) {
+  return semantics ? Number(APFloat(*semantics, bits).convertToDouble())
+                   : Number(bits.getSExtValue());
+}
+
+Number gg::run::zeroOf(Type type) {
+  return isa<Float8E8M0FNUType>(getElementTypeOrSelf(type)) ? 0x1p-127L : 0;
+}
+
+Step gg::run::stepFor(Operation &op) {
+  if (!llvm::is_contained({"arith", "math"}, op.getName().getDialectNamespace()) ||
+      op.getNumResults() != 1)
+    return {};
+  Step step = findStep(op);
+  step.semantics = semanticsOf(op.getResult(0).getType());
+  step.jumps = !step.semantics || llvm::is_contained({"floor", "ceil", "trunc", "round",
+                                                      "roundeven", "copysign", "remf"},
+                                                     op.getName().stripDialect());
+  // A product may go into a sum unrounded.
+  if (isa<arith::MulFOp>(op)) {
+    step.relativeError = 0x1p-23;
+    step.exactIfHeld = true;
+  }
+  return step;
 }
