@@ -48,6 +48,8 @@ void addPasses(OpPassManager &manager, StringRef target, bool elidePadding) {
   manager.addPass(gg::tile::createPrefetchPass());
   // Not earlier: it dissolves a K loop of one step, and the passes above look for that loop.
   manager.addPass(createCanonicalizerPass());
+  manager.addPass(gg::tile::createAssignLayoutsPass());
+  manager.addPass(gg::tile::createAllocateSharedPass());
   manager.addPass(gg::tile::createDistributePass());
   manager.addPass(gg::tile::createVectorizePass());
   manager.addPass(createCSEPass());

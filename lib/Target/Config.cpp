@@ -5,6 +5,8 @@
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/OperationSupport.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -15,41 +17,42 @@ namespace {
 constexpr StringRef kCopies[] = {"registers", "async", "bulk"};
 constexpr StringRef kSplits[] = {"fixed", "even", "equal"};
 
+/// What a missing key stands for; nothing if it may not be missing.
+using Usual = std::optional<int>;
+
 /// Takes values out of a dictionary, and reports the first that is wrong.
 class Reader {
 public:
   Reader(DictionaryAttr values, Location location) : values(values), location(location) {}
 
-  int integer(StringRef key, int least, int most) {
-    auto value = dyn_cast_or_null<IntegerAttr>(values.erase(key));
+  void integer(StringRef key, int &field, int least, int most, Usual usual = std::nullopt) {
+    const Attribute given = values.erase(key);
+    auto value = dyn_cast_or_null<IntegerAttr>(given);
+    field = usual.value_or(least);
     if (value && value.getValue().sge(least) && value.getValue().sle(most))
-      return int(value.getValue().getSExtValue());
-    reject(key, "an integer from " + Twine(least) + " to " + Twine(most));
-    return least;
+      field = int(value.getValue().getSExtValue());
+    else if (given || !usual)
+      reject(key, "an integer from " + Twine(least) + " to " + Twine(most));
   }
 
-  bool flag(StringRef key) {
-    auto value = dyn_cast_or_null<BoolAttr>(values.erase(key));
-    if (!value)
+  void flag(StringRef key, bool &field) {
+    const Attribute given = values.erase(key);
+    if (auto value = dyn_cast_or_null<BoolAttr>(given))
+      field = value.getValue();
+    else if (given)
       reject(key, "true or false");
-    return value && value.getValue();
   }
 
-  size_t choice(StringRef key, ArrayRef<StringRef> names) {
-    auto value = dyn_cast_or_null<StringAttr>(values.erase(key));
-    const auto *found = value ? llvm::find(names, value.getValue()) : names.end();
-    if (found != names.end())
-      return found - names.begin();
-    reject(key, "one of " + llvm::join(names, ", "));
-    return 0;
+  /// A missing key stands for the first name.
+  template <typename Enum>
+  void choice(StringRef key, Enum &field, ArrayRef<StringRef> names) {
+    field = Enum(values.get(key) ? find(key, names) : 0);
   }
 
-  template <typename Range>
-  size_t named(StringRef key, const Range &items) {
-    SmallVector<StringRef> names;
-    for (const auto &item : items)
-      names.push_back(item.name);
-    return choice(key, names);
+  template <typename Item, typename Range>
+  void named(StringRef key, const Item *&field, const Range &items) {
+    const auto names = llvm::map_to_vector(items, [](const Item *item) { return item->name; });
+    field = *std::next(items.begin(), find(key, names));
   }
 
   LogicalResult finish() {
@@ -60,6 +63,15 @@ public:
   }
 
 private:
+  size_t find(StringRef key, ArrayRef<StringRef> names) {
+    auto value = dyn_cast_or_null<StringAttr>(values.erase(key));
+    const auto *found = value ? llvm::find(names, value.getValue()) : names.end();
+    if (found != names.end())
+      return found - names.begin();
+    reject(key, "one of " + llvm::join(names, ", "));
+    return 0;
+  }
+
   void reject(StringRef key, const Twine &expected) {
     if (std::exchange(valid, false))
       emitError(location) << "config's " << key << " must be " << expected;
@@ -70,12 +82,77 @@ private:
   bool valid = true;
 };
 
+/// Writes what a `Reader` reads.
+struct Writer {
+  void integer(StringRef key, int field, int, int, Usual usual = std::nullopt) {
+    if (field != usual)
+      add(key, Twine(field));
+  }
+  void flag(StringRef key, bool field) {
+    if (field)
+      add(key, "true");
+  }
+  template <typename Enum>
+  void choice(StringRef key, Enum field, ArrayRef<StringRef> names) {
+    if (int(field) != 0)
+      add(key, "\"" + names[int(field)] + "\"");
+  }
+  template <typename Item, typename Range>
+  void named(StringRef key, const Item *field, const Range &) {
+    add(key, "\"" + field->name + "\"");
+  }
+
+  void add(StringRef key, const Twine &value) {
+    text += (Twine(text.empty() ? "" : ", ") + key + " = " + value).str();
+  }
+
+  std::string text;
+};
+
+/// The keys of a layout, for a reader or a writer.
+template <typename Visitor, typename Layout>
+void visitLayout(Visitor &keys, Layout &layout, ArrayRef<const MatrixInstruction *> offered) {
+  keys.integer("tile_m", layout.tile[0], 4, 256);
+  keys.integer("tile_n", layout.tile[1], 4, 256);
+  if (offered.empty())
+    return;
+  keys.named("instruction", layout.instruction, offered);
+  keys.integer("teams_m", layout.teams[0], 1, 8, 1);
+  keys.integer("teams_n", layout.teams[1], 1, 8, 1);
+  keys.flag("swap", layout.swap);
+}
+
+template <typename Visitor, typename Choices>
+void visitConfig(Visitor &keys, Choices &config) {
+  const auto targets = llvm::map_to_vector(allTargets(), [](const Target &one) { return &one; });
+  keys.named("target", config.target, targets);
+  visitLayout(keys, config, config.target->instructions);
+  keys.integer("tile_k", config.tileK, 4, 256);
+  keys.integer("width_step", config.widthStep, 4, 256);
+  keys.choice("split", config.split, kSplits);
+  keys.flag("shorten", config.shorten);
+  keys.integer("band", config.band, 1, 64, 1);
+  keys.integer("rounds", config.rounds, 1, 16, 1);
+  keys.integer("last_parts", config.lastParts, 1, 16, 1);
+  if (!config.instruction)
+    return;
+  keys.choice("copy", config.copy, kCopies);
+  keys.integer("stages", config.stages, config.copy == Copy::Registers ? 1 : 2, 32);
+  keys.flag("evict_weights", config.evictWeights);
+  keys.flag("evict_result", config.evictResult);
+  keys.integer("store_buffers", config.storeBuffers, 0, 4, 0);
+  keys.flag("defer", config.defer);
+  keys.integer("exchange", config.exchange, 0, 256, 0);
+  keys.integer("cluster", config.cluster, 1, 2, 1);
+  keys.integer("blocks", config.blocksPerMultiprocessor, 1, 8, 1);
+}
+
 } // namespace
 
 StringRef gg::spell(Copy copy) { return kCopies[int(copy)]; }
 StringRef gg::spell(Split split) { return kSplits[int(split)]; }
 
-int Config::depth() const {
+int TeamLayout::depth() const {
   const int held =
       1 << llvm::count_if(instruction->a.registerBits, [](Place step) { return step.column != 0; });
   const int loaded = kVectorBytes * 8 / instruction->bits;
@@ -85,58 +162,49 @@ int Config::depth() const {
              : instruction->k;
 }
 
-int Config::storeBufferBytes() const {
-  return std::min(tile[1 - rowAxis()] / teams[1 - rowAxis()], instruction->m) * kSwizzleBytes;
+std::array<int, 2> TeamLayout::storeBox() const {
+  std::array<int, 2> box = {instruction->m, instruction->m};
+  const int columns = 1 - rowAxis();
+  box[columns] = std::min(box[columns], tile[columns] / teams[columns]);
+  return box;
 }
 
-int Config::exchangeBytes(int axis) const {
-  const int across = tile[1 - axis];
-  const int sums = exchange * across + kExchangePadding * std::max(exchange, across);
-  return exchange == 0 ? 0 : exchangeBuffers() * sums * 4;
+FailureOr<TeamLayout> TeamLayout::parse(DictionaryAttr values, Location location) {
+  llvm::SetVector<const MatrixInstruction *> all;
+  for (const Target &target : allTargets())
+    all.insert_range(target.instructions);
+  Reader reader(values, location);
+  TeamLayout layout;
+  visitLayout(reader, layout, all.getArrayRef());
+  return failed(reader.finish()) ? FailureOr<TeamLayout>() : layout;
 }
 
-int Config::sharedBytes(int stageBytes, int exchangeAxis) const {
-  // Each stage has two barriers, and the queue of tiles has a few slots.
-  constexpr int kBarrierBytes = 16, kQueueBytes = 256;
-  if (copy != Copy::Bulk)
-    return std::max(stages * stageBytes, exchangeBytes(exchangeAxis));
-  return stages * (stageBytes + kBarrierBytes) +
-         teams[0] * teams[1] * storeBuffers * storeBufferBytes() + exchangeBytes(exchangeAxis) +
-         kQueueBytes;
+std::string TeamLayout::str() const {
+  Writer writer;
+  visitLayout(writer, *this, instruction);
+  return writer.text;
 }
 
 FailureOr<Config> Config::parse(DictionaryAttr values, Location location) {
-  Reader read(values, location);
+  Reader reader(values, location);
   Config config;
-  config.target = &allTargets()[read.named("target", allTargets())];
-  if (values.get("warps")) {
-    config.warps = read.integer("warps", 1, 1024 / config.target->warpLanes);
-    config.blocksPerMultiprocessor = read.integer("blocks", 1, 32);
-    return failed(read.finish()) ? FailureOr<Config>() : config;
-  }
-  config.tile = {read.integer("tile_m", 4, 256), read.integer("tile_n", 4, 256)};
-  config.tileK = read.integer("tile_k", 4, 256);
-  config.band = read.integer("band", 1, 64);
-  config.rounds = read.integer("rounds", 1, 16);
-  config.lastParts = values.get("last_parts") ? read.integer("last_parts", 1, 16) : 1;
-  config.widthStep = read.integer("width_step", 4, 256);
-  config.split = Split(read.choice("split", kSplits));
-  config.shorten = read.flag("shorten");
-  if (ArrayRef<const MatrixInstruction *> offered = config.target->instructions; !offered.empty()) {
-    config.instruction = offered[read.named("instruction", llvm::make_pointee_range(offered))];
-    config.teams = {read.integer("teams_m", 1, 8), read.integer("teams_n", 1, 8)};
-    config.swap = read.flag("swap");
-    config.copy = Copy(read.choice("copy", kCopies));
-    config.stages = read.integer("stages", config.copy == Copy::Registers ? 1 : 2, 32);
-    config.evictWeights = values.get("evict_weights") && read.flag("evict_weights");
-    config.evictResult = values.get("evict_result") && read.flag("evict_result");
-    config.storeBuffers = read.integer("store_buffers", 0, 4);
-    config.exchange = values.get("exchange") ? read.integer("exchange", 0, 256) : 0;
-    config.defer = values.get("defer") && read.flag("defer");
-    config.cluster = read.integer("cluster", 1, 2);
-    config.blocksPerMultiprocessor = read.integer("blocks", 1, 8);
-  }
-  if (failed(read.finish()))
-    return failure();
-  return config;
+  visitConfig(reader, config);
+  return failed(reader.finish()) ? FailureOr<Config>() : config;
+}
+
+std::string Config::str() const {
+  Writer writer;
+  visitConfig(writer, *this);
+  return writer.text;
+}
+
+bool gg::operator==(const TeamLayout &one, const TeamLayout &other) {
+  return one.instruction == other.instruction && one.tile == other.tile &&
+         one.teams == other.teams && one.swap == other.swap;
+}
+
+bool gg::operator==(const Config &one, const Config &other) { return one.str() == other.str(); }
+
+llvm::hash_code gg::hash_value(const TeamLayout &layout) {
+  return llvm::hash_combine(layout.instruction, layout.tile[0], layout.tile[1]);
 }

@@ -34,16 +34,19 @@ bool takes(const MatrixInstruction &instruction, const OperandFormat &format) {
 bool unpacksFragments(const Config &config, const OperandFormat &format, int axis) {
   const bool exactScale = format.scale && !format.scale.isF32() && format.value.isBF16() &&
                           format.blockK >= config.instruction->k;
-  return config.instruction->kind == Kind::Wgmma && axis == config.rowAxis() &&
-         format.contiguousK && format.aligned &&
-         (!format.scale || scalesSums(format) || exactScale);
+  return config.instruction->isAsynchronous() && axis == config.rowAxis() && format.contiguousK &&
+         format.aligned && !format.gathered && (!format.scale || scalesSums(format) || exactScale);
 }
 
 } // namespace
 
-bool gg::takesAsStored(const MatrixInstruction &instruction, const OperandFormat &lhs,
-                       const OperandFormat &rhs) {
-  return takes(instruction, lhs) && takes(instruction, rhs);
+bool gg::takesFormats(const MatrixInstruction &instruction, const Formats &formats) {
+  if (instruction.bits == 32 && llvm::any_of(formats, exceedsItsType))
+    return true;
+  if (instruction.bits >= 16)
+    return instruction.bits == int(formats[0].value.getIntOrFloatBitWidth()) &&
+           !instruction.isTf32();
+  return takes(instruction, formats[0]) && takes(instruction, formats[1]);
 }
 
 bool gg::exceedsItsType(const OperandFormat &format) {
@@ -54,7 +57,7 @@ bool gg::exceedsItsType(const OperandFormat &format) {
 }
 
 int gg::getHeadroom(const Config &config, const OperandFormat &format) {
-  const bool needed = config.instruction && config.instruction->kind == Kind::Wgmma &&
+  const bool needed = config.instruction && config.instruction->isAsynchronous() &&
                       format.value.isBF16() && isa<Float4E2M1FNType>(format.stored) &&
                       isa_and_present<Float8E8M0FNUType>(format.scale);
   return needed ? 4 : 0;
@@ -87,19 +90,6 @@ Staging gg::planStaging(const Config &config, const OperandFormat &format, int a
   return staging;
 }
 
-bool gg::promotesSums(const Config &config, const std::array<OperandFormat, 2> &formats) {
+bool gg::promotesSums(const Config &config, const Formats &formats) {
   return config.instruction->bits == 8 || llvm::any_of(formats, scalesSums);
-}
-
-int gg::getStageBytes(const Config &config, const std::array<OperandFormat, 2> &formats) {
-  int bytes = 0;
-  for (const int axis : {0, 1}) {
-    const Staging staging = planStaging(config, formats[axis], axis);
-    bytes += config.tile[axis] * config.tileK * staging.bits() / 8;
-    if (staging.scales > 0)
-      bytes += int(llvm::alignTo(config.tile[axis] / formats[axis].alike * staging.scales *
-                                     staging.scaleElement.getIntOrFloatBitWidth() / 8,
-                                 kVectorBytes));
-  }
-  return bytes;
 }

@@ -10,6 +10,9 @@ using namespace gg;
 namespace {
 
 using Kind = MatrixInstruction::Kind;
+/// NVIDIA's driver keeps this much of each block's shared memory.
+constexpr int kDriversSharedBytes = 1024;
+
 using Steps = llvm::SmallVector<Place, 7>;
 
 /// Steps of `first`, `2 * first`, ... below `end`.
@@ -159,8 +162,9 @@ Target nvidia(llvm::StringRef name, llvm::StringRef ptx, int sharedKiB, int mult
   target.features = ptx;
   target.warpLanes = 32;
   target.multiprocessorSharedBytes = sharedKiB << 10;
-  target.blockSharedBytes = (sharedKiB - 1) << 10; // The driver keeps 1 KiB of each block's.
+  target.blockSharedBytes = target.multiprocessorSharedBytes - kDriversSharedBytes;
   target.multiprocessors = multiprocessors;
+  target.registers = 1 << 16;
   target.asyncCopies = target.matrixLoads = true;
   target.instructions = {&instructions().mmaSync, &instructions().mmaSyncTf32, &instructions().fma};
   return target;
@@ -168,7 +172,7 @@ Target nvidia(llvm::StringRef name, llvm::StringRef ptx, int sharedKiB, int mult
 
 Target hopper() {
   Target target = nvidia("sm_90a", "+ptx80", 228, 132);
-  target.bulkCopies = true;
+  target.bulkCopies = target.warpRoles = target.clusters = target.dependentLaunches = true;
   target.prefillRows = 160;
   target.instructions.insert(target.instructions.begin(),
                              {&instructions().wgmma, &instructions().wgmmaFp8});
@@ -182,6 +186,7 @@ Target amd(llvm::StringRef name, int lanes, int sharedKiB, int multiprocessors) 
   // With 16-bit registers LLVM turns a tile by two moves a word, where one permute would do.
   target.features = lanes == 64 ? "+wavefrontsize64" : "+wavefrontsize32,-real-true16";
   target.warpLanes = lanes;
+  target.registers = 1 << 17;
   target.blockSharedBytes = target.multiprocessorSharedBytes = sharedKiB << 10;
   target.multiprocessors = multiprocessors;
   return target;
@@ -227,6 +232,15 @@ Place sumOfSteps(llvm::ArrayRef<Place> steps, int bits) {
 
 Place LaneMap::ofLane(int lane) const { return sumOfSteps(laneBits, lane); }
 Place LaneMap::ofRegister(int index) const { return sumOfSteps(registerBits, index); }
+
+bool Target::hasAsyncProducts() const {
+  return llvm::any_of(instructions, [](const auto *one) { return one->isAsynchronous(); });
+}
+
+int Target::sharedBytesFor(int blocks) const {
+  const int reserved = backend == Backend::NVVM ? kDriversSharedBytes : 0;
+  return std::min(blockSharedBytes, multiprocessorSharedBytes / blocks - reserved);
+}
 
 llvm::ArrayRef<Target> gg::allTargets() {
   const Instructions &all = instructions();

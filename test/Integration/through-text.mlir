@@ -5,7 +5,8 @@
 // DEFINE: %{compare} = gg-opt %{input} --gg-verify-offsets | gg-opt --gg-select-config=target=%{target} \
 // DEFINE:   | gg-opt --gg-tile | gg-opt --gg-mask | gg-opt --gg-elide-padding | gg-opt --gg-schedule \
 // DEFINE:   | gg-opt --gg-stage-loads | gg-opt --gg-specialize-warps | gg-opt --gg-defer-stores \
-// DEFINE:   | gg-opt --gg-prefetch | gg-opt --canonicalize | gg-opt --gg-distribute | gg-opt --gg-vectorize | gg-opt --cse \
+// DEFINE:   | gg-opt --gg-prefetch | gg-opt --canonicalize | gg-opt --gg-assign-layouts | gg-opt --gg-allocate-shared \
+// DEFINE:   | gg-opt --gg-distribute | gg-opt --gg-vectorize | gg-opt --cse \
 // DEFINE:   | gg-opt --gg-convert-tile-to-cpu --gg-convert-tile-to-nvvm --gg-convert-tile-to-rocdl \
 // DEFINE:   > %t.steps && gg-opt %{input} --gg-pipeline=target=%{target} > %t.whole && diff %t.steps %t.whole
 

@@ -126,14 +126,14 @@ def kernel(bodies, target):
             tile.global_store %r{row}, %out[%row{row}, %zero] + [%zero, %at] if %true
                 : vector<4xf32>, !out\n"""
     return f"""
-      !in = memref<2x?xf32, strided<[?, 1]>>
-      !out = memref<{len(bodies)}x?xf32, strided<[?, 1]>>
+      !in = memref<2x?xf32, strided<[?, 1]>, #tile.global<16>>
+      !out = memref<{len(bodies)}x?xf32, strided<[?, 1]>, #tile.global<16>>
       func.func @math(%operands: tensor<2x?xf32>) -> tensor<{len(bodies)}x?xf32> {{
         %results = tile.kernel (%operands : tensor<2x?xf32>) -> tensor<{len(bodies)}x?xf32>
-            attributes {{config = {{target = "{target}", warps = 1, blocks = 1}},
+            attributes {{launch = #tile.launch<target = "{target}", warps = 1>,
                         shared_bytes = 0 : i32,
-                        buffers = [#tile.buffer<"input1", "_N", 16>,
-                                   #tile.buffer<"result", "_N", 16>]}} {{
+                        buffers = [#tile.buffer<"input1", "_N">,
+                                   #tile.buffer<"result", "_N">]}} {{
         ^bb0(%in: !in, %out: !out):
           %zero = arith.constant 0 : index
           %one = arith.constant 1 : index

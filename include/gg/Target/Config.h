@@ -1,6 +1,7 @@
 //===- Config.h - The choices that shape a kernel ---------------*- C++ -*-===//
 //
-// `--gg-select-config` makes them, and they travel with the IR as a dictionary.
+// `--gg-select-config` makes them. They are a dictionary on a matmul and a `#tile.config` on its
+// kernel, until `--gg-assign-layouts` has put them into types.
 //
 //===----------------------------------------------------------------------===//
 
@@ -25,20 +26,47 @@ enum class Split {
   Equal, ///< One width for the whole group, so that its blocks stay in step and share L2.
 };
 
-/// Arrays are indexed by the result's axis: 0 for M, 1 for N.
-struct Config {
-  const Target *target = nullptr;
-  /// Null on the CPU, and in a plain kernel.
+/// How the teams of a block share a tile's sums. Arrays are indexed by the result's axis: 0 for M,
+/// 1 for N.
+struct TeamLayout {
+  /// Null on the CPU.
   const MatrixInstruction *instruction = nullptr;
-  /// Only a plain kernel has these: one that has no tiles, and is written lane by lane.
-  int warps = 0;
-
   std::array<int, 2> tile = {};
-  int tileK = 0;
-  /// Teams of `instruction->lanes()` threads that share a tile.
+  /// Teams of `instruction->lanes()` threads.
   std::array<int, 2> teams = {1, 1};
   /// N lies on the instruction's M.
   bool swap = false;
+
+  /// The axis on the instruction's M.
+  int rowAxis() const { return swap ? 1 : 0; }
+  /// What all teams cover along an axis with one instruction each.
+  int span(int axis) const {
+    return teams[axis] * (axis == rowAxis() ? instruction->m : instruction->n);
+  }
+  /// Whether each team's share of an axis is in one piece. Elsewhere teams take turns.
+  bool isBlocked(int axis) const { return axis != rowAxis() && instruction->isAsynchronous(); }
+  /// From one of a team's instructions to its next.
+  int stride(int axis) const { return isBlocked(axis) ? instruction->n : span(axis); }
+  int countTeams() const { return teams[0] * teams[1]; }
+  int multiplyingThreads() const { return countTeams() * instruction->lanes(); }
+  /// The k that a team consumes at a time: one instruction's, or as many as 16 bytes a lane feed.
+  int depth() const;
+  /// What a team stores with one bulk copy.
+  std::array<int, 2> storeBox() const;
+  /// The bulk copies in which a team's part of a tile leaves.
+  int countStoreBoxes() const {
+    return tile[0] * tile[1] / countTeams() / (storeBox()[0] * storeBox()[1]);
+  }
+
+  /// Reports a key that is unknown or missing, or a value that is out of range.
+  static mlir::FailureOr<TeamLayout> parse(mlir::DictionaryAttr values, mlir::Location location);
+  /// As `key = value, ...`, without the values that a missing key stands for.
+  std::string str() const;
+};
+
+struct Config : TeamLayout {
+  const Target *target = nullptr;
+  int tileK = 0;
 
   Copy copy = Copy::Registers;
   int stages = 1;
@@ -69,51 +97,25 @@ struct Config {
   /// Skip the instructions of the last K step that would multiply only zeros.
   bool shorten = false;
 
-  /// The axis on the instruction's M.
-  int rowAxis() const { return swap ? 1 : 0; }
-  /// What all teams cover along an axis with one instruction each.
-  int span(int axis) const {
-    return teams[axis] * (axis == rowAxis() ? instruction->m : instruction->n);
-  }
-  /// Whether each team has one stretch along an axis. Elsewhere teams take turns.
-  bool stretches(int axis) const {
-    return axis != rowAxis() && instruction->kind == MatrixInstruction::Kind::Wgmma;
-  }
-  /// From one of a team's instructions to its next.
-  int stride(int axis) const { return stretches(axis) ? instruction->n : span(axis); }
-  int multiplyingThreads() const {
-    return warps > 0 ? warps * target->warpLanes : teams[0] * teams[1] * instruction->lanes();
-  }
-  /// With bulk copies, one more team issues them.
+  /// Whether one more team, which does not multiply, fills the stages.
+  bool hasRoles() const { return copy == Copy::Bulk; }
   int threads() const {
-    return multiplyingThreads() + (copy == Copy::Bulk ? instruction->lanes() : 0);
+    return !instruction ? 1 : multiplyingThreads() + (hasRoles() ? instruction->lanes() : 0);
   }
-  /// The k that a team consumes at a time: one instruction's, or as many as 16 bytes a lane feed.
-  int depth() const;
-  int accumulatorRegisters() const { return tile[0] * tile[1] / multiplyingThreads(); }
-  int storeBufferBytes() const;
-  /// The bulk copies in which a team's part of a tile leaves.
-  int storeBoxes() const {
-    return tile[0] * tile[1] / (teams[0] * teams[1]) * 2 / storeBufferBytes();
-  }
-  /// Of all the exchange's buffers, where its rows lie along `axis`.
-  int exchangeBytes(int axis) const;
-  /// With bulk copies the exchange has two buffers of its own. Otherwise it takes the stages'
-  /// place.
-  int exchangeBuffers() const { return copy == Copy::Bulk ? 2 : 1; }
-  int sharedBytes(int stageBytes, int exchangeAxis) const;
 
-  /// Reports a key that is unknown or missing, or a value that is out of range.
+  /// These are as a layout's.
   static mlir::FailureOr<Config> parse(mlir::DictionaryAttr values, mlir::Location location);
+  std::string str() const;
 };
+
+bool operator==(const TeamLayout &one, const TeamLayout &other);
+bool operator==(const Config &one, const Config &other);
+llvm::hash_code hash_value(const TeamLayout &layout); // NOLINT(readability-identifier-naming)
 
 /// Shared memory is swizzled in rows of this many bytes, which is also the width of a bulk copy.
 constexpr int kSwizzleBytes = 128;
 /// The widest load or store of one lane.
 constexpr int kVectorBytes = 16;
-/// Each contiguous line of the exchange is longer by this many sums, so that lines meet other
-/// banks.
-constexpr int kExchangePadding = 4;
 
 llvm::StringRef spell(Copy copy);
 llvm::StringRef spell(Split split);

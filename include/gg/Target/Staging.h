@@ -25,6 +25,9 @@ struct OperandFormat {
   bool narrow() const { return value != stored; }
 };
 
+/// Of lhs and rhs.
+using Formats = std::array<OperandFormat, 2>;
+
 /// Where an operand's narrow values become wide ones, and where its scales are applied.
 enum class Moment {
   Never,
@@ -52,15 +55,11 @@ struct Staging {
 /// `axis` is the operand's axis of the result.
 Staging planStaging(const Config &config, const OperandFormat &format, int axis);
 
-/// The shared memory of one stage.
-int getStageBytes(const Config &config, const std::array<OperandFormat, 2> &formats);
-
 /// Whether each K step's products are summed apart, and then added to the rest.
-bool promotesSums(const Config &config, const std::array<OperandFormat, 2> &formats);
+bool promotesSums(const Config &config, const Formats &formats);
 
-/// Whether the instruction multiplies these operands as they are stored, with their scales.
-bool takesAsStored(const MatrixInstruction &instruction, const OperandFormat &lhs,
-                   const OperandFormat &rhs);
+/// Whether the instruction can multiply these operands, as they are stored or unpacked.
+bool takesFormats(const MatrixInstruction &instruction, const Formats &formats);
 
 /// Whether its values, with their scales, may be too small or too large for their type. Only an
 /// instruction on f32 or on the stored values is then right for them all.

@@ -61,6 +61,10 @@ struct MatrixInstruction {
   LaneMap aScale = {}, bScale = {};
 
   int lanes() const { return 1 << d.laneBits.size(); }
+  /// It reads its operands from shared memory, and runs on until it is waited for.
+  bool isAsynchronous() const { return kind == Kind::Wgmma; }
+  /// Those of its team.
+  int warps() const { return kind == Kind::Wgmma ? 4 : 1; }
   /// It reads of an f32 only as many digits as f16 has.
   bool isTf32() const { return kind == Kind::MmaSync && bits == 32; }
 };
@@ -78,6 +82,8 @@ struct Target {
   /// Shared memory that one block can have, and that a multiprocessor has, in bytes.
   int blockSharedBytes = 0;
   int multiprocessorSharedBytes = 0;
+  /// The registers of a multiprocessor, of 32 bits each.
+  int registers = 0;
   /// Multiprocessors of a typical card. It guides the choice of tiles; any number runs them.
   int multiprocessors = 1;
   /// Consecutive blocks go to this many different L2 caches in turn.
@@ -87,13 +93,23 @@ struct Target {
 
   /// Copies from global to shared memory that bypass registers (cp.async).
   bool asyncCopies = false;
-  /// Whole-tile copies, with clusters and dependent launches (TMA).
+  /// Copies of whole boxes that one thread starts (TMA), and the barriers that count their bytes.
   bool bulkCopies = false;
+  /// Warps can run different code, meet at barriers of their own, and trade registers.
+  bool warpRoles = false;
+  /// Blocks can be launched in pairs that reach each other's shared memory.
+  bool clusters = false;
+  /// A kernel can start while the one before it still runs.
+  bool dependentLaunches = false;
   /// Loads of 8 x 8 matrices of 16 bits from shared memory, which can transpose (ldmatrix).
   bool matrixLoads = false;
 
   /// Best first.
   llvm::SmallVector<const MatrixInstruction *, 3> instructions;
+
+  bool hasAsyncProducts() const;
+  /// What each of so many blocks on a multiprocessor can have.
+  int sharedBytesFor(int blocks) const;
 };
 
 llvm::ArrayRef<Target> allTargets();

@@ -64,8 +64,8 @@ BufferPlan planBuffer(KernelOp kernel, Value buffer) {
   for (auto [extent, block] : llvm::zip(plan.shape, description.getBlocks()))
     extent.block = block;
   plan.contiguousDim = type.getRank() < 2 ? 0 : int(type.getRank()) - 2 + getContiguousDim(type);
-  plan.separate = description.getSeparate();
-  plan.alignment = int(description.getAlign());
+  plan.separate = hasSeparateGroups(buffer);
+  plan.alignment = getAlignment(buffer);
   return plan;
 }
 

@@ -37,8 +37,10 @@ std::string entryName(StringRef function) {
 
 } // namespace
 
-KernelLowering::KernelLowering(KernelOp kernel, const Config &config, ArgumentBlock arguments)
-    : kernel(kernel), config(config), arguments(std::move(arguments)), e(kernel->getParentOp()) {}
+KernelLowering::KernelLowering(KernelOp kernel, ArgumentBlock arguments)
+    : kernel(kernel), target(kernel.getTarget()), launch(kernel.describeLaunch()),
+      threads(launch.getWarps() * target.warpLanes), hasRings(!kernel.getOps<RingOp>().empty()),
+      arguments(std::move(arguments)), e(kernel->getParentOp()) {}
 
 LogicalResult KernelLowering::run() {
   if (!kernel.getSharedBytes())
@@ -52,11 +54,11 @@ LogicalResult KernelLowering::run() {
       LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(e.getContext()), parameterTypes()));
   LaunchPlan &plan = arguments.plan;
   plan.entry = symbols.insert(function).str();
-  plan.target = config.target->name;
+  plan.target = target.name;
   if (onGpu()) {
-    plan.threads = config.threads();
-    plan.clusterBlocks = config.cluster;
-    plan.blocksPerMultiprocessor = config.blocksPerMultiprocessor;
+    plan.threads = threads;
+    plan.clusterBlocks = launch.getCluster();
+    plan.blocksPerMultiprocessor = launch.getBlocks();
     plan.sharedBytes = int(*kernel.getSharedBytes());
   }
 
@@ -65,14 +67,14 @@ LogicalResult KernelLowering::run() {
   e.setInsertionPointToEnd(entry);
   shared = begin();
   // A shuffle tells the back end that all lanes agree.
-  warp = shuffle(threadId() / config.target->warpLanes, e(0), true);
+  warp = shuffle(threadId() / target.warpLanes, e(0), true);
   entry->getOperations().splice(entry->end(), kernel.getBody()->getOperations());
   e.make<LLVM::ReturnOp>(ValueRange());
   if (failed(lowerTileOps())) {
     function.erase();
     return failure();
   }
-  if (failed(lowerMath(function, *config.target))) {
+  if (failed(lowerMath(function, target))) {
     function.erase();
     return failure();
   }
@@ -97,7 +99,7 @@ LogicalResult KernelLowering::lowerTileOps() {
     e.setLoc(op->getLoc());
     const std::optional<Values> results = lower(op);
     if (!results)
-      return op->emitOpError() << "has no instruction on " << config.target->name;
+      return op->emitOpError() << "has no instruction on " << target.name;
     if (results->size() == op->getNumResults())
       replace(op, *results);
     else
@@ -136,10 +138,10 @@ LogicalResult KernelLowering::convertUpstreamOps() {
   addMathPatterns(converter, patterns);
   populateVectorToLLVMConversionPatterns(converter, patterns);
   ub::populateUBToLLVMConversionPatterns(converter, patterns);
-  LLVMConversionTarget target(*context);
+  LLVMConversionTarget legal(*context);
   for (const StringRef dialect : {"nvvm", "rocdl"})
-    target.addLegalDialect(dialect);
-  if (failed(applyFullConversion(function, target, std::move(patterns))))
+    legal.addLegalDialect(dialect);
+  if (failed(applyFullConversion(function, legal, std::move(patterns))))
     return failure();
   reconcileUnrealizedCasts(collect<UnrealizedConversionCastOp>(function));
   return success();
@@ -167,7 +169,8 @@ std::optional<Values> KernelLowering::lower(Operation *op) {
       .Case([&](DecodeOp decode) { return Values{expandDecode(e, decode)}; })
       .Case([&](StartOp) { return Values(); })
       .Case([&](memref::DimOp dim) -> Result {
-        if (!dim.getConstantIndex() || !isa<BlockArgument>(dim.getSource()))
+        if (!dim.getConstantIndex() || !isBuffer(dim.getSource()) || *dim.getConstantIndex() < 0 ||
+            *dim.getConstantIndex() >= cast<ShapedType>(dim.getSource().getType()).getRank())
           return std::nullopt;
         return Values{toIndex(arguments.read(e, e.getI32Type(), Field::Size, dim.getSource(),
                                              int(*dim.getConstantIndex())))};
@@ -181,7 +184,9 @@ std::optional<Values> KernelLowering::lower(Operation *op) {
                           globalSpace(), LLVM::Linkage::Internal, 4, e.getI32TensorAttr(values));
         return Values();
       })
-      .Case([&](memref::LoadOp load) {
+      .Case([&](memref::LoadOp load) -> Result {
+        if (!isBuffer(load.getMemRef()) && !tables.contains(load.getMemRef()))
+          return std::nullopt;
         return Values{e.make<LLVM::LoadOp>(load.getType(),
                                            globalPointer(load.getMemRef(), load.getIndices()))};
       })
@@ -217,12 +222,12 @@ Value KernelLowering::lowerId(IdKind kind) {
 /// them within a tile, just before their loop.
 Value KernelLowering::lowerThreadId(IdOp op) {
   auto tiles = op->getParentOfType<scf::WhileOp>();
-  if (!tiles || !onGpu() || config.copy == Copy::Bulk)
+  if (!tiles || !onGpu() || hasRings)
     return threadId();
   for (Operation *parent = op->getParentOp(); parent != tiles; parent = parent->getParentOp())
     if (isa<scf::ForOp>(parent))
       e.setInsertionPoint(parent);
-  return toIndex(readThreadIdAnew()) % config.threads();
+  return toIndex(readThreadIdAnew()) % threads;
 }
 
 Value KernelLowering::readBlockCount() { return arguments.read(e, e.getI32Type(), Field::Blocks); }
@@ -255,7 +260,7 @@ void KernelLowering::lowerReport(ReportOp op) {
 
 /// Each sum takes its products in the order of k.
 Value KernelLowering::lowerMultiplyAdds(MmaOp op) {
-  const MatrixInstruction &instruction = *config.instruction;
+  const MatrixInstruction &instruction = *op.getInstruction();
   auto gather = [&](Value fragment, const LaneMap &map, int Place::*line, int k) {
     SmallVector<std::pair<Value, int>> elements;
     for (int sum = 0; sum < instruction.d.registers(); ++sum)

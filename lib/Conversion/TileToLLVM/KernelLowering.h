@@ -18,7 +18,7 @@ namespace gg {
 /// instructions first; upstream patterns then convert the loops, arithmetic and vectors.
 class KernelLowering {
 public:
-  KernelLowering(tile::KernelOp kernel, const Config &config, ArgumentBlock arguments);
+  KernelLowering(tile::KernelOp kernel, ArgumentBlock arguments);
   KernelLowering(const KernelLowering &) = delete;
   virtual ~KernelLowering() = default;
 
@@ -58,14 +58,18 @@ public:
 
   tile::Int threadId() { return toIndex(readThreadId()); }
   tile::Int warpId() { return e(warp); }
-  tile::Int laneId() { return threadId() % config.target->warpLanes; }
+  tile::Int laneId() { return threadId() % target.warpLanes; }
   /// See `tile.shuffle`.
   virtual tile::Int shuffle(tile::Int value, tile::Int lane, bool uniform) = 0;
   /// Emits at the start of the kernel, for as long as the result lives.
   [[nodiscard]] mlir::OpBuilder::InsertionGuard atEntry();
 
   tile::KernelOp kernel;
-  const Config &config;
+  const Target &target;
+  const tile::LaunchAttr launch;
+  const int threads;
+  /// Whether its warps have roles, between which rings pass the work.
+  const bool hasRings;
   ArgumentBlock arguments;
   tile::Emitter e;
 
@@ -97,7 +101,10 @@ protected:
   mlir::LLVM::LLVMFuncOp function;
 
 private:
-  bool onGpu() const { return config.target->backend != Backend::CPU; }
+  bool onGpu() const { return target.backend != Backend::CPU; }
+  bool isBuffer(mlir::Value value) {
+    return llvm::is_contained(kernel.getBody()->getArguments(), value);
+  }
   unsigned globalSpace() const { return onGpu() ? 1 : 0; }
   mlir::Value lowerId(tile::IdKind kind);
   mlir::Value lowerThreadId(tile::IdOp op);
@@ -128,13 +135,14 @@ mlir::Value expandDecode(tile::Emitter &e, tile::DecodeOp op);
 /// Runs a `Lowering` on each kernel of the module whose target has this back end.
 template <typename Lowering>
 mlir::LogicalResult lowerKernels(mlir::Operation *module, Backend backend) {
-  return tile::forEachKernel(module, [&](tile::KernelOp kernel, const Config &config) {
-    if (config.target->backend != backend)
-      return mlir::success();
+  for (tile::KernelOp kernel : tile::collect<tile::KernelOp>(module)) {
+    if (kernel.getTarget().backend != backend)
+      continue;
     mlir::FailureOr<ArgumentBlock> arguments = ArgumentBlock::create(kernel);
-    return mlir::failure(mlir::failed(arguments) ||
-                         mlir::failed(Lowering(kernel, config, std::move(*arguments)).run()));
-  });
+    if (mlir::failed(arguments) || mlir::failed(Lowering(kernel, std::move(*arguments)).run()))
+      return mlir::failure();
+  }
+  return mlir::success();
 }
 
 } // namespace gg

@@ -112,7 +112,7 @@ Value KernelLowering::globalPointer(Value buffer, ValueRange indices) {
   Value start = tables.lookup(buffer);
   if (!start) {
     start = arguments.read(e, pointerTo(globalSpace()), ArgumentPlan::Kind::Address, buffer);
-    if (kernel.describe(buffer).getSeparate()) {
+    if (hasSeparateGroups(buffer)) {
       const Value group = e.convert(e(indices.front()) * int(sizeof(void *)), e.getI64Type());
       auto own = e.make<LLVM::LoadOp>(start.getType(), offsetBy(start, group), sizeof(void *));
       own.setInvariant(true);

@@ -66,9 +66,9 @@ void gg::declareTensorMaps(KernelLowering &lowering) {
   }
 }
 
-static void prepareRings(KernelLowering &lowering) {
+static void prepareRings(KernelLowering &lowering, int consumers) {
   Emitter &e = lowering.e;
-  e.when(lowering.threadId().is(lowering.config.multiplyingThreads()), [&] {
+  e.when(lowering.threadId().is(consumers * lowering.target.warpLanes), [&] {
     for (const ArgumentPlan &field : lowering.arguments.plan.arguments)
       if (field.kind == ArgumentPlan::Kind::TensorMap)
         e.make<NVVM::PrefetchOp>(NVVM::PrefetchCacheLevelAttr(), NVVM::CacheEvictionPriorityAttr(),
@@ -76,7 +76,7 @@ static void prepareRings(KernelLowering &lowering) {
                                  /*tensormap=*/true, false, false);
   });
   e.make<NVVM::FenceMbarrierInitOp>();
-  if (lowering.config.cluster > 1) {
+  if (lowering.launch.getCluster() > 1) {
     e.make<NVVM::ClusterArriveOp>(UnitAttr());
     e.make<NVVM::ClusterWaitOp>(UnitAttr());
   } else {
@@ -84,10 +84,12 @@ static void prepareRings(KernelLowering &lowering) {
   }
 }
 
-void gg::lowerStart(KernelLowering &lowering) {
+void gg::lowerStart(KernelLowering &lowering, int consumers) {
   Emitter &e = lowering.e;
-  if (lowering.config.copy == Copy::Bulk)
-    prepareRings(lowering);
+  if (consumers > 0)
+    prepareRings(lowering, consumers);
+  if (!lowering.target.dependentLaunches)
+    return;
   // All of the above overlaps the kernel before this one. Nothing that it wrote has been read yet.
   e.make<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::wait);
   e.make<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::launch_dependents);
@@ -102,7 +104,7 @@ void gg::lowerBulkLoad(KernelLowering &lowering, BulkLoadOp op, Ring &ring) {
   const Value target = e.make<LLVM::IntToPtrOp>(lowering.pointerTo(kClusterSpace), address);
   const Value map = lowering.arguments.addressOf(e, describeMap(op), op.getBuffer());
   const Value blocks =
-      op.getMulticast() ? e.integer((1 << lowering.config.cluster) - 1, 16) : Value();
+      op.getMulticast() ? e.integer((1 << op.getRing().getType().getBlocks()) - 1, 16) : Value();
   const Value policy = cachePolicy(e, op.getEvictFirst());
   const Values coordinates = coordinatesOf(lowering, op);
   e.make<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(

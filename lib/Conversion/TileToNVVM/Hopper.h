@@ -42,14 +42,15 @@ private:
   void awaitPhase(mlir::Value barrier, const Cursor &cursor);
   mlir::Value pointerInto(tile::Int slot, int offset);
   mlir::Value full(tile::Int slot) { return pointerInto(slot, 0); }
-  mlir::Value empty(tile::Int slot) { return pointerInto(slot, tile::RingOp::kBarrierBytes / 2); }
+  mlir::Value empty(tile::Int slot) { return pointerInto(slot, kBarrierBytes / 2); }
   mlir::Value word(tile::Int slot, size_t index) {
-    return pointerInto(slot, tile::RingOp::kBarrierBytes + 4 * int(index));
+    return pointerInto(slot, kBarrierBytes + 4 * int(index));
   }
 
   KernelLowering &lowering;
   tile::Emitter &e;
   tile::RingOp op;
+  const tile::RingType type;
   Cursor producer, waiter, releaser;
   /// The loader that helps with the producer's slot.
   mlir::Value helper;
@@ -57,7 +58,8 @@ private:
 
 /// Puts the tensor maps first in the argument block, those of one buffer side by side.
 void declareTensorMaps(KernelLowering &lowering);
-void lowerStart(KernelLowering &lowering);
+/// `consumers` are the warps before the producer, if the kernel has rings.
+void lowerStart(KernelLowering &lowering, int consumers);
 void lowerBulkLoad(KernelLowering &lowering, tile::BulkLoadOp op, Ring &ring);
 void lowerBulkStore(KernelLowering &lowering, tile::BulkStoreOp op);
 

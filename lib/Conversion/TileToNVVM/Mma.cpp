@@ -14,7 +14,7 @@ namespace {
 
 Value multiplyWide(KernelLowering &lowering, MmaOp op, const Values &sums, Type results) {
   Emitter &e = lowering.e;
-  const MatrixInstruction &instruction = *lowering.config.instruction;
+  const MatrixInstruction &instruction = *op.getInstruction();
   const bool half = op.getA().getType().getElementType().isF16();
   const Type pair = half ? Type(VectorType::get(2, e.getF16Type())) : e.getI32Type();
   auto registersOf = [&](Value fragment) {
@@ -53,7 +53,7 @@ Value multiplyNarrow(KernelLowering &lowering, MmaOp op, const Values &sums, Typ
   for (const Value scales : {op.getAScale(), op.getBScale()})
     if (scales)
       operands.append({lowering.toLowBytes(scales), e.integer(0, 16), e.integer(0, 16)});
-  const StringAttr name = e.getStringAttr(intrinsicOf(*lowering.config.instruction));
+  const StringAttr name = e.getStringAttr(intrinsicOf(*op.getInstruction()));
   return e.make<LLVM::CallIntrinsicOp>(results, name, operands).getResult(0);
 }
 
@@ -62,6 +62,6 @@ Value multiplyNarrow(KernelLowering &lowering, MmaOp op, const Values &sums, Typ
 Value gg::lowerMmaSync(KernelLowering &lowering, MmaOp op) {
   const Values sums = lowering.e.make<vector::ToElementsOp>(op.getSums()).getResults();
   const Type type = structOf(sums.size(), lowering.e.getF32Type());
-  const auto multiply = lowering.config.instruction->bits >= 16 ? multiplyWide : multiplyNarrow;
+  const auto multiply = op.getInstruction()->bits >= 16 ? multiplyWide : multiplyNarrow;
   return lowering.fromWords(lowering.unpack(multiply(lowering, op, sums, type)), op.getType());
 }

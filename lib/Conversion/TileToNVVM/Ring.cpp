@@ -9,18 +9,18 @@ using namespace gg;
 using namespace gg::tile;
 
 /// Whether loaders write into the slots, beside the bulk copies.
-static bool hasLoaders(RingOp op) { return op.getLoaders() > 0 && op.getWords() == 0; }
+static bool hasLoaders(RingType type) { return type.getLoaders() > 0 && type.getWords() == 0; }
 
 // A wait for parity 1 passes on a new barrier, so the producer finds every slot free at first.
 Ring::Ring(KernelLowering &lowering, RingOp op)
-    : lowering(lowering), e(lowering.e), op(op), producer(createCursor(1)), waiter(createCursor(0)),
-      releaser(createCursor(0)), helper(createVariable(0)) {
-  const int lanes = lowering.config.target->warpLanes, loaders = int(op.getLoaders());
-  const int writers = 1 + (hasLoaders(op) ? lanes : 0);
-  const int readers = lowering.config.multiplyingThreads() / lanes + (op.getWords() ? loaders : 0);
-  const int ofReader = int(op.getBlocks()) + (hasLoaders(op) ? lanes - 1 : 0);
+    : lowering(lowering), e(lowering.e), op(op), type(op.getType()), producer(createCursor(1)),
+      waiter(createCursor(0)), releaser(createCursor(0)), helper(createVariable(0)) {
+  const int lanes = lowering.target.warpLanes, loaders = type.getLoaders();
+  const int writers = 1 + (hasLoaders(type) ? lanes : 0);
+  const int readers = type.getConsumers() + (type.getWords() ? loaders : 0);
+  const int ofReader = type.getBlocks() + (hasLoaders(type) ? lanes - 1 : 0);
   const Int slot = lowering.threadId();
-  e.when(slot < int(op.getSlots()), [&] {
+  e.when(slot < type.getSlots(), [&] {
     e.make<NVVM::MBarrierInitOp>(full(slot), e.integer(writers), Value());
     e.make<NVVM::MBarrierInitOp>(empty(slot), e.integer(int64_t(readers) * ofReader), Value());
   });
@@ -39,7 +39,7 @@ Int Ring::read(Value variable) {
 
 void Ring::advance(const Cursor &cursor) {
   const Int next = read(cursor.slot) + 1, phase = read(cursor.phase);
-  const Bool wraps = next.is(int(op.getSlots()));
+  const Bool wraps = next.is(type.getSlots());
   e.make<LLVM::StoreOp>(lowering.toI32(e.select(wraps, 0, next)), cursor.slot);
   e.make<LLVM::StoreOp>(lowering.toI32(e.select(wraps, phase ^ 1, phase)), cursor.phase);
 }
@@ -76,7 +76,7 @@ void Ring::commit(int bytes) {
 }
 
 Bool Ring::turn() {
-  const int first = lowering.config.multiplyingThreads() / lowering.config.target->warpLanes + 1;
+  const int first = type.getConsumers() + 1;
   return (read(helper) + first).is(lowering.warpId());
 }
 
@@ -90,7 +90,7 @@ void Ring::supply(bool async) {
 /// A loader that skipped a whole round of the ring could mistake one phase for another.
 void Ring::pass() {
   const Int next = read(helper) + 1;
-  const int takers = int(std::min(op.getLoaders(), op.getSlots()));
+  const int takers = std::min(type.getLoaders(), type.getSlots());
   e.make<LLVM::StoreOp>(lowering.toI32(e.select(next.is(takers), 0, next)), helper);
   advance(producer);
 }
@@ -109,16 +109,16 @@ void Ring::release() {
   const Value barrier = empty(read(releaser.slot));
   auto tell = [&](Int block) {
     Value theirs = barrier;
-    if (op.getBlocks() > 1)
+    if (type.getBlocks() > 1)
       theirs =
           e.make<NVVM::MapaOp>(lowering.pointerTo(kClusterSpace), barrier, lowering.toI32(block));
     e.make<NVVM::MBarrierArriveOp>(Type(), theirs, Value());
   };
-  if (!hasLoaders(op)) {
-    e.when(lane < int(op.getBlocks()), [&] { tell(lane); });
+  if (!hasLoaders(type)) {
+    e.when(lane < type.getBlocks(), [&] { tell(lane); });
   } else {
     e.make<NVVM::MBarrierArriveOp>(Type(), barrier, Value());
-    if (op.getBlocks() > 1) // A cluster is a pair.
+    if (type.getBlocks() > 1) // A cluster is a pair.
       e.when(lane.is(0),
              [&] { tell(lowering.toIndex(e.make<NVVM::BlockIdXOp>(e.getI32Type())) % 2 ^ 1); });
   }
@@ -126,7 +126,7 @@ void Ring::release() {
 }
 
 void Ring::drain() {
-  e.loop(0, int(op.getSlots()), 1, [&](Int) {
+  e.loop(0, type.getSlots(), 1, [&](Int) {
     acquire();
     advance(producer);
   });
@@ -148,11 +148,11 @@ Values Ring::receive() {
   const Values words = e.choose(
       lowering.laneId().is(0),
       [&] {
-        return llvm::map_to_vector(llvm::seq(op.getWords()), [&](unsigned index) -> Value {
+        return llvm::map_to_vector(llvm::seq(type.getWords()), [&](int index) -> Value {
           return e.make<LLVM::LoadOp>(e.getI32Type(), word(slot, index));
         });
       },
-      [&] { return Values(op.getWords(), e.integer(0)); });
+      [&] { return Values(type.getWords(), e.integer(0)); });
   release();
   return llvm::map_to_vector(words, [&](Value word) -> Value {
     return lowering.shuffle(lowering.toIndex(word), e(0), true);

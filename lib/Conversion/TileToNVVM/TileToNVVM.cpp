@@ -31,14 +31,11 @@ public:
 private:
   using Result = std::optional<Values>;
 
-  bool bulk() const { return config.copy == Copy::Bulk; }
-
   SmallVector<Type> parameterTypes() override { return {pointerTo(0)}; }
 
   Value begin() override {
-    constexpr unsigned kSwizzlePeriod = 8 * kSwizzleBytes;
     declareTensorMaps(*this);
-    if (bulk())
+    if (hasRings)
       convergeAfterTiles();
     return declareGlobal("shared", LLVM::LLVMArrayType::get(e.getI8Type(), 0), kSharedSpace,
                          LLVM::Linkage::External, kSwizzlePeriod);
@@ -55,33 +52,33 @@ private:
   }
 
   void finish() override {
+    const bool hasMaps = llvm::any_of(arguments.plan.arguments, [](const ArgumentPlan &field) {
+      return field.kind == ArgumentPlan::Kind::TensorMap;
+    });
     const Type block = LLVM::LLVMArrayType::get(e.getI8Type(), arguments.plan.argumentBytes);
     function.setArgAttr(0, LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(block));
     function.setArgAttr(0, LLVM::LLVMDialect::getAlignAttrName(),
-                        e.getI64IntegerAttr(bulk() ? kTensorMapBytes : 8));
+                        e.getI64IntegerAttr(hasRings || hasMaps ? kTensorMapBytes : 8));
     // Without this a tensor map would be copied to the stack, where a bulk copy cannot read it.
     function.setArgAttr(0, NVVM::NVVMDialect::getGridConstantAttrName(), e.getUnitAttr());
     // Only the kernels that need this PTX ask for it, so that the others load on older drivers.
-    if (config.instruction && config.instruction->kind == MatrixInstruction::Kind::MmaSync &&
-        config.instruction->bits == 8)
+    if (multipliesFp8)
       function.setTargetFeaturesAttr(LLVM::TargetFeaturesAttr::get(e.getContext(), "+ptx84"));
     function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), e.getUnitAttr());
-    function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
-                      e.getDenseI32ArrayAttr({config.threads()}));
+    function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(), e.getDenseI32ArrayAttr({threads}));
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                      e.getI32IntegerAttr(config.blocksPerMultiprocessor));
+                      e.getI32IntegerAttr(launch.getBlocks()));
   }
 
   Value readThreadId() override {
-    return e.make<NVVM::ThreadIdXOp>(
-        e.getI32Type(), LLVM::ConstantRangeAttr::get(e.getContext(), 32, 0, config.threads()));
+    return e.make<NVVM::ThreadIdXOp>(e.getI32Type(),
+                                     LLVM::ConstantRangeAttr::get(e.getContext(), 32, 0, threads));
   }
   Value readThreadIdAnew() override { return toI32(shuffle(threadId(), laneId(), false)); }
   Value readBlockId() override { return e.make<NVVM::BlockIdXOp>(e.getI32Type()); }
 
   Int shuffle(Int value, Int lane, bool) override {
-    const Value all = e.integer(-1), last = e.integer(config.target->warpLanes - 1),
-                source = toI32(value);
+    const Value all = e.integer(-1), last = e.integer(target.warpLanes - 1), source = toI32(value);
     return toIndex(e.make<NVVM::ShflOp>(e.getI32Type(), all, source, toI32(lane), last,
                                         NVVM::ShflKind::idx, UnitAttr()));
   }
@@ -92,9 +89,23 @@ private:
   }
 
   Result lower(Operation *op) override {
-    if (Result results = config.target->bulkCopies ? lowerForWarpGroups(op) : std::nullopt)
-      return results;
+    using Part = Result (NvvmLowering::*)(Operation *);
+    const std::pair<bool, Part> parts[] = {
+        {target.bulkCopies, &NvvmLowering::lowerBulkCopies},
+        {target.hasAsyncProducts(), &NvvmLowering::lowerAsyncProducts},
+        {target.warpRoles, &NvvmLowering::lowerRoles}};
+    for (const auto &[offered, part] : parts)
+      if (Result results = offered ? (this->*part)(op) : std::nullopt)
+        return results;
     return TypeSwitch<Operation *, Result>(op)
+        .Case([&](StartOp) { return lowerStart(*this, findConsumers()), Values(); })
+        .Case([&](PickBytesOp pick) {
+          return Values{e.make<NVVM::PermuteOp>(e.getI32Type(), pick.getLow(), pick.getHigh(),
+                                                pick.getSelector(), NVVM::PermuteMode::DEFAULT)};
+        })
+        .Case([&](OpaqueOp same) {
+          return Values{toIndex(hideFromLlvm(e, toI32(same.getValue()), "r"))};
+        })
         .Case([&](BarrierOp barrier) { return lowerBarrier(barrier), Values(); })
         .Case([&](AsyncCopyOp copy) { return lowerAsyncCopy(copy), Values(); })
         .Case([&](CommitCopiesOp) { return e.make<NVVM::CpAsyncCommitGroupOp>(), Values(); })
@@ -103,15 +114,26 @@ private:
         })
         .Case([&](LoadMatricesOp load) { return Values{lowerLoadMatrices(load)}; })
         .Case([&](MmaOp mma) {
-          return config.instruction->kind == MatrixInstruction::Kind::MmaSync
+          const MatrixInstruction &instruction = *mma.getInstruction();
+          multipliesFp8 |= instruction.bits == 8;
+          return instruction.kind == MatrixInstruction::Kind::MmaSync
                      ? Values{lowerMmaSync(*this, mma)}
                      : KernelLowering::lower(op);
         })
         .Default([&](Operation *) { return KernelLowering::lower(op); });
   }
 
-  Result lowerForWarpGroups(Operation *op) {
-    auto ring = [&](auto user) -> Ring & { return rings.at(user.getRing().getDefiningOp()); };
+  template <typename Op>
+  Ring &ring(Op user) {
+    return rings.at(user.getRing().getDefiningOp());
+  }
+
+  /// The warps before the producer; 0 if there is none.
+  int findConsumers() const {
+    return rings.empty() ? 0 : cast<RingOp>(rings.begin()->first).getType().getConsumers();
+  }
+
+  Result lowerRoles(Operation *op) {
     return TypeSwitch<Operation *, Result>(op)
         .Case([&](RingOp made) { return rings.try_emplace(made, *this, made), Values(); })
         .Case([&](AcquireOp user) { return Values{ring(user).acquire()}; })
@@ -119,29 +141,24 @@ private:
         .Case([&](TurnOp user) { return Values{ring(user).turn()}; })
         .Case([&](SupplyOp user) { return ring(user).supply(user.getAsync()), Values(); })
         .Case([&](PassOp user) { return ring(user).pass(), Values(); })
-        .Case([&](PickBytesOp pick) {
-          return Values{e.make<NVVM::PermuteOp>(e.getI32Type(), pick.getLow(), pick.getHigh(),
-                                                pick.getSelector(), NVVM::PermuteMode::DEFAULT)};
-        })
-        .Case([&](DecodeOp decode) -> Result {
-          if (!bulk() || !isa<Float8E4M3FNType>(decode.getElement()) ||
-              decode.getType().getNumElements() % 2 != 0)
-            return std::nullopt;
-          return Values{lowerDecode(decode)};
-        })
-        .Case([&](OpaqueOp same) {
-          return Values{toIndex(hideFromLlvm(e, toI32(same.getValue()), "r"))};
-        })
         .Case([&](WaitOp user) { return Values{ring(user).wait()}; })
         .Case([&](ReleaseOp user) { return ring(user).release(), Values(); })
         .Case([&](DrainOp user) { return ring(user).drain(), Values(); })
         .Case([&](SendOp user) { return ring(user).send(user.getValues()), Values(); })
         .Case([&](ReceiveOp user) { return ring(user).receive(); })
-        .Case([&](StartOp) { return lowerStart(*this), Values(); })
+        .Case([&](SetRegistersOp set) {
+          using Action = NVVM::SetMaxRegisterAction;
+          e.make<NVVM::SetMaxRegisterOp>(set.getCount(),
+                                         set.getGrow() ? Action::increase : Action::decrease);
+          return Values();
+        })
+        .Default(std::nullopt);
+  }
+
+  Result lowerBulkCopies(Operation *op) {
+    return TypeSwitch<Operation *, Result>(op)
         .Case([&](BulkLoadOp load) { return lowerBulkLoad(*this, load, ring(load)), Values(); })
         .Case([&](BulkStoreOp store) { return lowerBulkStore(*this, store), Values(); })
-        .Case([&](SharedMmaOp mma) { return lowerSharedMma(*this, mma); })
-        .Case([&](AwaitDotsOp await) { return lowerAwaitDots(*this, await); })
         .Case([&](AwaitStoresOp await) {
           e.make<NVVM::CpAsyncBulkWaitGroupOp>(await.getPending(), /*read=*/e.getUnitAttr());
           return Values();
@@ -159,11 +176,22 @@ private:
                                    NVVM::LdStMatrixEltType::B16);
           return Values();
         })
-        .Case([&](SetRegistersOp set) {
-          using Action = NVVM::SetMaxRegisterAction;
-          e.make<NVVM::SetMaxRegisterOp>(set.getCount(),
-                                         set.getGrow() ? Action::increase : Action::decrease);
-          return Values();
+        .Default(std::nullopt);
+  }
+
+  Result lowerAsyncProducts(Operation *op) {
+    return TypeSwitch<Operation *, Result>(op)
+        .Case([&](SharedMmaOp mma) { return lowerSharedMma(*this, mma); })
+        .Case([&](AwaitDotsOp await) -> Result {
+          if (llvm::any_of(await.getResultTypes(), llvm::IsaPred<TensorType>))
+            return std::nullopt;
+          return lowerAwaitDots(*this, await);
+        })
+        .Case([&](DecodeOp decode) -> Result {
+          if (!hasRings || !isa<Float8E4M3FNType>(decode.getElement()) ||
+              decode.getType().getNumElements() % 2 != 0)
+            return std::nullopt;
+          return Values{lowerDecode(decode)};
         })
         .Default(std::nullopt);
   }
@@ -180,13 +208,13 @@ private:
 
   /// Barrier 0 is the whole block's.
   void lowerBarrier(BarrierOp op) {
-    if (!op.getTeam() && !bulk()) {
+    if (op.getThreads() == 0) {
       e.make<NVVM::Barrier0Op>();
       return;
     }
     const Value id = toI32(op.getTeam() ? e(op.getTeam()) + 2 : e(1));
-    const int threads = op.getTeam() ? config.instruction->lanes() : config.multiplyingThreads();
-    e.make<NVVM::BarrierOp>(Type(), id, e.integer(threads), NVVM::BarrierReductionAttr(), Value());
+    e.make<NVVM::BarrierOp>(Type(), id, e.integer(op.getThreads()), NVVM::BarrierReductionAttr(),
+                            Value());
   }
 
   /// A copy of no bytes reads nothing, and fills its 16 with zeros.
@@ -213,6 +241,7 @@ private:
   }
 
   std::map<Operation *, Ring> rings;
+  bool multipliesFp8 = false;
 };
 
 struct ConvertTileToNVVM : gg::impl::ConvertTileToNVVMPassBase<ConvertTileToNVVM> {

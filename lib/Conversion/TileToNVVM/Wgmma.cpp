@@ -78,11 +78,12 @@ private:
 };
 
 /// Describes step `step` of a tile with the 128-byte swizzle. Fields count units of 16 bytes.
-Value describeTile(KernelLowering &lowering, Value address, bool transposed, int step) {
+Value describeTile(KernelLowering &lowering, SharedMmaOp op, Value address, bool transposed,
+                   int step) {
   constexpr int64_t kUnit = 16, kAddressUnits = 1 << 14, kSwizzle128 = int64_t(1) << 62;
   Emitter &e = lowering.e;
-  const MatrixInstruction &instruction = *lowering.config.instruction;
-  const int64_t panel = int64_t(lowering.config.tileK) * kSwizzleBytes,
+  const MatrixInstruction &instruction = *op.getInstruction();
+  const int64_t panel = int64_t(op.getDepth()) * kSwizzleBytes,
                 eightRows = int64_t(8) * kSwizzleBytes;
   const int64_t stepBytes =
       int64_t(instruction.k) * (transposed ? kSwizzleBytes : instruction.bits / 8);
@@ -118,7 +119,7 @@ std::string spellTransposes(SharedMmaOp op) {
 
 Values gg::lowerSharedMma(KernelLowering &lowering, SharedMmaOp op) {
   SumsStatement statement(lowering, op.getResultTypes(), op.getSums());
-  const MatrixInstruction &instruction = *lowering.config.instruction;
+  const MatrixInstruction &instruction = *op.getInstruction();
   const std::string sums =
       llvm::join(llvm::map_range(llvm::seq(statement.size()),
                                  [](size_t index) { return "$" + std::to_string(index); }),
@@ -126,10 +127,11 @@ Values gg::lowerSharedMma(KernelLowering &lowering, SharedMmaOp op) {
   SmallVector<std::string> products;
   for (int step = 0; step < int(op.getSteps()); ++step) {
     const std::string a =
-        op.getA() ? statement.addInput(describeTile(lowering, op.getA(), op.getATransposed(), step))
-                  : statement.addInputs(lowering.toWords(op.getFragments()[step]));
+        op.getA()
+            ? statement.addInput(describeTile(lowering, op, op.getA(), op.getATransposed(), step))
+            : statement.addInputs(lowering.toWords(op.getFragments()[step]));
     const std::string b =
-        statement.addInput(describeTile(lowering, op.getB(), op.getBTransposed(), step));
+        statement.addInput(describeTile(lowering, op, op.getB(), op.getBTransposed(), step));
     products.push_back(llvm::formatv("wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3} "
                                      "{{{4}}, {5}, {6}, {7}, 1, 1{8};\n",
                                      instruction.m, op.getNumResults() * instruction.n,

@@ -23,7 +23,7 @@ namespace {
 /// The kinds of instruction that may cross a scheduling barrier.
 constexpr uint32_t kScalarInstructions = 0x4;
 
-void overlapStep(Block &step, const gg::Config &config) {
+void overlapStep(Block &step) {
   // Reads of fragments and products alternate, a few times in a step.
   SmallVector<SmallVector<MmaOp>> runs;
   Operation *lastRead = nullptr;
@@ -32,7 +32,8 @@ void overlapStep(Block &step, const gg::Config &config) {
       lastRead = &op;
     if (isa<SharedLoadOp>(op) && (runs.empty() || !runs.back().empty())) {
       // RDNA's fragments are large, and there are enough waves to cover the wait for them.
-      if (!runs.empty() && config.instruction->kind != gg::MatrixInstruction::Kind::Mfma)
+      if (!runs.empty() &&
+          runs.back().back().getInstruction()->kind != gg::MatrixInstruction::Kind::Mfma)
         Emitter(&op).make<ROCDL::SchedBarrier>(kScalarInstructions);
       runs.emplace_back();
     } else if (auto product = dyn_cast<MmaOp>(op); product && !runs.empty()) {
@@ -72,7 +73,7 @@ void overlapStep(Block &step, const gg::Config &config) {
 
 } // namespace
 
-void gg::overlapCopies(KernelOp kernel, const Config &config) {
+void gg::overlapCopies(KernelOp kernel) {
   for (scf::ForOp loop : collect<scf::ForOp>(kernel))
-    overlapStep(*loop.getBody(), config);
+    overlapStep(*loop.getBody());
 }

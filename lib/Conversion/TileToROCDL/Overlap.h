@@ -8,7 +8,7 @@
 namespace gg {
 
 /// Adds the scheduling barriers that keep the loads of each K loop in flight while it multiplies.
-void overlapCopies(tile::KernelOp kernel, const Config &config);
+void overlapCopies(tile::KernelOp kernel);
 
 } // namespace gg
 

@@ -45,14 +45,13 @@ private:
   using Result = std::optional<Values>;
 
   amdgpu::Chipset chipset() const {
-    return amdgpu::Chipset::parse(config.target->name).value_or(amdgpu::Chipset());
+    return amdgpu::Chipset::parse(target.name).value_or(amdgpu::Chipset());
   }
 
   SmallVector<Type> parameterTypes() override { return {pointerTo(kConstantSpace)}; }
 
   Value begin() override {
-    if (config.instruction)
-      overlapCopies(kernel, config);
+    overlapCopies(kernel);
     return declareGlobal("lds", LLVM::LLVMArrayType::get(e.getI8Type(), *kernel.getSharedBytes()),
                          kLdsSpace, LLVM::Linkage::Internal, kSwizzleBytes);
   }
@@ -64,11 +63,11 @@ private:
     function.setArgAttr(0, LLVM::LLVMDialect::getAlignAttrName(), e.getI64IntegerAttr(8));
     auto *dialect = e.getContext()->getLoadedDialect<ROCDL::ROCDLDialect>();
     dialect->getKernelAttrHelper().setAttr(function, e.getUnitAttr());
-    dialect->getReqdWorkGroupSizeAttrHelper().setAttr(
-        function, e.getDenseI32ArrayAttr({config.threads(), 1, 1}));
+    dialect->getReqdWorkGroupSizeAttrHelper().setAttr(function,
+                                                      e.getDenseI32ArrayAttr({threads, 1, 1}));
     dialect->getFlatWorkGroupSizeAttrHelper().setAttr(
-        function, e.getStringAttr(Twine(config.threads()) + "," + Twine(config.threads())));
-    const int waves = config.blocksPerMultiprocessor * config.threads() / config.target->warpLanes;
+        function, e.getStringAttr(Twine(threads) + "," + Twine(threads)));
+    const int waves = launch.getBlocks() * threads / target.warpLanes;
     dialect->getWavesPerEuAttrHelper().setAttr(
         function, e.getI32IntegerAttr(int(llvm::divideCeil(waves, kSimds))));
   }
@@ -78,8 +77,8 @@ private:
   }
 
   Value readThreadId() override {
-    return e.make<ROCDL::ThreadIdXOp>(
-        e.getI32Type(), LLVM::ConstantRangeAttr::get(e.getContext(), 32, 0, config.threads()));
+    return e.make<ROCDL::ThreadIdXOp>(e.getI32Type(),
+                                      LLVM::ConstantRangeAttr::get(e.getContext(), 32, 0, threads));
   }
   Value readBlockId() override { return e.make<ROCDL::BlockIdXOp>(e.getI32Type()); }
 
@@ -96,8 +95,8 @@ private:
           return Values();
         })
         .Case([&](MmaOp mma) {
-          return config.instruction->kind == Kind::Fma ? KernelLowering::lower(op)
-                                                       : Values{lowerMma(mma)};
+          return mma.getInstruction()->kind == Kind::Fma ? KernelLowering::lower(op)
+                                                         : Values{lowerMma(mma)};
         })
         .Default([&](Operation *) { return KernelLowering::lower(op); });
   }
@@ -121,7 +120,7 @@ private:
   }
 
   Value ballot(Value condition) override {
-    return e.make<ROCDL::BallotOp>(e.getIntegerType(config.target->warpLanes), condition);
+    return e.make<ROCDL::BallotOp>(e.getIntegerType(target.warpLanes), condition);
   }
 
   Value readThreadIdAnew() override { return hideFromLlvm(e, readThreadId(), "v"); }
@@ -133,8 +132,7 @@ private:
     // 32-bit data. RDNA must also be told to check offsets in bytes.
     constexpr int kFormat = 7 << 12 | 4 << 15, kRdnaBounds = 1 << 24 | 3 << 28, kFirstRdna = 10;
     const int flags = kFormat | (chipset().majorVersion >= kFirstRdna ? kRdnaBounds : 0);
-    const int longestSide = std::max({config.tile[0], config.tile[1], config.tileK, 1});
-    arguments.planOf(op.getBuffer()).maxStrideBytes = kBufferBytes / longestSide;
+    arguments.planOf(op.getBuffer()).maxStrideBytes = kBufferBytes / launch.getReach();
 
     const Value start = globalPointer(op.getBuffer(), op.getIndices());
     const Value buffer =
@@ -147,7 +145,7 @@ private:
   }
 
   Value lowerMma(MmaOp op) {
-    const MatrixInstruction &instruction = *config.instruction;
+    const MatrixInstruction &instruction = *op.getInstruction();
     if (instruction.bits < 16)
       return lowerNarrowMma(op);
     if (instruction.kind == Kind::Wmma)
@@ -164,7 +162,7 @@ private:
 
   /// The `amdgpu` ops want vectors of FP8 or FP4, where fragments are bytes.
   Value lowerNarrowMma(MmaOp op) {
-    const MatrixInstruction &instruction = *config.instruction;
+    const MatrixInstruction &instruction = *op.getInstruction();
     const Value zero = e.integer(0);
     auto operands = [&](Type type, ValueRange modifiers) {
       Values all = {bitcast(op.getA(), type), bitcast(op.getB(), type), op.getSums()};

@@ -4,8 +4,8 @@ gg_mlir_library(GGGroupedMMDialect Dialect.cpp Fusion.cpp GroupedMM.cpp MatmulVe
 
 add_subdirectory(Offsets)
 
-gg_mlir_library(GGGroupedMMTransforms ConfigModel.cpp Eligibility.cpp Finish.cpp Frame.cpp
-  Prepare.cpp Tiling.cpp VerifyConfig.cpp WarpGroupModel.cpp WarpModel.cpp
-  Rows/Combine.cpp Rows/Encode.cpp Rows/LowerRows.cpp Rows/Quantize.cpp Rows/Route.cpp
+gg_mlir_library(GGGroupedMMTransforms ConfigModel.cpp Eligibility.cpp KernelBuilder.cpp
+  SelectConfig.cpp TileEpilogue.cpp Tiling.cpp VerifyConfig.cpp WarpGroupModel.cpp WarpModel.cpp
+  Rows/Combine.cpp Rows/LowerRows.cpp Rows/Quantize.cpp Rows/Route.cpp
   Rows/RowKernel.cpp
   LINK GGGroupedMMDialect GGGroupedMMOffsets GGTileDialect MLIRPass)

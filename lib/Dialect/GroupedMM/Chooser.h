@@ -10,6 +10,7 @@
 #define GG_LIB_DIALECT_GROUPEDMM_CHOOSER_H
 
 #include "gg/Dialect/GroupedMM/ConfigModel.h"
+#include "gg/Target/SharedMemory.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -63,7 +64,7 @@ struct Chooser {
   const std::optional<int> tokenAxis;
   /// The token axis (N where there is none), and the other one.
   const int wide, tall;
-  const std::array<OperandFormat, 2> formats;
+  const Formats formats;
   /// Of the instruction's elements.
   int bits = 0;
   std::array<int64_t, 2> extent = {};

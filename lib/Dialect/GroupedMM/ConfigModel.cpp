@@ -5,7 +5,6 @@
 using namespace mlir;
 using namespace gg;
 using namespace gg::grouped_mm;
-using Kind = MatrixInstruction::Kind;
 
 namespace {
 
@@ -38,8 +37,8 @@ NamedAttrList choose(const Chooser &chooser) {
     return model.values;
   }
   model.pickInstruction();
-  return model.config.instruction->kind == Kind::Wgmma ? chooseForWarpGroups(model)
-                                                       : chooseForWarps(model);
+  return model.config.instruction->isAsynchronous() ? chooseForWarpGroups(model)
+                                                    : chooseForWarps(model);
 }
 
 } // namespace
@@ -86,6 +85,7 @@ StringRef Chooser::pickName(StringRef key, StringRef value) {
 }
 
 void Chooser::pickTile(int axis, int size) {
+  size = std::max(size, axis == 1 ? Fusion(op).leastColumns() : 1);
   config.tile[axis] = pickSize(axis == 0 ? "tile_m" : "tile_n", size);
 }
 
@@ -100,19 +100,16 @@ int Chooser::fitted(int axis, int size, int least) const {
 }
 
 int Chooser::stagesThatFit() const {
-  constexpr int kReservedBytes = 1024;
-  const int blocks = config.blocksPerMultiprocessor;
-  const int reserved = target.backend == Backend::NVVM ? kReservedBytes : 0;
-  const int budget =
-      std::min(target.blockSharedBytes, target.multiprocessorSharedBytes / blocks - reserved);
-  Config empty = config;
-  empty.stages = 0;
-  if (config.copy != Copy::Bulk)
-    empty.exchange = 0;
-  Config one = empty;
-  one.stages = 1;
-  return (budget - empty.sharedBytes(0, wide)) /
-         std::max(1, one.sharedBytes(stageBytes(), wide) - empty.sharedBytes(0, wide));
+  // An exchange that takes the stages' place costs them nothing.
+  Config trial = config;
+  trial.exchange = config.hasRoles() ? config.exchange : 0;
+  auto bytesWith = [&](int stages) {
+    trial.stages = stages;
+    return countSharedBytes(trial, formats, wide);
+  };
+  const int fixed = bytesWith(0);
+  return (target.sharedBytesFor(config.blocksPerMultiprocessor) - fixed) /
+         std::max(1, bytesWith(1) - fixed);
 }
 
 /// The narrowest that takes the operands, and among those the target's best.
@@ -121,7 +118,7 @@ void Chooser::pickInstruction() {
   for (const MatrixInstruction *offered : target.instructions)
     if (takesOperands(op, *offered) && (!best || offered->bits < best->bits) &&
         (offered->bits != 16 || !needsRangeOfF32(op)) &&
-        (offered->kind != Kind::Wgmma || allowsBulkLoads(op, *offered)))
+        (!offered->isAsynchronous() || allowsBulkLoads(op, *offered)))
       best = offered;
   const MatrixInstruction *pinned = findInstruction(pickName("instruction", best->name));
   config.instruction = pinned ? pinned : best;
@@ -131,7 +128,7 @@ void Chooser::pickInstruction() {
 void Chooser::pickOrder(Split split) {
   pick("band", 8);
   // Round-robin leaves blocks unevenly loaded when the length of a tile's sum varies.
-  const Regime least = config.copy == Copy::Bulk ? Regime::Prefill : Regime::Training;
+  const Regime least = config.hasRoles() ? Regime::Prefill : Regime::Training;
   const bool unevenTiles = raggedSum() && regime >= least && config.instruction;
   pick("rounds", unevenTiles ? 8 : 1);
   pickName("split", spell(op.getForm() == Form::Batched || !tokenAxis ? Split::Fixed : split));

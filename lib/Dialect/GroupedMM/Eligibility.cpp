@@ -67,7 +67,7 @@ bool gg::grouped_mm::allowsBulkStores(MatmulOp op) {
 
 bool gg::grouped_mm::needsExchange(MatmulOp op) {
   const Fusion fusion(op);
-  return fusion.epilogue || fusion.outputs.front().scatter;
+  return fusion.epilogue || fusion.quantize || fusion.outputs.front().scatter;
 }
 
 bool gg::grouped_mm::needsRangeOfF32(MatmulOp op) {
@@ -77,12 +77,7 @@ bool gg::grouped_mm::needsRangeOfF32(MatmulOp op) {
 
 bool gg::grouped_mm::takesOperands(MatmulOp op, const MatrixInstruction &instruction) {
   const Fusion fusion(op);
-  if (instruction.bits == 32 && needsRangeOfF32(op))
-    return true;
-  if (instruction.bits >= 16)
-    return instruction.bits == int(op.getLhs().getType().getElementTypeBitWidth()) &&
-           !instruction.isTf32();
-  return takesAsStored(instruction, fusion.format(0), fusion.format(1));
+  return takesFormats(instruction, {fusion.format(0), fusion.format(1)});
 }
 
 bool gg::grouped_mm::endsOnSteps(MatmulOp op) {

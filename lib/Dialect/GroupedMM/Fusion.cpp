@@ -72,11 +72,20 @@ std::string nameResult(size_t index) {
   return "result" + (index == 0 ? "" : std::to_string(index));
 }
 
-/// A kernel copies whole runs of contiguous elements, for one group at a time.
-bool canGather(MatmulOp matmul, int operand, GatherOp gather) {
-  return gather.getDim() == (isColumnMajor(gather.getSource()) ? 1 : 0) &&
+/// A kernel copies whole runs of contiguous elements, for one group at a time. `stored` holds them.
+bool canGather(MatmulOp matmul, int operand, GatherOp gather, Value stored) {
+  return gather.getDim() == (isColumnMajor(stored) ? 1 : 0) &&
          matmul.getNamedTensors()[operand].symbols[gather.getDim()] ==
              raggedSymbol(matmul.getForm());
+}
+
+/// A row must bring scales of its own, and be known to be as long as they say.
+bool canGatherCodes(MatmulOp matmul, int operand, GatherOp gather, DequantizeOp dequantize) {
+  const int inner = 1 - int(gather.getDim());
+  const int64_t length = matmul.getExtents()[matmul.getNamedTensors()[operand].symbols[inner]];
+  return canGather(matmul, operand, gather, dequantize.getData()) &&
+         dequantize.getBlock()[gather.getDim()] == 1 && !dequantize.needsOffsets() &&
+         dequantize.getData().getType().getDimSize(inner) == length;
 }
 
 bool canScatter(const Fusion &fusion, Output output) {
@@ -88,14 +97,55 @@ bool canScatter(const Fusion &fusion, Output output) {
          (fusion.mixesColumns() ? ShapedType::isStatic(columns) : fits(columns, extents.n));
 }
 
-/// One kernel makes all the outputs, so none can be used until the last scatter.
-bool followsUse(ScatterOp scatter, ArrayRef<Output> outputs) {
+/// One kernel makes all the outputs, so none can be used until the last op that joins it.
+bool followsUse(Operation *member, ArrayRef<Output> outputs) {
   return llvm::any_of(outputs, [&](const Output &output) {
     return llvm::any_of(output.stored().getUsers(), [&](Operation *user) {
-      Operation *op = scatter->getBlock()->findAncestorOpInBlock(*user);
-      return op && !scatter->isBeforeInBlock(op);
+      Operation *op = member->getBlock()->findAncestorOpInBlock(*user);
+      return op && (op != member || isa<ScatterOp>(op)) && !member->isBeforeInBlock(op);
     });
   });
+}
+
+/// The columns of the product that a tile needs for one block. A warp's lanes work in step, so
+/// there must be a run for each.
+int countBlockColumns(const Fusion &fusion, QuantizeOp op) {
+  return std::max(32, int(op.getBlock()[1])) * countValues(fusion.productPart());
+}
+
+/// Blocks must lie whole within a row of a tile, of a width that costs the product no speed.
+bool canQuantize(const Fusion &fusion, const Output &output, QuantizeOp op) {
+  constexpr int kWidestTile = 128;
+  MatmulOp matmul = fusion.matmul;
+  const int64_t block = op.getBlock()[1], columns = op.getInput().getType().getShape().back();
+  if (op.getBlock()[0] != 1 || block == 0 || op.getSwizzled() || op.getFactor() ||
+      op.getInput() != output.value || op->getBlock() != matmul->getBlock())
+    return false;
+  return (matmul.getForm() == Form::RaggedM || matmul.getForm() == Form::Batched) &&
+         !matmul.getAccumulate() && output.part == Part::Element && !isColumnMajor(op.getData()) &&
+         (!op.getWithin() || (op.getWithin() == matmul.getDivider() && !matmul.getSizes())) &&
+         columns > 0 && columns % block == 0 &&
+         op.getData().getType().getShape().back() == columns &&
+         op.getScale().getType().getShape().back() == columns / block &&
+         countBlockColumns(fusion, op) <= kWidestTile && !followsUse(op, fusion.outputs);
+}
+
+/// The values themselves are stored too, if anything else takes them.
+void joinQuantize(Fusion &fusion) {
+  for (Output *output = fusion.outputs.begin(); output != fusion.outputs.end(); ++output) {
+    for (Operation *user : output->value.getUsers()) {
+      auto op = dyn_cast<QuantizeOp>(user);
+      if (!op || !canQuantize(fusion, *output, op))
+        continue;
+      const int first = output->first;
+      if (output->value.hasOneUse())
+        fusion.outputs.erase(output);
+      fusion.quantize = op;
+      fusion.outputs.push_back({op.getData(), Part::Element, {}, first, Output::Holds::Codes});
+      fusion.outputs.push_back({op.getScale(), Part::Element, {}, first, Output::Holds::Scales});
+      return;
+    }
+  }
 }
 
 } // namespace
@@ -103,10 +153,15 @@ bool followsUse(ScatterOp scatter, ArrayRef<Output> outputs) {
 Source::Source(MatmulOp matmul, int operand)
     : stored(matmul->getOperand(operand)), dequantize(stored.getDefiningOp<DequantizeOp>()),
       gather(stored.getDefiningOp<GatherOp>()) {
-  if (gather && !canGather(matmul, operand, gather))
-    gather = nullptr;
+  if (gather) {
+    auto codes = gather.getSource().getDefiningOp<DequantizeOp>();
+    if (codes && canGatherCodes(matmul, operand, gather, codes))
+      dequantize = codes;
+    else if (!canGather(matmul, operand, gather, gather.getSource()))
+      gather = nullptr;
+  }
   if (dequantize || gather)
-    stored = stored.getDefiningOp()->getOperand(0);
+    stored = dequantize ? dequantize.getData() : gather.getSource();
 }
 
 Value Output::stored() const { return scatter ? ScatterOp(scatter).getResult() : value; }
@@ -114,16 +169,20 @@ Value Output::stored() const { return scatter ? ScatterOp(scatter).getResult() :
 Fusion::Fusion(MatmulOp matmul)
     : matmul(matmul), sources{Source(matmul, 0), Source(matmul, 1)},
       epilogue(findSoleUser<EpilogueOp>(matmul)) {
-  for (const OpResult value : (epilogue ? epilogue.getOperation() : matmul)->getResults())
-    outputs.push_back({value,
-                       epilogue ? epilogue.getResultPart(value.getResultNumber()) : Part::Element,
-                       findSoleUser<ScatterOp>(value)});
+  int first = 0;
+  for (const OpResult value : (epilogue ? epilogue.getOperation() : matmul)->getResults()) {
+    const Part part = epilogue ? epilogue.getResultPart(value.getResultNumber()) : Part::Element;
+    outputs.push_back({value, part, findSoleUser<ScatterOp>(value), first});
+    first += countValues(part);
+  }
   for (Output &output : outputs)
     if (output.scatter && !canScatter(*this, output))
       output.scatter = nullptr;
   for (Output &output : outputs)
     if (output.scatter && followsUse(output.scatter, outputs))
       output.scatter = nullptr;
+  if (llvm::none_of(outputs, [](const Output &output) { return bool(output.scatter); }))
+    joinQuantize(*this);
 }
 
 SmallVector<Buffer> Fusion::inputs() const {
@@ -131,14 +190,15 @@ SmallVector<Buffer> Fusion::inputs() const {
   const SmallVector<Operand> tensors = matmul.getNamedTensors();
   for (const int operand : {0, 1}) {
     Source source = sources[operand];
-    const StringRef name = tensors[operand].name, symbols = tensors[operand].symbols;
+    const StringRef name = tensors[operand].name;
+    std::string symbols = tensors[operand].symbols.str();
+    // Codes that are gathered have as many rows as their scales.
+    if (source.gather)
+      symbols[source.gather.getDim()] = source.dequantize ? "ST"[operand] : '_';
     buffers.push_back(describeMatrix(name, source.stored, symbols));
-    if (source.gather) {
-      const size_t dim = source.gather.getDim();
-      buffers.back().symbols[dim] = '_';
-      buffers.push_back(
-          describeVector(name + "_rows", source.gather.getRows(), symbols.substr(dim, 1)));
-    }
+    if (source.gather)
+      buffers.push_back(describeVector(name + "_rows", source.gather.getRows(),
+                                       tensors[operand].symbols.substr(source.gather.getDim(), 1)));
     if (!source.dequantize)
       continue;
     buffers.push_back(describeScale(name + "_scale", source.dequantize, symbols));
@@ -163,6 +223,9 @@ SmallVector<Buffer> Fusion::results() const {
     Buffer &buffer =
         buffers.emplace_back(describePart(nameResult(index), output.stored(), output.part, *this));
     buffer.into = matmul.getAccumulate();
+    if (output.holds == Output::Holds::Scales &&
+        !cast<RankedTensorType>(output.value.getType()).getEncoding())
+      buffer = describeVector(buffer.name, buffer.value, buffer.symbols);
     if (ScatterOp scatter = output.scatter) {
       buffer.symbols.front() = '_';
       buffer.into = scatter.getInto();
@@ -175,7 +238,7 @@ SmallVector<Operation *> Fusion::ops() const {
   llvm::SetVector<Operation *> all;
   for (const Source &source : sources)
     all.insert_range(std::array<Operation *, 2>{source.dequantize, source.gather});
-  all.insert_range(std::array<Operation *, 2>{matmul, epilogue});
+  all.insert_range(std::array<Operation *, 3>{matmul, epilogue, quantize});
   for (const Output &output : outputs)
     all.insert(output.scatter);
   all.remove(nullptr);
@@ -184,7 +247,9 @@ SmallVector<Operation *> Fusion::ops() const {
 
 Part Fusion::productPart() const { return epilogue ? epilogue.getInputPart(0) : Part::Element; }
 
-bool Fusion::mixesColumns() const { return epilogue && epilogue.mixesColumns(); }
+bool Fusion::mixesColumns() const { return quantize || (epilogue && epilogue.mixesColumns()); }
+
+int Fusion::leastColumns() const { return quantize ? countBlockColumns(*this, quantize) : 1; }
 
 OperandFormat Fusion::format(int operand) const {
   Source source = sources[operand];

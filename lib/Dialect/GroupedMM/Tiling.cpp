@@ -1,8 +1,9 @@
 //===- Tiling.cpp - From a matmul to a kernel of padded tiles -------------===//
 
-#include "Frame.h"
+#include "KernelBuilder.h"
 #include "gg/Dialect/GroupedMM/ConfigModel.h"
 #include "gg/Dialect/GroupedMM/Passes.h"
+#include "gg/Dialect/Tile/Encode.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -21,13 +22,13 @@ namespace {
 
 class Tiler {
 public:
-  explicit Tiler(Frame &frame)
-      : frame(frame), op(frame.op), e(frame.e), extent(frame.extent), tile(frame.tile),
+  explicit Tiler(KernelBuilder &builder)
+      : builder(builder), op(builder.op), e(builder.e), extent(builder.extent), tile(builder.tile),
         divider(findDivider()) {}
 
   void run() {
-    const Value length = extent[frame.ragged];
-    const bool proven = !divider || (frame.constants && getConstantIntValue(length));
+    const Value length = extent[builder.ragged];
+    const bool proven = !divider || (builder.constants && getConstantIntValue(length));
     const Value ok =
         proven ? Value(e.truth(true))
                : e.make<CheckOp>(divider, Rule(op.getRule()), length, op.getOffsetsMultiple());
@@ -38,70 +39,80 @@ public:
 
 private:
   Value findDivider() {
-    if (!frame.constants)
-      return frame.buffer(op.getCounts() ? "counts" : "offsets");
-    const SmallVector<int32_t> values(frame.constants->begin(), frame.constants->end());
+    if (!builder.constants)
+      return builder.buffer(op.getCounts() ? "counts" : "offsets");
+    const SmallVector<int32_t> values(builder.constants->begin(), builder.constants->end());
     return e.make<TableOp>(MemRefType::get({int64_t(values.size())}, e.getI32Type()), values);
   }
 
   void loopOverTiles() {
-    const bool varies = frame.form != Form::Batched || getTokenAxis(op);
-    auto tiles =
-        e.make<ForTilesOp>(extent[G], extent[M], extent[N], divider,
-                           varies ? AxisAttr::get(op.getContext(), Axis(frame.ragged)) : AxisAttr(),
-                           bool(op.getCounts()), Cut::Fixed, IntegerAttr());
+    const bool varies = builder.form != Form::Batched || getTokenAxis(op);
+    auto tiles = e.make<ForTilesOp>(extent[G], extent[M], extent[N], divider,
+                                    varies ? AxisAttr::get(op.getContext(), Axis(builder.ragged))
+                                           : AxisAttr(),
+                                    bool(op.getCounts()), Cut::Fixed, IntegerAttr());
     const SmallVector<Type> types(TileArguments::kCount, e.getIndexType());
     e.fill(tiles.getRegion(), types, [&](ValueRange values) {
       const TileArguments given(values);
-      frame.group = given.group;
+      builder.group = given.group;
       for (const int axis : {M, N, K}) {
         tile[axis].start = given.start[axis];
         tile[axis].limit = extent[axis];
       }
-      if (frame.form != Form::Batched)
-        tile[frame.ragged].limit = given.end;
-      if (frame.form != Form::RaggedK)
+      if (builder.form != Form::Batched)
+        tile[builder.ragged].limit = given.end;
+      if (builder.form != Form::RaggedK)
         tile[K].start = e(0);
       const Value sums = multiply();
       // Masked rows may be read, as they reach no stored row; but they must not be written.
       if (op.getCounts())
         tile[M].limit = given.end;
-      finishTile(frame, sums);
+      tileEpilogue(builder, sums);
     });
   }
 
   /// Columns that the epilogue pairs come into one tile, however far apart they lie.
-  Value readRhs(Stretch step) {
-    const Value matrix = frame.operands[1];
-    if (frame.fusion.productPart() != Part::Concatenated)
-      return frame.read(matrix, step, tile[N]);
-    const Stretch columns = frame.firstHalf();
-    const Value first = frame.read(matrix, step, columns),
-                second = frame.read(matrix, step, frame.secondHalf(columns));
-    return e.make<JoinOp>(frame.tileType(step, tile[N], getElementTypeOrSelf(first)), first, second,
-                          false);
+  Value readRhs(Interval step) {
+    const Value matrix = builder.operands[1];
+    if (builder.fusion.productPart() != Part::Concatenated)
+      return builder.read(matrix, step, tile[N]);
+    const Interval columns = builder.firstHalf();
+    const Value first = builder.read(matrix, step, columns),
+                second = builder.read(matrix, step, builder.secondHalf(columns));
+    return e.make<JoinOp>(builder.tileType(step, tile[N], getElementTypeOrSelf(first)), first,
+                          second, false);
   }
 
   Value multiply() {
-    const Value zeros = e.make<SplatOp>(frame.tileType(tile[M], tile[N], e.getF32Type()),
+    const Value zeros = e.make<SplatOp>(builder.tileType(tile[M], tile[N], e.getF32Type()),
                                         e.number(e.getF32Type(), 0));
     const Value limit = endsOnSteps(op) ? extent[K] : tile[K].limit;
     return e.loop(tile[K].start, tile[K].limit, tile[K].size, {zeros},
                   [&](Int k, ValueRange sums) -> Values {
-                    const Stretch step = {k, limit, tile[K].size};
-                    const Value lhs = frame.read(frame.operands[0], tile[M], step);
+                    const Interval step = {k, limit, tile[K].size};
+                    const Value lhs = builder.read(builder.operands[0], tile[M], step);
                     return {e.make<DotOp>(lhs, readRhs(step), sums[0], Value())};
                   })[0];
+  }
+
+  /// What an output holds where the values are zero, or NaN.
+  Value makeFiller(const Output &output, Type element, double value) {
+    if (output.holds == Output::Holds::Values)
+      return e.number(element, value);
+    if (output.holds == Output::Holds::Codes)
+      return e.integer(0, 8);
+    const int64_t bits = value == 0 ? getLeastScaleBits(element) : getNaNScaleBits(element);
+    return element.isF32() ? e.toNumber(e(bits)) : e.integer(int8_t(bits), 8);
   }
 
   /// In every group, if the result has groups.
   void fill(double value, std::array<Value, 2> from, Value counts = {}) {
     Values indices(op.getType().getRank() - 2, e(0));
     llvm::append_range(indices, from);
-    for (const Value matrix : frame.outputs) {
+    for (auto [output, matrix] : llvm::zip(builder.fusion.outputs, builder.outputs)) {
       const auto type = cast<MemRefType>(matrix.getType());
-      const Value columns = frame.fusion.mixesColumns() ? e(type.getShape().back()) : extent[N];
-      const Value number = e.number(type.getElementType(), value);
+      const Value columns = builder.fusion.mixesColumns() ? e(type.getShape().back()) : extent[N];
+      const Value number = makeFiller(output, type.getElementType(), value);
       makeWindow(matrix, indices, {extent[M], columns}).create<FillOp>(e, {}, number, counts);
     }
   }
@@ -112,9 +123,9 @@ private:
     std::array<Value, 2> from = {e(0), e(0)};
     if (op.getCounts())
       return fill(0, from, divider);
-    if (op.getTail() != Tail::Zero || frame.form == Form::RaggedK)
+    if (op.getTail() != Tail::Zero || builder.form == Form::RaggedK)
       return;
-    from[frame.ragged] = e.choose(
+    from[builder.ragged] = e.choose(
         e(extent[G]) > 0, [&]() -> Values { return {e.read(divider, e(extent[G]) - 1)}; },
         [&]() -> Values { return {e(0)}; })[0];
     fill(0, from);
@@ -122,21 +133,21 @@ private:
 
   void poisonResults() { fill(std::numeric_limits<double>::quiet_NaN(), {e(0), e(0)}); }
 
-  Frame &frame;
+  KernelBuilder &builder;
   MatmulOp op;
   Emitter &e;
   const std::array<Value, 4> &extent;
-  std::array<Stretch, 3> &tile;
+  std::array<Interval, 3> &tile;
   const Value divider;
 };
 
 void tileMatmul(MatmulOp op, const gg::Config &config) {
-  Frame frame(op, config);
-  Tiler(frame).run();
-  for (auto [output, result] : llvm::zip(frame.fusion.outputs, frame.results()))
+  KernelBuilder builder(op, config);
+  Tiler(builder).run();
+  for (auto [output, result] : llvm::zip(builder.fusion.outputs, builder.results()))
     output.stored().replaceAllUsesWith(result);
   // An operand may serve other matmuls too.
-  const SmallVector<Operation *> members = frame.fusion.ops();
+  const SmallVector<Operation *> members = builder.fusion.ops();
   for (Operation *member : llvm::reverse(members))
     if (member->use_empty())
       member->erase();

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Chooser.h"
+#include "gg/Target/Registers.h"
 
 #include <numeric>
 
@@ -60,16 +61,17 @@ struct WarpGroupModel : Chooser {
 
   /// Whether the features stay packed until they are in registers.
   bool packed() const { return staging(tall).unpacked == Moment::Fragment; }
+  /// Loaders then keep the addresses of the rows, for which three teams leave no registers.
+  bool gathers() const { return formats[0].gathered || formats[1].gathered; }
   bool tokensOnRows() const { return config.rowAxis() == wide; }
   bool prefersTokensOnRows() const {
-    return bits == 8 && tokenAxis && manyTokens() && !needsExchange(op) &&
+    return bits == 8 && tokenAxis && manyTokens() && !needsExchange(op) && !gathers() &&
            (!formats[tall].scale || formats[tall].alike > 1);
   }
 
   /// Whether bulk copies alone bring the operands, as they are, and take the result.
   bool plain() const {
-    return allowsBulkStores(op) && !op.getAccumulate() && !quantized() && !formats[0].gathered &&
-           !formats[1].gathered;
+    return allowsBulkStores(op) && !op.getAccumulate() && !quantized() && !gathers();
   }
   bool plainPrefill() const { return regime == Regime::Prefill && plain(); }
   /// Narrower tiles and one store buffer leave room for a fifth stage. That keeps more weights in
@@ -117,7 +119,7 @@ struct WarpGroupModel : Chooser {
     if (tokensOnRows())
       return {usual.first, kThreeTeams};
     const bool three =
-        bits == 8 && manyTokens() && allowsBulkStores(op) && !op.getAccumulate() &&
+        bits == 8 && manyTokens() && allowsBulkStores(op) && !gathers() && !op.getAccumulate() &&
         coveredArea(kThreeTeams, usual.second) < kWorseFit * coveredArea(usual.first, usual.second);
     return three ? Sides(kThreeTeams, usual.second) : usual;
   }
@@ -177,10 +179,8 @@ struct WarpGroupModel : Chooser {
     const bool crowded = config.teams[tall] > 2 && !promotes();
     const int buffers = crowded || readsFarAhead() ? 1 : writesMost() ? 4 : 2;
     config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? buffers : 0);
-    // The rounded tile waits in registers that only two teams have to spare.
-    const bool room = !quantized() && config.teams[tall] <= 2 &&
-                      config.accumulatorRegisters() <= 128 && config.blocksPerMultiprocessor == 1;
-    pickFlag("defer", manyTokens() && config.storeBuffers > 0 && room);
+    pickFlag("defer", manyTokens() && config.storeBuffers > 0 && !quantized() &&
+                          hasRoomToDefer(config, promotes()));
     const int chunk = std::gcd(config.tile[wide], config.tile[tall] > 128 ? 16 : 32);
     config.exchange = pick("exchange", needsExchange(op) ? chunk : 0);
   }

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/Support/CheckedArithmetic.h"
 
 #include <numeric>
 
@@ -23,7 +24,7 @@ static int64_t multipleOfValues(Value divider) {
 static int64_t multipleOfTileArgument(ForTilesOp tiles, Value argument) {
   const TileArguments tile = tiles.getTile();
   auto kernel = tiles->getParentOfType<KernelOp>();
-  const gg::Config config = kernel.getChoices();
+  const gg::Config &config = kernel.getChoices();
   const std::optional<int> tokenAxis = tiles.getTokenAxis();
   const Value extent = tokenAxis == 0 ? tiles.getRows() : tiles.getColumns();
   const int64_t bounds =
@@ -63,8 +64,8 @@ int64_t gg::tile::getKnownMultiple(Value index) {
                                                   : std::nullopt) {
     const int64_t known = getKnownMultiple(op->getOperand(0));
     if (isa<arith::MulIOp>(op))
-      return known * *constant;
-    return known % *constant == 0 ? known / *constant : 1;
+      return llvm::checkedMul(known, std::abs(*constant)).value_or(1);
+    return *constant > 0 && known % *constant == 0 ? known / *constant : 1;
   }
   if (isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op))
     return std::gcd(getKnownMultiple(op->getOperand(0)), getKnownMultiple(op->getOperand(1)));

@@ -86,6 +86,17 @@ Value Emitter::reinterpret(Value value, Type type) {
   return isa<VectorType>(type) ? value : make<vector::ExtractOp>(value, 0);
 }
 
+Value Emitter::bitsAs(Value value, Type element) {
+  auto vector = dyn_cast<VectorType>(value.getType());
+  return createOrFold<arith::BitcastOp>(vector ? vector.clone(element) : element, value);
+}
+
+Int Emitter::toWord(Value number) {
+  return {*this, convert(bitsAs(number, getI32Type()), getIndexType())};
+}
+
+Value Emitter::toNumber(Int word) { return bitsAs(convert(word, getI32Type()), getF32Type()); }
+
 Value Emitter::round(Value value, Type element) {
   const Type from = getElementTypeOrSelf(value);
   if (from == element)
@@ -127,6 +138,10 @@ Int Emitter::runningSum(Int value, Int lane, int lanes) {
   for (int distance = 1; distance < lanes; distance *= 2)
     value = value + select(lane >= distance, shuffle(value, (lane - distance).max(0), false), 0);
   return value;
+}
+
+Value Emitter::splat(Value scalar, int length) {
+  return createOrFold<vector::BroadcastOp>(VectorType::get(length, scalar.getType()), scalar);
 }
 
 Value Emitter::slice(Value vector, int first, int length) {
@@ -288,7 +303,7 @@ LogicalResult
 gg::tile::forEachKernel(Operation *root,
                         function_ref<LogicalResult(KernelOp, const gg::Config &)> rewrite) {
   for (KernelOp kernel : collect<KernelOp>(root))
-    if (failed(rewrite(kernel, kernel.getChoices())))
+    if (kernel.getConfig() && failed(rewrite(kernel, kernel.getChoices())))
       return failure();
   return success();
 }

@@ -5,6 +5,8 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace gg::tile;
 
@@ -12,19 +14,62 @@ int gg::tile::getContiguousDim(Type buffer) {
   return cast<MemRefType>(buffer).getStridesAndOffset().first.back() == 1 ? 1 : 0;
 }
 
-MemRefType gg::tile::getBufferType(ArrayRef<int64_t> shape, Type element, bool columnMajor) {
+MemRefType gg::tile::getBufferType(ArrayRef<int64_t> shape, Type element, bool columnMajor,
+                                   int align, bool separate) {
+  const auto space = GlobalAttr::get(element.getContext(), align, separate);
   if (shape.size() == 1)
-    return MemRefType::get(shape, element);
+    return MemRefType::get(shape, element, MemRefLayoutAttrInterface(), space);
   SmallVector<int64_t> strides(shape.size(), ShapedType::kDynamic);
   strides[shape.size() - (columnMajor ? 2 : 1)] = 1;
-  return MemRefType::get(shape, element, StridedLayoutAttr::get(element.getContext(), 0, strides));
+  return MemRefType::get(shape, element, StridedLayoutAttr::get(element.getContext(), 0, strides),
+                         space);
+}
+
+static GlobalAttr spaceOf(Value buffer) {
+  return cast<GlobalAttr>(cast<MemRefType>(buffer.getType()).getMemorySpace());
+}
+
+int gg::tile::getAlignment(Value buffer) { return spaceOf(buffer).getAlign(); }
+bool gg::tile::hasSeparateGroups(Value buffer) { return spaceOf(buffer).getSeparate(); }
+
+int gg::tile::getAlignedLength(Value buffer) {
+  return getAlignment(buffer) * 8 /
+         int(cast<MemRefType>(buffer.getType()).getElementTypeBitWidth());
+}
+
+const gg::SharedBuffer &gg::tile::getSharedBuffer(Value shared) {
+  return cast<SharedType>(shared.getType()).getBuffer();
+}
+
+const gg::TeamLayout *gg::tile::getTeamLayout(Type tile) {
+  auto sums = dyn_cast_or_null<SumsAttr>(cast<RankedTensorType>(tile).getEncoding());
+  return sums ? &sums.getValue() : nullptr;
+}
+
+int gg::tile::countThreads(Operation *op) {
+  auto kernel = op->getParentOfType<KernelOp>();
+  auto role = op->getParentOfType<RoleOp>();
+  return (role ? role.countWarps() : kernel.describeLaunch().getWarps()) *
+         kernel.getTarget().warpLanes;
 }
 
 int Window::contiguous() const { return getContiguousDim(buffer.getType()); }
 
+/// A buffer, or a `tile.indexed` view of one.
+static Value withoutScales(Value buffer) {
+  auto view = buffer.getDefiningOp<ScaledOp>();
+  return view ? view.getData() : buffer;
+}
+
 TypedValue<MemRefType> Window::stored() const {
-  Operation *view = buffer.getDefiningOp();
-  return view ? cast<TypedValue<MemRefType>>(view->getOperand(0)) : buffer;
+  const Value data = withoutScales(buffer);
+  auto view = data.getDefiningOp<IndexedOp>();
+  return view ? view.getMatrix() : cast<TypedValue<MemRefType>>(data);
+}
+
+Value Window::rows() const {
+  auto view = withoutScales(buffer).getDefiningOp<IndexedOp>();
+  return view ? view.getRows() : Value();
 }
 
 bool Window::endsAtEdge(int dim) const {
@@ -33,45 +78,28 @@ bool Window::endsAtEdge(int dim) const {
          getConstantIntValue(limit[dim]) == buffer.getType().getShape().take_back(2)[dim];
 }
 
-int Window::alignedLength() const {
-  auto kernel = cast<KernelOp>(stored().getParentBlock()->getParentOp());
-  return int(kernel.describe(stored()).getAlign()) * 8 / bits();
-}
+int Window::alignedLength() const { return getAlignedLength(stored()); }
 
 int Window::vectorLength() const { return std::gcd(alignedLength(), multiple); }
 
-namespace {
-
-LogicalResult verifyWindow(Operation *op, const Window &window) {
-  auto kernel = op->getParentOfType<KernelOp>();
-  Operation *view = window.buffer.getDefiningOp();
-  if (!kernel || (view && !isa<ScaledOp, IndexedOp>(view)) ||
-      !llvm::is_contained(kernel.getBody()->getArguments(), window.stored()))
-    return op->emitOpError("must address a buffer of its kernel");
-  const int64_t rank = window.buffer.getType().getRank();
-  if (rank < 2 || int64_t(window.indices.size()) != rank)
-    return op->emitOpError("needs a matrix, and one index for each dimension");
-  if (window.multiple < 1)
-    return op->emitOpError("needs a positive multiple");
-  return success();
-}
-
-LogicalResult verifyTileArguments(Operation *op) {
-  auto types = op->getRegion(0).getArgumentTypes();
-  if (types.size() != TileArguments::kCount || !llvm::all_of(types, llvm::IsaPred<IndexType>))
-    return op->emitOpError() << "needs a body with " << TileArguments::kCount << " index arguments";
-  return success();
-}
-
-void nameTileArguments(Region &region, OpAsmSetValueNameFn setName) {
+static void nameTileArguments(Region &region, OpAsmSetValueNameFn setName) {
   const StringRef names[] = {"group", "m", "n", "k", "end", "width"};
   for (auto [argument, name] : llvm::zip(region.getArguments(), names))
     setName(argument, name);
 }
 
-} // namespace
+const gg::Target &KernelOp::getTarget() {
+  return getConfig() ? *getChoices().target : *findTarget(getLaunchAttr().getTarget());
+}
 
-gg::Config KernelOp::getChoices() { return *Config::parse(getConfig(), getLoc()); }
+LaunchAttr KernelOp::describeLaunch() {
+  return getConfig() ? LaunchAttr::of(getContext(), getChoices()) : getLaunchAttr();
+}
+
+void KernelOp::dropConfig() {
+  setLaunchAttr(describeLaunch());
+  removeConfigAttr();
+}
 
 BufferAttr KernelOp::describe(Value buffer) {
   return cast<BufferAttr>(getBuffers()[cast<BlockArgument>(buffer).getArgNumber()]);
@@ -81,19 +109,6 @@ void KernelOp::getAsmBlockArgumentNames(Region &region, OpAsmSetValueNameFn setN
   for (auto [argument, buffer] :
        llvm::zip(region.getArguments(), getBuffers().getAsRange<BufferAttr>()))
     setName(argument, buffer.getName());
-}
-
-LogicalResult KernelOp::verify() {
-  const size_t count = getInputs().size() + getNumResults();
-  if (getBody()->getNumArguments() != count || getBuffers().size() != count)
-    return emitOpError("needs one buffer for each input, and one for each result");
-  for (BlockArgument buffer : getBody()->getArguments()) {
-    auto type = dyn_cast<MemRefType>(buffer.getType());
-    if (!type || !type.isStrided() ||
-        type.getRank() != int64_t(describe(buffer).getSymbols().size()))
-      return emitOpError("needs strided buffers with one symbol for each dimension");
-  }
-  return Config::parse(getConfig(), getLoc());
 }
 
 std::optional<int> ForTilesOp::getTokenAxis() {
@@ -106,51 +121,16 @@ void ForTilesOp::getAsmBlockArgumentNames(Region &region, OpAsmSetValueNameFn se
   nameTileArguments(region, setName);
 }
 
-LogicalResult ForTilesOp::verify() {
-  if (!(*this)->getParentOfType<KernelOp>())
-    return emitOpError("must stand in a kernel");
-  if (getRagged() == Axis::K && !getDivider())
-    return emitOpError("needs offsets to split K");
-  return verifyTileArguments(*this);
-}
-
 void WorkOp::getAsmBlockArgumentNames(Region &region, OpAsmSetValueNameFn setName) {
   nameTileArguments(region, setName);
 }
 
-LogicalResult WorkOp::verify() {
-  if (getTile().size() != TileArguments::kCount)
-    return emitOpError("needs one operand for each argument of its body");
-  return verifyTileArguments(*this);
-}
-
-LogicalResult DotOp::verify() {
-  ArrayRef<int64_t> lhs = getLhs().getType().getShape(), rhs = getRhs().getType().getShape();
-  if (lhs.size() != 2 || rhs.size() != 2 || lhs[1] != rhs[0] ||
-      getType().getShape() != ArrayRef{lhs[0], rhs[1]})
-    return emitOpError("needs tiles of M x K, K x N and M x N");
-  return success();
-}
-
 bool SharedDotOp::unpacks() {
-  return getLhs().getType().getElementType() != getRhs().getType().getElementType();
+  return getSharedBuffer(getLhs()).element != getSharedBuffer(getRhs()).element;
 }
 
 bool SharedDotOp::promotes() {
-  auto isF32 = [](Value scales) { return scales && getElementTypeOrSelf(scales).isF32(); };
-  return (!unpacks() && getLhs().getType().getElementTypeBitWidth() == 8) ||
-         isF32(getLhsScales()) || isF32(getRhsScales());
+  auto isF32 = [](Value scales) { return scales && getSharedBuffer(scales).element.isF32(); };
+  return (!unpacks() && getSharedBuffer(getLhs()).bits() == 8) || isF32(getLhsScales()) ||
+         isF32(getRhsScales());
 }
-
-LogicalResult FillOp::verify() {
-  if (getCounts() && getIndices().size() != 3)
-    return emitOpError("needs a buffer with groups for its counts");
-  return verifyWindow(*this, getWindow());
-}
-
-LogicalResult LoadOp::verify() { return verifyWindow(*this, getWindow()); }
-LogicalResult StoreOp::verify() { return verifyWindow(*this, getWindow()); }
-LogicalResult StoreBoxOp::verify() { return verifyWindow(*this, getWindow()); }
-LogicalResult LoadScaleOp::verify() { return verifyWindow(*this, getWindow()); }
-LogicalResult CopyOp::verify() { return verifyWindow(*this, getWindow()); }
-LogicalResult FetchOp::verify() { return verifyWindow(*this, getWindow()); }

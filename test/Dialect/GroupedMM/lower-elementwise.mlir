@@ -8,7 +8,7 @@
 // Four loads of 16 bytes start before the first store. Single elements finish each row.
 // CHECK-LABEL: @copy
 // CHECK: tile.kernel(%arg0 : {{.*}}) into %arg1
-// CHECK-SAME: #tile.buffer<"input0", "AB", 16>, #tile.buffer<"result", "AB", 16>
+// CHECK-SAME: #tile.buffer<"input0", "AB">, #tile.buffer<"result", "AB">
 // CHECK-COUNT-4: tile.global_load %input0{{.*}} -> vector<8xbf16>
 // CHECK-COUNT-4: tile.global_store {{.*}} : vector<8xbf16>
 // CHECK: scf.if
@@ -44,7 +44,7 @@ func.func @transpose(%x: !columns, %out: !rows) -> !rows {
 // The unit dimension is no loop, and a thread has eight loads in flight.
 // CHECK-LABEL: @strided
 // CHECK-SAME: %arg0: tensor<?x?x1xf32>
-// CHECK: #tile.buffer<"input0", "AB_", 4>
+// CHECK: #tile.buffer<"input0", "AB_">
 // CHECK: scf.while ({{[^,]*}}, {{[^,]*}}) : (index, index)
 // CHECK-COUNT-8: tile.global_load %input0{{.*}} -> vector<1xf32>
 // CHECK: tile.global_store
@@ -60,7 +60,7 @@ func.func @strided(%x: tensor<?x?x1xf32>, %out: tensor<?x?xf32>) -> tensor<?x?xf
 
 // A constant fixes the size that the launch checks.
 // CHECK-LABEL: @table
-// CHECK: %result: memref<3xi32>
+// CHECK: %result: memref<3xi32, #tile.global<4>>
 // CHECK: tile.table [5, 6, 7]
 func.func @table(%out: tensor<?xi32>) -> tensor<?xi32> {
   %values = arith.constant dense<[5, 6, 7]> : tensor<3xi32>

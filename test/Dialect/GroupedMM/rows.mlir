@@ -12,7 +12,7 @@
 // CHECK-LABEL: @histogram
 // CHECK: grouped_mm.histogram %arg0 : tensor<?x8xi64> -> tensor<64x128xi32>
 // KERNEL-LABEL: @histogram
-// GPU: config = {blocks = 1 : i64, target = "gfx942", warps = 4 : i64}, shared_bytes = 2048
+// GPU: launch = #tile.launch<target = "gfx942", warps = 4>, shared_bytes = 2048
 // KERNEL: tile.start
 // One vote for the lanes that count, and one for each bit of a group.
 // GPU-COUNT-8: tile.ballot
@@ -26,7 +26,7 @@ func.func @histogram(%ids: tensor<?x8xi64>) -> tensor<64x128xi32> {
 // CHECK-LABEL: @route_few
 // CHECK: grouped_mm.route %arg0 weights %arg1 : tensor<?x8xbf16> : tensor<?x8xi32> -> tensor<128xi32>, tensor<?xi32>, tensor<?x8xi32>, tensor<?xf32>
 // KERNEL-LABEL: @route_few
-// KERNEL: #tile.buffer<"ids", "RJ", 4 blocks[8, 1]>
+// KERNEL: #tile.buffer<"ids", "RJ" blocks[8, 1]>
 // KERNEL-SAME: shared_bytes = 0
 // KERNEL-NOT: tile.barrier
 // KERNEL: tile.global_store {{.*}}%sorted
@@ -88,7 +88,7 @@ func.func @amax(%x: tensor<?x?xf16>) -> tensor<1xf32> {
 // CHECK-LABEL: @nvfp4
 // CHECK: grouped_mm.quantize %arg0 block [1, 16] swizzled factor %arg1 : tensor<8xf32> :
 // KERNEL-LABEL: @nvfp4
-// KERNEL: #tile.buffer<"scale", "BRH_", 1 blocks[1, 128, 64, 1]>
+// KERNEL: #tile.buffer<"scale", "BRH_" blocks[1, 128, 64, 1]>
 // KERNEL-NOT: tile.shuffle
 // KERNEL: tile.global_store {{.*}}%data{{.*}} : vector<8xi8>
 func.func @nvfp4(%w: tensor<8x200x2880xbf16>, %f: tensor<8xf32>)
@@ -110,7 +110,7 @@ func.func @fp8_tokens(%x: tensor<?x2048xbf16>) -> (tensor<?x2048xf8E4M3FN>, tens
 
 // CHECK-LABEL: @scales_by_column
 // KERNEL-LABEL: @scales_by_column
-// KERNEL: tile.global_store {{.*}}%scale{{.*}} memref<?x16xf32, strided<[1, ?]>>
+// KERNEL: tile.global_store {{.*}}%scale{{.*}} memref<?x16xf32, strided<[1, ?]>,
 !columns = tensor<?x16xf32, #grouped_mm.layout<column_major, align = 4>>
 func.func @scales_by_column(%x: tensor<?x2048xbf16>) -> (tensor<?x2048xf8E4M3FN>, !columns) {
   %q:2 = grouped_mm.quantize %x block [1, 128]

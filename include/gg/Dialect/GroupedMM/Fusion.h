@@ -15,16 +15,22 @@ struct Source {
 
   /// The tensor that lies in memory.
   mlir::Value stored;
+  /// With both, it is the dequantized rows that are gathered.
   DequantizeOp dequantize;
   GatherOp gather;
 };
 
 /// A tensor that the kernel writes.
 struct Output {
-  /// A result of the matmul or of its epilogue.
+  enum class Holds { Values, Codes, Scales };
+
+  /// A result of the matmul, of its epilogue, or of the op that quantizes one of those.
   mlir::Value value;
   Part part = Part::Element;
   ScatterOp scatter;
+  /// The first of the epilogue's values that it is made of.
+  int first = 0;
+  Holds holds = Holds::Values;
 
   /// The tensor that lies in memory.
   mlir::Value stored() const;
@@ -58,14 +64,18 @@ struct Fusion {
 
   /// How the epilogue takes the product.
   Part productPart() const;
-  /// Whether a result or an input holds pairs or sums.
+  /// Whether a result or an input holds pairs, sums or scales.
   bool mixesColumns() const;
+  /// What a tile's side along N must be a multiple of.
+  int leastColumns() const;
   /// Of operand 0 or 1. A scale that is the same all along K is left out: it multiplies the result.
   OperandFormat format(int operand) const;
 
   mutable MatmulOp matmul;
   std::array<Source, 2> sources;
   mutable EpilogueOp epilogue;
+  /// At most one result is quantized in the kernel.
+  mutable QuantizeOp quantize;
   llvm::SmallVector<Output> outputs;
 };
 

@@ -80,6 +80,11 @@ public:
   mlir::Value number(mlir::Type type, double value);
   /// The same bits as another scalar or vector type.
   mlir::Value reinterpret(mlir::Value value, mlir::Type type);
+  /// The same bits as elements of another type that is equally wide.
+  mlir::Value bitsAs(mlir::Value value, mlir::Type element);
+  /// The bits of an f32 as an index, and back.
+  Int toWord(mlir::Value number);
+  mlir::Value toNumber(Int word);
   /// Between float types, of a scalar, a vector or a tile; `element` is the new element type.
   mlir::Value round(mlir::Value value, mlir::Type element);
   /// Between `index` and integer types, keeping the sign.
@@ -92,6 +97,7 @@ public:
   /// The sum of `value` over the warp's `lanes`, up to and including this `lane`.
   Int runningSum(Int value, Int lane, int lanes);
 
+  mlir::Value splat(mlir::Value scalar, int length);
   mlir::Value slice(mlir::Value vector, int first, int length);
   mlir::Value join(llvm::ArrayRef<mlir::Value> vectors);
   /// A vector of element `second` of vector `first`, for each pair.
@@ -143,7 +149,7 @@ bool holds(mlir::Operation *root) {
       .wasInterrupted();
 }
 
-/// Runs `rewrite` on each kernel under `root`, until it fails.
+/// Runs `rewrite` on each kernel under `root` that has a configuration, until it fails.
 mlir::LogicalResult
 forEachKernel(mlir::Operation *root,
               llvm::function_ref<mlir::LogicalResult(KernelOp, const Config &)> rewrite);

@@ -5,12 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-def Tile_ScaledOp : Tile_Op<"scaled", [Pure]> {
+def Tile_ScaledOp : Tile_CheckedOp<"scaled", [Pure]> {
   let summary = "A view of the values that narrow data and their scales stand for";
   let description = [{
     `block` and `swizzled` are as in `grouped_mm.dequantize`. Tiles start on a multiple of `alike`
     along the result's axis, and so many rows share their scales. The view's values are 2 to the
-    power `headroom` smaller than the data's.
+    power `headroom` smaller than the data's. If `data` is a `tile.indexed` view, each row has the
+    scales of the one that it stands for.
   }];
   let arguments = (ins AnyMemRef:$data, Optional<AnyMemRef>:$scale, DenseI64ArrayAttr:$block,
                        UnitAttr:$swizzled, DefaultValuedAttr<I32Attr, "1">:$alike,
@@ -21,7 +22,7 @@ def Tile_ScaledOp : Tile_Op<"scaled", [Pure]> {
   }];
 }
 
-def Tile_IndexedOp : Tile_Op<"indexed", [Pure]> {
+def Tile_IndexedOp : Tile_CheckedOp<"indexed", [Pure]> {
   let summary = "A view of the rows of a matrix that a list names";
   let description = [{
     Rows lie across the contiguous dimension. One that does not exist reads as zero, and drops what
@@ -40,7 +41,7 @@ def Tile_LoadScaleOp : Tile_WindowOp<"load_scale", MemRead, (ins)> {
   let assemblyFormat = window # "attr-dict `:` type($buffer)";
 }
 
-def Tile_JoinOp : Tile_Op<"join", [Pure, AllTypesMatch<["first", "second"]>]> {
+def Tile_JoinOp : Tile_CheckedOp<"join", [Pure, AllTypesMatch<["first", "second"]>]> {
   let summary = "Two tiles side by side along N, or with their columns `interleaved`";
   let arguments = (ins Tile_Tensor:$first, Tile_Tensor:$second, UnitAttr:$interleaved);
   let results = (outs Tile_Tensor:$result);
@@ -49,7 +50,7 @@ def Tile_JoinOp : Tile_Op<"join", [Pure, AllTypesMatch<["first", "second"]>]> {
   }];
 }
 
-def Tile_HalfOp : Tile_Op<"half", [Pure]> {
+def Tile_HalfOp : Tile_CheckedOp<"half", [Pure]> {
   let summary = "The reverse of `tile.join`: its first operand, or its `second`";
   let arguments = (ins Tile_Tensor:$value, UnitAttr:$second, UnitAttr:$interleaved);
   let results = (outs Tile_Tensor:$result);
@@ -59,9 +60,19 @@ def Tile_HalfOp : Tile_Op<"half", [Pure]> {
   }];
 }
 
-def Tile_SumRunsOp : Tile_Op<"sum_runs", [Pure]> {
+def Tile_SumRunsOp : Tile_CheckedOp<"sum_runs", [Pure]> {
   let summary = "Sums each eight neighbours along N, leaving out the columns from `count` on";
   let arguments = (ins Tile_Tensor:$value, Index:$count);
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = "$value `until` $count attr-dict `:` type($value) `->` type($result)";
+}
+
+def Tile_EncodeOp : Tile_CheckedOp<"encode", [Pure]> {
+  let summary = "The FP8 or FP4 codes of a tile, and a scale for each block of a row";
+  let description = [{
+    They are those of `grouped_mm.quantize`. A block is as many columns as there are for each scale.
+  }];
+  let arguments = (ins Tile_Tensor:$value);
+  let results = (outs Tile_Tensor:$codes, Tile_Tensor:$scales);
+  let assemblyFormat = "$value attr-dict `:` type($value) `->` type($codes) `,` type($scales)";
 }

@@ -6,9 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-def Tile_Vector : FixedVectorOfRank<[1]>;
+def Tile_Vector : FixedVectorOfRankAndType<[1], [AnySignlessInteger, AnyFloat]>;
 
-class Tile_GlobalOp<string mnemonic, MemoryEffect effect, dag more> : Tile_Op<mnemonic> {
+class Tile_GlobalOp<string mnemonic, MemoryEffect effect, dag more> : Tile_CheckedOp<mnemonic> {
   let arguments = !con((ins Arg<AnyMemRef, "", [effect]>:$buffer, Variadic<Index>:$indices,
                             Index:$row, Index:$column, I1:$active), more);
   string place = "$buffer `[` $indices `]` `+` ` ` `[` $row `,` $column `]` `if` $active ";
@@ -30,33 +30,33 @@ def Tile_AsyncCopyOp : Tile_GlobalOp<"async_copy", MemRead, (ins Arg<Index, "", 
   let assemblyFormat = place # "`to` $address attr-dict `:` type($buffer)";
 }
 
-def Tile_SharedLoadOp : Tile_Op<"shared_load", [MemoryEffects<[MemRead]>]> {
+def Tile_SharedLoadOp : Tile_CheckedOp<"shared_load", [MemoryEffects<[MemRead]>]> {
   let summary = "An aligned load from shared memory";
   let arguments = (ins Index:$address);
   let results = (outs Tile_Vector:$result);
   let assemblyFormat = "$address attr-dict `:` type($result)";
 }
 
-def Tile_SharedStoreOp : Tile_Op<"shared_store"> {
+def Tile_SharedStoreOp : Tile_CheckedOp<"shared_store"> {
   let summary = "An aligned store to shared memory";
   let arguments = (ins Tile_Vector:$value, Index:$address);
   let assemblyFormat = "$value `,` $address attr-dict `:` type($value)";
 }
 
-def Tile_LoadMatricesOp : Tile_Op<"load_matrices", [MemoryEffects<[MemRead]>]> {
+def Tile_LoadMatricesOp : Tile_CheckedOp<"load_matrices", [MemoryEffects<[MemRead]>]> {
   let summary = "A warp loads 8 x 8 matrices of 16 bits; lane `l` addresses row `l % 8` of matrix `l / 8`";
   let arguments = (ins Index:$address, UnitAttr:$transpose);
   let results = (outs Tile_Vector:$result);
   let assemblyFormat = "$address (`transpose` $transpose^)? attr-dict `:` type($result)";
 }
 
-def Tile_StoreMatricesOp : Tile_Op<"store_matrices"> {
+def Tile_StoreMatricesOp : Tile_CheckedOp<"store_matrices"> {
   let summary = "The reverse of `tile.load_matrices`";
   let arguments = (ins Tile_Vector:$value, Index:$address, UnitAttr:$transpose);
   let assemblyFormat = "$value `,` $address (`transpose` $transpose^)? attr-dict `:` type($value)";
 }
 
-def Tile_DecodeOp : Tile_Op<"decode", [Pure]> {
+def Tile_DecodeOp : Tile_CheckedOp<"decode", [Pure]> {
   let summary = "The values of bytes that hold the narrow type `element`";
   let arguments = (ins Tile_Vector:$bytes, TypeAttr:$element);
   let results = (outs FixedVectorOfRankAndType<[1], [F32]>:$result);
@@ -78,37 +78,39 @@ def Tile_OpaqueOp : Tile_Op<"opaque"> {
   let assemblyFormat = "$value attr-dict";
 }
 
-def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sums", "result"]>, AttrSizedOperandSegments]> {
-  let summary = "The kernel's matrix instruction, on registers";
-  let arguments = (ins Tile_Vector:$a, Tile_Vector:$b, Tile_Vector:$sums,
+def Tile_MmaOp : Tile_CheckedOp<"mma", [AllTypesMatch<["sums", "result"]>, AttrSizedOperandSegments]> {
+  let summary = "A matrix instruction, on registers";
+  let arguments = (ins Tile_InstructionAttr:$instruction, Tile_Vector:$a, Tile_Vector:$b, Tile_Vector:$sums,
                        Optional<Tile_Vector>:$a_scale, Optional<Tile_Vector>:$b_scale);
   let results = (outs Tile_Vector:$result);
   let assemblyFormat = [{
-    $a `,` $b `,` $sums (`scales` $a_scale^ `,` $b_scale `:` type($a_scale) `,` type($b_scale))?
+    $instruction $a `,` $b `,` $sums (`scales` $a_scale^ `,` $b_scale `:` type($a_scale) `,` type($b_scale))?
     attr-dict `:` type($a) `,` type($b) `->` type($result)
   }];
 }
 
-def Tile_SharedMmaOp : Tile_Op<"shared_mma", [AttrSizedOperandSegments]> {
+def Tile_SharedMmaOp : Tile_CheckedOp<"shared_mma", [AttrSizedOperandSegments]> {
   let summary = "Starts `steps` matrix instructions on swizzled tiles";
   let description = [{
     `a` and `b` are the tiles' addresses; instead of `a` there may be one of `fragments` for each
-    step. An operand is `transposed` if k is not its contiguous dimension. With `count`, only that
+    step. The tiles hold `depth` k.
+    An operand is `transposed` if k is not its contiguous dimension. With `count`, only that
     many of the steps run. Without `sums` they start from zero. The `last` one completes a batch, as
     `tile.await_dots` counts them.
   }];
-  let arguments = (ins Optional<Index>:$a, Variadic<Tile_Vector>:$fragments, Index:$b,
+  let arguments = (ins Tile_InstructionAttr:$instruction, Optional<Index>:$a,
+                       Variadic<Tile_Vector>:$fragments, Index:$b,
                        Optional<Index>:$count, Variadic<Tile_Vector>:$sums,
-                       TypeAttr:$element, I32Attr:$steps, UnitAttr:$a_transposed,
+                       TypeAttr:$element, I32Attr:$steps, I32Attr:$depth, UnitAttr:$a_transposed,
                        UnitAttr:$b_transposed, UnitAttr:$last);
   let results = (outs Variadic<Tile_Vector>:$results);
   let assemblyFormat = [{
-    ($a^)? (`[` $fragments^ `:` type($fragments) `]`)? `,` $b (`count` $count^)?
+    $instruction ($a^)? (`[` $fragments^ `:` type($fragments) `]`)? `,` $b (`count` $count^)?
     (`(` $sums^ `:` type($sums) `)`)? attr-dict `->` type($results)
   }];
 }
 
-class Tile_BoxOp<string mnemonic, dag more> : Tile_Op<mnemonic, [AttrSizedOperandSegments]> {
+class Tile_BoxOp<string mnemonic, dag more> : Tile_CheckedOp<mnemonic, [AttrSizedOperandSegments]> {
   let arguments = !con((ins AnyMemRef:$buffer, Variadic<Index>:$indices, Optional<Index>:$end,
                             Index:$address, I32Attr:$rows, I32Attr:$columns), more);
   string box = "$buffer `[` $indices `]` (`until` $end^)? ";
@@ -121,7 +123,7 @@ def Tile_BulkLoadOp : Tile_BoxOp<"bulk_load",
     Rows from `end` on, and everything outside the buffer, are zero. With `evict_first`, the cache
     gives up what is read before anything else.
   }];
-  let assemblyFormat = box # "`to` $address `of` $ring attr-dict `:` type($buffer)";
+  let assemblyFormat = box # "`to` $address `of` $ring attr-dict `:` type($buffer) `,` qualified(type($ring))";
 }
 
 def Tile_BulkStoreOp : Tile_BoxOp<"bulk_store", (ins UnitAttr:$evict_first)> {
@@ -129,7 +131,7 @@ def Tile_BulkStoreOp : Tile_BoxOp<"bulk_store", (ins UnitAttr:$evict_first)> {
   let assemblyFormat = "$address `,`" # box # "attr-dict `:` type($buffer)";
 }
 
-def Tile_AwaitStoresOp : Tile_Op<"await_stores"> {
+def Tile_AwaitStoresOp : Tile_CheckedOp<"await_stores"> {
   let summary = "Waits until all but the last `pending` bulk stores of this thread have read their source";
   let arguments = (ins I32Attr:$pending);
   let assemblyFormat = "`pending` $pending attr-dict";
@@ -145,7 +147,7 @@ def Tile_StartOp : Tile_Op<"start"> {
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_SetRegistersOp : Tile_Op<"set_registers"> {
+def Tile_SetRegistersOp : Tile_CheckedOp<"set_registers"> {
   let summary = "Grows or shrinks a team's share of the registers";
   let arguments = (ins I32Attr:$count, UnitAttr:$grow);
   let assemblyFormat = "$count (`grow` $grow^)? attr-dict";

@@ -84,9 +84,9 @@ def SpecializeWarpsPass : Tile_Pass<"gg-specialize-warps"> {
     Copies that are `by_lanes` go to the loaders, three warps that take a K step each in turn.
 
     ```mlir
-    tile.roles consumer { tile.receive; tile.wait; tile.shared_dot async; tile.release; tile.store }
-               producer { the scheduler; tile.send; tile.acquire; tile.copy; tile.commit }
-               rest     { tile.receive; tile.turn; tile.copy; tile.supply; tile.report; tile.fill }
+    tile.role "consumer" { tile.receive; tile.wait; tile.shared_dot async; tile.release; tile.store }
+    tile.role "producer" { the scheduler; tile.send; tile.acquire; tile.copy; tile.commit }
+    tile.role "rest"     { tile.receive; tile.turn; tile.copy; tile.supply; tile.report; tile.fill }
     ```
   }];
 }
@@ -127,18 +127,48 @@ def PrefetchPass : Tile_Pass<"gg-prefetch"> {
   }];
 }
 
+def AssignLayoutsPass : Tile_Pass<"gg-assign-layouts"> {
+  let summary = "On a GPU, put what is left of the configuration into types";
+  let description = [{
+    Each tile gets a layout, and the result the shared memory through which it leaves: an exchange,
+    or store buffers. The kernel gives up its `config` for a `launch`, so no later pass can read it.
+
+    ```mlir
+    %y = arith.truncf %sums : tensor<128x128xf32> to tensor<128x128xbf16>
+    // becomes, with `exchange = 32`
+    %runs = tile.exchange %sums through %shared
+        : tensor<128x128xf32, #sums>, !tile.shared<2x32x128xf32, padded row_major> -> tensor<128x128xf32, #runs>
+    %y = arith.truncf %runs : tensor<128x128xf32, #runs> to tensor<128x128xbf16, #runs>
+    ```
+  }];
+}
+
+def AllocateSharedPass : Tile_Pass<"gg-allocate-shared"> {
+  let summary = "Give each shared buffer and each ring its address, and the kernel their size";
+  let description = [{
+    Swizzled buffers come first, as they must start on the swizzle's period.
+
+    ```mlir
+    %scales = tile.shared : !tile.shared<2x64x1xf32, scales 1>
+    %stages = tile.shared : !tile.shared<2x64x64xbf16, swizzled row_major>
+    // becomes
+    %scales = tile.shared {address = 16384 : i32} : ...
+    %stages = tile.shared {address = 0 : i32} : ...
+    ```
+  }];
+}
+
 def DistributePass : Tile_Pass<"gg-distribute"> {
   let summary = "On a GPU, turn tiles into each lane's fragments";
   let description = [{
-    Lays out shared memory, and derives every access from the matrix instruction's lane maps. Views
-    are resolved in each access. With an `exchange`, the sums pass through shared memory, and each
-    thread finishes runs of eight neighbours.
+    Derives every access from the layouts in the types. Views are resolved in each access, and an
+    epilogue is computed piece by piece as it is stored.
 
     ```mlir
-    %next = tile.shared_dot %lhs, %rhs[%slot], %sums : ... -> tensor<128x256xf32>
+    %next = tile.shared_dot %lhs, %rhs[%slot], %sums : ... -> tensor<128x256xf32, #sums>
     // becomes
     %a = tile.load_matrices %address : vector<8xbf16>
-    %next_0 = tile.mma %a, %b, %sums_0 : vector<8xbf16>, vector<4xbf16> -> vector<4xf32>
+    %next_0 = tile.mma <"mma_16x8x16"> %a, %b, %sums_0 : vector<8xbf16>, vector<4xbf16> -> vector<4xf32>
     ```
   }];
 }

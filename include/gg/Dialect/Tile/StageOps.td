@@ -1,37 +1,30 @@
 //===- StageOps.td - Shared memory, rings and roles --------*- tablegen -*-===//
 
-def Tile_Stages : MemRefRankOf<[AnyFloat], [3]>;
-
-def Tile_SharedOp : Tile_Op<"shared"> {
-  let summary = "Shared memory for one tile in each slot; the strides say which way it lies";
-  let arguments = (ins OptionalAttr<I32Attr>:$address);
-  let results = (outs Res<Tile_Stages, "", [MemAlloc]>:$result);
-  let assemblyFormat = "attr-dict `:` type($result)";
-}
-
-def Tile_RingOp : Tile_Op<"ring"> {
-  let summary = "Makes a ring of slots";
+def Tile_SharedOp : Tile_CheckedOp<"shared"> {
+  let summary = "Allocates shared memory";
   let description = [{
-    The producer acquires a free slot, fills it and commits it. Consumers wait for slots and release
-    them, in the same order. With `blocks = 2`, a slot is free once the consumers of both blocks of
-    the cluster have released it. Each slot has room for `words` integers. `--gg-distribute` gives
-    the ring its `address`. `loaders` are warps that help to fill the slots, or that read the words.
+    `--gg-allocate-shared` gives it its `address`. An `overlay` is in use only while all others are
+    not, and takes their place.
   }];
-  let arguments = (ins I32Attr:$slots, DefaultValuedAttr<I32Attr, "1">:$blocks,
-                       DefaultValuedAttr<I32Attr, "0">:$words, OptionalAttr<I32Attr>:$address,
-                       DefaultValuedAttr<I32Attr, "0">:$loaders);
+  let arguments = (ins OptionalAttr<I32Attr>:$address, UnitAttr:$overlay);
+  let results = (outs Res<Tile_SharedType, "", [MemAlloc]>:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Tile_RingOp : Tile_CheckedOp<"ring"> {
+  let summary = "Makes a ring, whose barriers and words `--gg-allocate-shared` gives an `address`";
+  let arguments = (ins OptionalAttr<I32Attr>:$address);
   let results = (outs Res<Tile_RingType, "", [MemAlloc]>:$result);
-  let assemblyFormat = "$slots attr-dict";
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
   let extraClassDeclaration = [{
-    /// Each slot has two 8-byte barriers, and then its words.
-    static constexpr int kBarrierBytes = 16;
-    int getSlotBytes() { return kBarrierBytes + int(::llvm::alignTo(4 * getWords(), 16)); }
+    int getSlotBytes() { return ::gg::getRingSlotBytes(getType().getWords()); }
+    int getBytes() { return getType().getSlots() * getSlotBytes(); }
   }];
 }
 
-class Tile_RingUser<string mnemonic, dag more = (ins)> : Tile_Op<mnemonic> {
+class Tile_RingUser<string mnemonic, dag more = (ins)> : Tile_CheckedOp<mnemonic> {
   let arguments = !con((ins Tile_RingType:$ring), more);
-  let assemblyFormat = "$ring attr-dict";
+  let assemblyFormat = "$ring attr-dict `:` qualified(type($ring))";
 }
 
 def Tile_AcquireOp : Tile_RingUser<"acquire"> {
@@ -41,7 +34,7 @@ def Tile_AcquireOp : Tile_RingUser<"acquire"> {
 
 def Tile_CommitOp : Tile_RingUser<"commit", (ins I32Attr:$bytes)> {
   let summary = "Hands the acquired slot over, once its copies have brought `bytes`";
-  let assemblyFormat = "$ring `bytes` $bytes attr-dict";
+  let assemblyFormat = "$ring `bytes` $bytes attr-dict `:` qualified(type($ring))";
 }
 
 def Tile_TurnOp : Tile_RingUser<"turn"> {
@@ -72,19 +65,20 @@ def Tile_DrainOp : Tile_RingUser<"drain"> {
 
 def Tile_SendOp : Tile_RingUser<"send", (ins Variadic<Index>:$values)> {
   let summary = "Passes integers through the ring's next slot";
-  let assemblyFormat = "$ring `(` $values `)` attr-dict";
+  let assemblyFormat = "$ring `(` $values `)` attr-dict `:` qualified(type($ring))";
 }
 
 def Tile_ReceiveOp : Tile_RingUser<"receive"> {
   let summary = "Takes the integers from the ring's next slot, and releases it";
   let results = (outs Variadic<Index>:$values);
-  let assemblyFormat = "$ring attr-dict `:` type($values)";
+  let assemblyFormat = "$ring attr-dict `:` qualified(type($ring)) `->` type($values)";
 }
 
 def Tile_CopyOp : Tile_WindowOp<"copy", MemRead,
-    (ins Arg<Tile_Stages, "", [MemWrite]>:$stages, Index:$slot, Optional<Tile_RingType>:$ring,
+    (ins Arg<Tile_SharedType, "", [MemWrite]>:$stages, Index:$slot, Optional<Tile_RingType>:$ring,
          DenseI64ArrayAttr:$shape, I32Attr:$shift, OptionalAttr<Tile_AxisAttr>:$scales,
-         Optional<F32>:$factor, UnitAttr:$multicast, UnitAttr:$by_lanes, UnitAttr:$evict_first),
+         Optional<F32>:$factor, UnitAttr:$multicast, UnitAttr:$by_lanes, UnitAttr:$evict_first,
+         UnitAttr:$tf32),
     [AttrSizedOperandSegments]> {
   let summary = "Copies a tile of `shape` into a slot, as `tile.load` would read it";
   let description = [{
@@ -92,22 +86,24 @@ def Tile_CopyOp : Tile_WindowOp<"copy", MemRead,
     `tile.await_copies` and a barrier. With `multicast`, each block of the cluster copies a share of
     it for both. It lands `shift` columns into the slot. With `scales`, the tile's scales are copied
     instead, one row of them for each index along that axis, times `factor`. One that is `by_lanes`
-    is left to the ring's loaders. `evict_first` is that of `tile.bulk_load`.
+    is left to the ring's loaders. `evict_first` is that of `tile.bulk_load`. With `tf32`, scaled
+    values are rounded for an instruction that reads only so many digits.
   }];
   let assemblyFormat = window # [{
-    `to` $stages `[` $slot `]` (`of` $ring^)? (`times` $factor^)? attr-dict `:` type($buffer) `,` type($stages)
+    `to` $stages `[` $slot `]` (`of` $ring^ `:` qualified(type($ring)))? (`times` $factor^)? attr-dict
+    `:` type($buffer) `,` qualified(type($stages))
   }];
 }
 
 def Tile_FetchOp : Tile_WindowOp<"fetch", MemRead,
-    (ins Tile_Stages:$stages, DenseI64ArrayAttr:$shape, I32Attr:$shift,
-         OptionalAttr<Tile_AxisAttr>:$scales)> {
+    (ins Tile_SharedType:$stages, DenseI64ArrayAttr:$shape, I32Attr:$shift,
+         OptionalAttr<Tile_AxisAttr>:$scales, UnitAttr:$tf32)> {
   let summary = "The first half of a copy through registers: starts the loads";
   let results = (outs Tile_FetchedType:$result);
-  let assemblyFormat = window # "`for` $stages attr-dict `:` type($buffer) `,` type($stages)";
+  let assemblyFormat = window # "`for` $stages attr-dict `:` type($buffer) `,` qualified(type($stages))";
 }
 
-def Tile_PutOp : Tile_Op<"put"> {
+def Tile_PutOp : Tile_CheckedOp<"put"> {
   let summary = "The second half: writes what a `tile.fetch` loaded into a slot of its stages";
   let arguments = (ins Tile_FetchedType:$fetched, Index:$slot);
   let assemblyFormat = "$fetched `to` $slot attr-dict";
@@ -118,38 +114,41 @@ def Tile_CommitCopiesOp : Tile_Op<"commit_copies"> {
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_AwaitCopiesOp : Tile_Op<"await_copies"> {
+def Tile_AwaitCopiesOp : Tile_CheckedOp<"await_copies"> {
   let summary = "Waits for all but the last `pending` batches";
   let arguments = (ins I32Attr:$pending);
   let assemblyFormat = "`pending` $pending attr-dict";
 }
 
-def Tile_BarrierOp : Tile_Op<"barrier"> {
-  let summary = "Waits for the multiplying threads, or for those of one team, and orders shared memory";
-  let arguments = (ins Optional<Index>:$team);
+def Tile_BarrierOp : Tile_CheckedOp<"barrier"> {
+  let summary = "Waits for the block, for its first `threads` or for those of one team, and orders shared memory";
+  let arguments = (ins Optional<Index>:$team, DefaultValuedAttr<I32Attr, "0">:$threads);
   let assemblyFormat = "(`team` $team^)? attr-dict";
 }
 
-def Tile_SharedDotOp : Tile_Op<"shared_dot", [AllTypesMatch<["sums", "result"]>,
+def Tile_SharedDotOp : Tile_CheckedOp<"shared_dot", [AllTypesMatch<["sums", "result"]>,
                                               AttrSizedOperandSegments]> {
   let summary = "`tile.dot` on the tiles in a slot; narrow sums use their leading part";
   let description = [{
     With `async`, the slot is in use and the sums are unreadable until a `tile.await_dots`.
     Operands may be narrow and have stages of scales. The products are multiplied by `factor`.
   }];
-  let arguments = (ins Arg<Tile_Stages, "", [MemRead]>:$lhs, Arg<Tile_Stages, "", [MemRead]>:$rhs,
-                       Index:$slot, StaticShapeTensorOf<[F32]>:$sums, Optional<Index>:$depth,
-                       Arg<Optional<Tile_Stages>, "", [MemRead]>:$lhs_scales,
-                       Arg<Optional<Tile_Stages>, "", [MemRead]>:$rhs_scales,
+  let arguments = (ins Arg<Tile_SharedType, "", [MemRead]>:$lhs, Arg<Tile_SharedType, "", [MemRead]>:$rhs,
+                       Index:$slot, Tile_F32Tensor:$sums, Optional<Index>:$depth,
+                       Arg<Optional<Tile_SharedType>, "", [MemRead]>:$lhs_scales,
+                       Arg<Optional<Tile_SharedType>, "", [MemRead]>:$rhs_scales,
                        DefaultValuedAttr<I32Attr, "1">:$factor, UnitAttr:$async);
-  let results = (outs StaticShapeTensorOf<[F32]>:$result);
+  let results = (outs Tile_F32Tensor:$result);
   let assemblyFormat = [{
     (`async` $async^)? $lhs `,` $rhs `[` $slot `]` `,` $sums (`depth` $depth^)?
-    (`lhs_scales` $lhs_scales^ `:` type($lhs_scales))? (`rhs_scales` $rhs_scales^ `:` type($rhs_scales))?
-    attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
+    (`lhs_scales` $lhs_scales^ `:` qualified(type($lhs_scales)))?
+    (`rhs_scales` $rhs_scales^ `:` qualified(type($rhs_scales)))?
+    attr-dict `:` qualified(type($lhs)) `,` qualified(type($rhs)) `->` type($result)
   }];
   let extraClassDeclaration = [{
     ::mlir::Value getScales(int operand) { return operand == 0 ? getLhsScales() : getRhsScales(); }
+    /// The k of a slot.
+    int getStep() { return getLhs().getType().getBuffer().shape[1]; }
     /// Whether the products are summed apart, and then added to the sums.
     bool promotes();
     /// Whether an operand is unpacked on its way to the instruction.
@@ -157,7 +156,7 @@ def Tile_SharedDotOp : Tile_Op<"shared_dot", [AllTypesMatch<["sums", "result"]>,
   }];
 }
 
-def Tile_AwaitDotsOp : Tile_Op<"await_dots", [AllTypesMatch<["sums", "results"]>]> {
+def Tile_AwaitDotsOp : Tile_CheckedOp<"await_dots", [AllTypesMatch<["sums", "results"]>]> {
   let summary = "Waits for all but the last `pending` asynchronous dots";
   let description = [{ Sums pass through it, so that nothing can read them earlier. }];
   let arguments = (ins I32Attr:$pending, Variadic<AnyShaped>:$sums);
@@ -172,17 +171,42 @@ def Tile_HoldOp : Tile_Op<"hold", [AllTypesMatch<["value", "result"]>]> {
   let assemblyFormat = "$value attr-dict `:` type($result)";
 }
 
-def Tile_StoreBoxOp : Tile_WindowOp<"store_box", MemWrite, (ins Tile_Tensor:$value, Index:$box)> {
+def Tile_StoreBoxOp : Tile_StoringOp<"store_box", (ins Index:$box)> {
   let summary = "One of the bulk copies of each team that make up a `tile.store`; they run in order";
-  let assemblyFormat = "$box `of` $value `,`" # window # "attr-dict `:` type($value) `,` type($buffer)";
+  let assemblyFormat = "$box `of` " # stored;
 }
 
-def Tile_RolesOp : Tile_Op<"roles", [SingleBlock, NoTerminator, RecursiveMemoryEffects]> {
-  let summary = "Gives each warp of the block one region to run";
-  let description = [{
-    The multiplying teams run `consumer`. The first warp of the last team runs `producer`, and its
-    other warps run `rest`: they are the loaders, and do the fills.
+def Tile_ExchangeOp : Tile_CheckedOp<"exchange"> {
+  let summary = "Passes sums through shared memory, a chunk at a time, and gives each thread runs of them";
+  let arguments = (ins Tile_F32Tensor:$sums, Arg<Tile_SharedType, "", [MemRead]>:$through);
+  let results = (outs Tile_F32Tensor:$result);
+  let assemblyFormat = [{
+    $sums `through` $through attr-dict `:` type($sums) `,` qualified(type($through)) `->` type($result)
   }];
-  let regions = (region SizedRegion<1>:$consumer, SizedRegion<1>:$producer, SizedRegion<1>:$rest);
-  let assemblyFormat = "`consumer` $consumer `producer` $producer `rest` $rest attr-dict";
+}
+
+def Tile_RolesOp : Tile_Op<"roles", [SingleBlock, NoTerminator, HasParent<"KernelOp">]> {
+  let summary = "Gives each warp of the block one `tile.role` to run";
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$region attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def Tile_RoleOp : Tile_Op<"role", [SingleBlock, NoTerminator, HasParent<"RolesOp">]> {
+  let summary = "What the warps from `first` up to `end` run, each thread with so many `registers`";
+  let description = [{
+    ```mlir
+    tile.roles {
+      tile.role "consumer" warps 0 to 8 registers 232 { ... }
+      tile.role "producer" warps 8 to 9 registers 40 { ... }
+      tile.role "rest" warps 9 to 12 registers 40 { ... }
+    }
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, I32Attr:$first, I32Attr:$end, OptionalAttr<I32Attr>:$registers);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$name `warps` $first `to` $end (`registers` $registers^)? $region attr-dict";
+  let extraClassDeclaration = [{
+    int countWarps() { return int(getEnd() - getFirst()); }
+  }];
 }

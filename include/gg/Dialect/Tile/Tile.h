@@ -3,7 +3,7 @@
 #ifndef GG_DIALECT_TILE_TILE_H
 #define GG_DIALECT_TILE_TILE_H
 
-#include "gg/Target/Config.h"
+#include "gg/Target/SharedMemory.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
@@ -22,9 +22,18 @@ namespace gg::tile {
 /// Marks a loop that the back end may unroll. All others stay loops.
 constexpr llvm::StringLiteral kUnrollAttribute = "unroll";
 
+/// Checks what every op but the kernel must obey: it stands in one, its buffers and rings come
+/// straight from where they are made, and its tiles have layouts that the kernel can hold.
+mlir::LogicalResult verifyInKernel(mlir::Operation *op);
+
+template <typename Op>
+struct InKernel : mlir::OpTrait::TraitBase<Op, InKernel> {
+  static mlir::LogicalResult verifyTrait(mlir::Operation *op) { return verifyInKernel(op); }
+};
+
 /// What the body of `tile.for_tiles` or `tile.work` is given.
 struct TileArguments {
-  static constexpr unsigned kCount = 6;
+  static constexpr unsigned kCount = kQueueWords;
 
   explicit TileArguments(mlir::ValueRange values)
       : group(values[0]), start{values[1], values[2], values[3]}, end(values[4]), width(values[5]) {
@@ -50,6 +59,8 @@ struct Window {
   int contiguous() const;
   /// The kernel's buffer behind `buffer`, which may be a view.
   mlir::TypedValue<mlir::MemRefType> stored() const;
+  /// The list of a `tile.indexed` view between the two; null if there is none.
+  mlir::Value rows() const;
   /// Of an element as it is stored.
   int bits() const { return int(stored().getType().getElementTypeBitWidth()); }
   /// Whether a limit is the buffer's own extent.
@@ -78,7 +89,21 @@ Window makeWindow(mlir::Value buffer, llvm::ArrayRef<mlir::Value> indices,
 int getContiguousDim(mlir::Type buffer);
 
 /// The type of a buffer whose strides, but for one of the last two, are given at launch.
-mlir::MemRefType getBufferType(llvm::ArrayRef<int64_t> shape, mlir::Type element, bool columnMajor);
+mlir::MemRefType getBufferType(llvm::ArrayRef<int64_t> shape, mlir::Type element, bool columnMajor,
+                               int align, bool separate = false);
+
+/// Of a buffer's address and strides, in bytes and in its elements.
+int getAlignment(mlir::Value buffer);
+int getAlignedLength(mlir::Value buffer);
+bool hasSeparateGroups(mlir::Value buffer);
+
+/// Of a value whose type is a `!tile.shared`.
+const SharedBuffer &getSharedBuffer(mlir::Value shared);
+/// Of a tile whose encoding is a `#tile.sums`; otherwise null.
+const TeamLayout *getTeamLayout(mlir::Type tile);
+
+/// The threads that run an op: those of its role, or else the block's.
+int countThreads(mlir::Operation *op);
 
 } // namespace gg::tile
 

@@ -22,7 +22,17 @@ def Tile_Dialect : Dialect {
   let useDefaultTypePrinterParser = 1;
 }
 
-class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
+def Tile_InKernel : NativeOpTrait<"InKernel"> {
+  let cppNamespace = "::gg::tile";
+}
+
+class Tile_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Tile_Dialect, mnemonic, !listconcat(traits, [Tile_InKernel])>;
+
+/// One that needs more checks than those of its types and traits.
+class Tile_CheckedOp<string mnemonic, list<Trait> traits = []> : Tile_Op<mnemonic, traits> {
+  let hasVerifier = 1;
+}
 
 class Tile_Enum<string name, string summary, list<string> cases>
     : I32Enum<name, summary, !foreach(i, !range(cases), I32EnumCase<cases[i], i, !tolower(cases[i])>)> {
@@ -47,33 +57,7 @@ def Tile_IdKind : Tile_Enum<"IdKind", "a thread's place",
     ["Thread", "Lane", "Warp", "Block", "Blocks"]>;
 def Tile_IdKindAttr : EnumAttr<Tile_Dialect, Tile_IdKind, "id">;
 
-def Tile_BufferAttr : AttrDef<Tile_Dialect, "Buffer"> {
-  let mnemonic = "buffer";
-  let summary = "A kernel buffer's name, the symbols of its dimensions, and its alignment in bytes";
-  let description = [{
-    With `blocks`, each dimension is its symbol divided by one of them, rounded up. The symbol `_`
-    relates to nothing. A `separate` buffer's address is that of a table with one for each group.
-  }];
-  let parameters = (ins StringRefParameter<>:$name, StringRefParameter<>:$symbols, "unsigned":$align,
-                        OptionalArrayRefParameter<"int64_t">:$blocks,
-                        DefaultValuedParameter<"bool", "false">:$separate);
-  let assemblyFormat = [{
-    `<` $name `,` $symbols `,` $align (`blocks` `[` $blocks^ `]`)? (`separate` $separate^)? `>`
-  }];
-}
-
-def Tile_RingType : TypeDef<Tile_Dialect, "Ring"> {
-  let mnemonic = "ring";
-  let summary = "A queue of slots between a producer and its consumers";
-}
-
-def Tile_FetchedType : TypeDef<Tile_Dialect, "Fetched"> {
-  let mnemonic = "fetched";
-  let summary = "A tile in registers, on its way to shared memory";
-}
-
-def Tile_Tensor : StaticShapeTensorOf<[AnyFloat]>;
-
+include "gg/Dialect/Tile/Types.td"
 include "gg/Dialect/Tile/TileOps.td"
 include "gg/Dialect/Tile/FusedOps.td"
 include "gg/Dialect/Tile/StageOps.td"

@@ -1,16 +1,20 @@
 //===- TileOps.td - Kernels, and whole tiles ---------------*- tablegen -*-===//
 
-def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, SingleBlock, NoTerminator,
-                                       NoMemoryEffect, AttrSizedOperandSegments, OpAsmOpInterface]> {
+def Tile_KernelOp : Op<Tile_Dialect, "kernel", [IsolatedFromAbove, SingleBlock, NoTerminator,
+    NoMemoryEffect, AttrSizedOperandSegments, OpAsmOpInterface]> {
   let summary = "One launch";
   let description = [{
     The region sees a buffer for each input, and then one for each result. The first results start
     as the tensors `into`. Every thread of the launch runs the region. Run-time offsets obey `rule`
     along the symbol `ragged`, and are each the extent or a multiple of `multiple`.
+
+    A kernel has a `config` until its types say what that did. From then on it has a `launch`.
   }];
+  let hasVerifier = 1;
   let arguments = (ins Variadic<AnyRankedTensor>:$inputs, Variadic<AnyRankedTensor>:$into,
                        TypedArrayAttrBase<Tile_BufferAttr, "buffers">:$buffers,
-                       DictionaryAttr:$config, OptionalAttr<Tile_RuleAttr>:$rule,
+                       OptionalAttr<Tile_ConfigAttr>:$config, OptionalAttr<Tile_LaunchAttr>:$launch,
+                       OptionalAttr<Tile_RuleAttr>:$rule,
                        OptionalAttr<StrAttr>:$ragged, OptionalAttr<I32Attr>:$shared_bytes,
                        DefaultValuedAttr<I32Attr, "1">:$multiple);
   let results = (outs Variadic<AnyRankedTensor>:$results);
@@ -19,23 +23,27 @@ def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, SingleBlock, NoTermina
     `(` $inputs `:` type($inputs) `)` (`into` $into^ `:` type($into))? `->` type($results)
     attr-dict-with-keyword $region
   }];
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
-    /// The verifier has checked that it parses.
-    ::gg::Config getChoices();
+    /// Only of a kernel that has a `config`.
+    const ::gg::Config &getChoices() { return getConfigAttr().getValue(); }
+    const ::gg::Target &getTarget();
+    /// Its `launch`, or the one that follows from its `config`.
+    LaunchAttr describeLaunch();
+    /// Gives up the `config` for that.
+    void dropConfig();
     BufferAttr describe(::mlir::Value buffer);
     void getAsmBlockArgumentNames(::mlir::Region &region, ::mlir::OpAsmSetValueNameFn setName);
   }];
 }
 
-def Tile_TableOp : Tile_Op<"table", [Pure]> {
+def Tile_TableOp : Tile_CheckedOp<"table", [Pure]> {
   let summary = "Offsets or counts that are part of the kernel";
   let arguments = (ins DenseI32ArrayAttr:$values);
   let results = (outs MemRefRankOf<[I32], [1]>:$result);
   let assemblyFormat = "$values attr-dict `:` type($result)";
 }
 
-def Tile_CheckOp : Tile_Op<"check"> {
+def Tile_CheckOp : Tile_CheckedOp<"check"> {
   let summary = "Whether run-time offsets or counts obey a rule";
   let description = [{
     Reports the first group that does not.
@@ -50,7 +58,7 @@ def Tile_CheckOp : Tile_Op<"check"> {
   let assemblyFormat = "$values `` $rule $extent attr-dict `:` type($values)";
 }
 
-def Tile_ForTilesOp : Tile_Op<"for_tiles", [SingleBlock, NoTerminator, RecursiveMemoryEffects,
+def Tile_ForTilesOp : Tile_CheckedOp<"for_tiles", [SingleBlock, NoTerminator, RecursiveMemoryEffects,
                                             OpAsmOpInterface]> {
   let summary = "Runs its body once for each tile of the result, in any order";
   let description = [{
@@ -74,7 +82,6 @@ def Tile_ForTilesOp : Tile_Op<"for_tiles", [SingleBlock, NoTerminator, Recursive
     $groups `x` $rows `x` $columns (`ragged` `` $ragged^)? (`by` $divider^ `:` type($divider))?
     (`cut` `` $cut^)? (`step` $step^)? attr-dict-with-keyword $region
   }];
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
     TileArguments getTile() { return TileArguments(getBody()->getArguments()); }
     /// 0 or 1, where a tile's width varies along M or N.
@@ -85,7 +92,7 @@ def Tile_ForTilesOp : Tile_Op<"for_tiles", [SingleBlock, NoTerminator, Recursive
   }];
 }
 
-def Tile_WorkOp : Tile_Op<"work", [SingleBlock, NoTerminator, RecursiveMemoryEffects,
+def Tile_WorkOp : Tile_CheckedOp<"work", [SingleBlock, NoTerminator, RecursiveMemoryEffects,
                                    OpAsmOpInterface]> {
   let summary = "The body of `tile.for_tiles`, run for the one tile that a scheduler has found";
   let description = [{
@@ -94,20 +101,19 @@ def Tile_WorkOp : Tile_Op<"work", [SingleBlock, NoTerminator, RecursiveMemoryEff
   let arguments = (ins Variadic<Index>:$tile, Tile_AxisAttr:$paired);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "`(` $tile `)` `paired` `` $paired attr-dict-with-keyword $region";
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
     void getAsmBlockArgumentNames(::mlir::Region &region, ::mlir::OpAsmSetValueNameFn setName);
   }];
 }
 
-def Tile_PadOp : Tile_Op<"pad"> {
+def Tile_PadOp : Tile_CheckedOp<"pad"> {
   let summary = "Reads a slice and pads it with zeros to a whole tile";
   let arguments = (ins Arg<MemRefRankOf<[AnyFloat], [2]>, "", [MemRead]>:$slice);
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = "$slice attr-dict `:` type($slice) `to` type($result)";
 }
 
-def Tile_CropOp : Tile_Op<"crop"> {
+def Tile_CropOp : Tile_CheckedOp<"crop"> {
   let summary = "Writes as much of a tile as fits a slice";
   let arguments = (ins Tile_Tensor:$value, Arg<MemRefRankOf<[AnyFloat], [2]>, "", [MemWrite]>:$slice);
   let assemblyFormat = "$value `into` $slice attr-dict `:` type($value) `to` type($slice)";
@@ -117,7 +123,7 @@ def Tile_CropOp : Tile_Op<"crop"> {
 /// dimensions up to `row_limit` and `column_limit`. Along the contiguous dimension, its start and
 /// its limit are multiples of `multiple`.
 class Tile_WindowOp<string mnemonic, MemoryEffect effect, dag more, list<Trait> traits = []>
-    : Tile_Op<mnemonic, traits> {
+    : Tile_CheckedOp<mnemonic, traits> {
   let arguments = !con((ins Arg<AnyMemRef, "", [effect]>:$buffer, Variadic<Index>:$indices,
                             Index:$row_limit, Index:$column_limit,
                             Tile_MaskAttr:$row_mask, Tile_MaskAttr:$column_mask,
@@ -125,7 +131,6 @@ class Tile_WindowOp<string mnemonic, MemoryEffect effect, dag more, list<Trait> 
   string window = [{
     $buffer `[` $indices `]` `until` ` ` `[` $row_limit `` $row_mask `,` $column_limit `` $column_mask `]`
   }];
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
     Window getWindow() {
       return {getBuffer(), getIndices(), {getRowLimit(), getColumnLimit()},
@@ -142,43 +147,56 @@ def Tile_LoadOp : Tile_WindowOp<"load", MemRead, (ins)> {
 
     ```mlir
     %t = tile.load %x[%m, %k] until [%end any, %depth zero] {multiple = 8 : i32}
-        : memref<?x72xbf16, strided<[?, 1]>> -> tensor<256x64xbf16>
+        : memref<?x72xbf16, strided<[?, 1]>, #tile.global<16>> -> tensor<256x64xbf16>
     ```
   }];
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = window # "attr-dict `:` type($buffer) `->` type($result)";
 }
 
-def Tile_StoreOp : Tile_WindowOp<"store", MemWrite, (ins Tile_Tensor:$value)> {
+/// With `buffers`, each team passes boxes of the tile through its share of them, and bulk copies
+/// store those. The boxes are numbered along the axis `wide` last.
+class Tile_StoringOp<string mnemonic, dag more> : Tile_WindowOp<mnemonic, MemWrite,
+    !con((ins Tile_Tensor:$value), more, (ins Optional<Tile_SharedType>:$buffers,
+         OptionalAttr<Tile_AxisAttr>:$wide, UnitAttr:$evict_first)), [AttrSizedOperandSegments]> {
+  string stored = "$value `,`" # window # [{
+    (`through` $buffers^ `:` qualified(type($buffers)))? (`along` `` $wide^)?
+    attr-dict `:` type($value) `,` type($buffer)
+  }];
+}
+
+def Tile_StoreOp : Tile_StoringOp<"store", (ins)> {
   let summary = "Writes the part of a tile that lies within limits";
-  let assemblyFormat = "$value `,`" # window # "attr-dict `:` type($value) `,` type($buffer)";
+  let assemblyFormat = stored;
 }
 
 def Tile_FillOp : Tile_WindowOp<"fill", MemWrite,
-    (ins AnyFloat:$value, Arg<Optional<MemRefRankOf<[I32, I64], [1]>>, "", [MemRead]>:$counts),
+    (ins AnyTypeOf<[AnyFloat, I8]>:$value, Arg<Optional<MemRefRankOf<[I32, I64], [1]>>, "", [MemRead]>:$counts),
     [AttrSizedOperandSegments]> {
   let summary = "Sets everything from the indices to the limits; the threads of the launch share the work";
   let description = [{
     Groups have no limit but the buffer's. With `counts`, each group keeps that many more rows.
+    FP8 and FP4 are filled with a byte.
   }];
   let assemblyFormat = "$value `,`" # window # [{
     (`past` $counts^ `:` type($counts))? attr-dict `:` type($value) `,` type($buffer)
   }];
 }
 
-def Tile_SpreadOp : Tile_Op<"spread"> {
+def Tile_SpreadOp : Tile_CheckedOp<"spread", [AttrSizedOperandSegments]> {
   let summary = "Reads a line of a buffer as f32, and repeats it across a tile";
   let description = [{
     The line starts at `indices` and runs along the buffer's dimension `dim`, and along the tile's
     `axis`. Each of its values serves `block` elements, in which that index and `limit` are counted.
-    Past `limit` the tile holds anything.
+    Past `limit` the tile holds anything. With `rows`, the line is that of the rows which they name.
   }];
   let arguments = (ins Arg<MemRefOf<[AnyFloat]>, "", [MemRead]>:$buffer, Variadic<Index>:$indices,
-                       Index:$limit, Tile_AxisAttr:$axis, I32Attr:$dim,
+                       Index:$limit, Arg<Optional<MemRefRankOf<[I32], [1]>>, "", [MemRead]>:$rows,
+                       Tile_AxisAttr:$axis, I32Attr:$dim,
                        DefaultValuedAttr<I32Attr, "1">:$block);
-  let results = (outs StaticShapeTensorOf<[F32]>:$result);
+  let results = (outs Tile_F32Tensor:$result);
   let assemblyFormat = [{
-    $buffer `[` $indices `]` `until` $limit `along` `` $axis attr-dict
+    $buffer `[` $indices `]` `until` $limit `along` `` $axis (`rows` $rows^ `:` type($rows))? attr-dict
     `:` type($buffer) `->` type($result)
   }];
 }
@@ -191,22 +209,21 @@ def Tile_SplatOp : Tile_Op<"splat", [Pure, TypesMatchWith<"holds the value", "re
   let assemblyFormat = "$value attr-dict `:` type($result)";
 }
 
-def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["sums", "result"]>]> {
+def Tile_DotOp : Tile_CheckedOp<"dot", [Pure, AllTypesMatch<["sums", "result"]>]> {
   let summary = "`sums + lhs @ rhs`, in f32";
   let description = [{
     With `depth`, both operands are zero from that k on, so those products may be skipped.
   }];
-  let arguments = (ins Tile_Tensor:$lhs, Tile_Tensor:$rhs, StaticShapeTensorOf<[F32]>:$sums,
+  let arguments = (ins Tile_Tensor:$lhs, Tile_Tensor:$rhs, Tile_F32Tensor:$sums,
                        Optional<Index>:$depth);
-  let results = (outs StaticShapeTensorOf<[F32]>:$result);
+  let results = (outs Tile_F32Tensor:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs `,` $sums (`depth` $depth^)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
-  let hasVerifier = 1;
 }
 
-def Tile_WidenOp : Tile_Op<"widen", [Pure]> {
+def Tile_WidenOp : Tile_CheckedOp<"widen", [Pure]> {
   let summary = "Extends a narrow tile to the full size with any values";
   let arguments = (ins Tile_Tensor:$value);
   let results = (outs Tile_Tensor:$result);

@@ -33,7 +33,12 @@ LogicalResult lower(Op op) {
 
 struct LowerRows : gg::grouped_mm::impl::LowerRowsPassBase<LowerRows> {
   void runOnOperation() override {
+    // Those that join a matmul's kernel are left for --gg-tile.
+    DenseSet<Operation *> fused;
+    getOperation()->walk([&](MatmulOp op) { fused.insert_range(Fusion(op).ops()); });
     getOperation()->walk([&](Operation *op) {
+      if (fused.contains(op))
+        return;
       TypeSwitch<Operation *>(op)
           .Case<AmaxOp, CombineOp, HistogramOp, QuantizeOp, RouteOp, SumRowsOp>([&](auto known) {
             if (failed(lower(known)))

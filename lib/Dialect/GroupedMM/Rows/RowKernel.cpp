@@ -2,7 +2,7 @@
 
 #include "RowKernel.h"
 
-#include "../Describe.h"
+#include "../KernelBuffers.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -31,16 +31,15 @@ RowKernel::RowKernel(Operation *op, const Target &target, ArrayRef<Buffer> tenso
   SmallVector<Type> types;
   Values inputs, into;
   for (const Buffer &tensor : tensors) {
-    const auto type = cast<RankedTensorType>(tensor.value.getType());
     descriptions.push_back(describeBuffer(tensor));
-    types.push_back(getBufferType(type.getShape(), type.getElementType(), tensor.columnMajor));
+    types.push_back(getBufferType(tensor, cast<ShapedType>(tensor.value.getType()).getShape()));
     if (tensor.into)
       into.push_back(tensor.into);
     else if (tensor.value.getDefiningOp() != op)
       inputs.push_back(tensor.value);
   }
   kernel = make<KernelOp>(op->getResultTypes(), inputs, into, getArrayAttr(descriptions),
-                          getDictionaryAttr({}), RuleAttr(), StringAttr(), IntegerAttr());
+                          ConfigAttr(), LaunchAttr(), RuleAttr(), StringAttr(), IntegerAttr());
   fill(kernel.getRegion(), types, [&](ValueRange arguments) {
     for (auto [tensor, argument] : llvm::zip(tensors, arguments))
       buffers[tensor.value] = buffers[tensor.into ? tensor.into : tensor.value] = argument;
@@ -50,9 +49,7 @@ RowKernel::RowKernel(Operation *op, const Target &target, ArrayRef<Buffer> tenso
 }
 
 void RowKernel::finish(int blocks) {
-  kernel.setConfigAttr(getDictionaryAttr({{"target", getStringAttr(target.name)},
-                                          {"warps", getI64IntegerAttr(warps)},
-                                          {"blocks", getI64IntegerAttr(blocks)}}));
+  kernel.setLaunchAttr(LaunchAttr::get(getContext(), target.name, warps, blocks, 1, 1));
   kernel.setSharedBytes(sharedBytes);
   removeDeadCode(kernel);
   replace(op, kernel.getResults());
@@ -139,22 +136,19 @@ void RowKernel::share(ArrayRef<Term> extents, const Worker &worker,
 // Global memory
 //===----------------------------------------------------------------------===//
 
-Values RowKernel::indicesOf(Value tensor, const Spot &spot) {
+Address RowKernel::locate(Value tensor, const Spot &spot) {
   Values indices = spot.outer;
   indices.resize(cast<ShapedType>(tensor.getType()).getRank(), (*this)(0));
-  return indices;
+  return {
+      buffers.at(tensor), indices, {(*this)(spot.row), (*this)(spot.column)}, spot.active, true};
 }
 
 Value RowKernel::loadVector(Value tensor, const Spot &spot, VectorType type) {
-  const Values indices = indicesOf(tensor, spot);
-  const Value row = (*this)(spot.row), column = (*this)(spot.column);
-  return make<GlobalLoadOp>(type, buffers.at(tensor), indices, row, column, spot.active, true);
+  return locate(tensor, spot).load(*this, type);
 }
 
 void RowKernel::storeVector(Value tensor, const Spot &spot, Value vector) {
-  const Values indices = indicesOf(tensor, spot);
-  const Value row = (*this)(spot.row), column = (*this)(spot.column);
-  make<GlobalStoreOp>(buffers.at(tensor), indices, row, column, spot.active, vector, true);
+  locate(tensor, spot).store(*this, vector);
 }
 
 Value RowKernel::load(Value tensor, const Spot &spot) {
@@ -174,7 +168,7 @@ void RowKernel::store(Value tensor, const Spot &spot, Value value) {
 }
 
 int RowKernel::accessLength(Value matrix, int length, int bits) {
-  return std::min(length, int(kernel.describe(buffers.at(matrix)).getAlign()) * 8 / bits);
+  return std::min(length, getAlignment(buffers.at(matrix)) * 8 / bits);
 }
 
 std::pair<Bool, Bool> RowKernel::fits(Value matrix, const Spot &spot, int columns) {
@@ -249,27 +243,7 @@ void RowKernel::storeRun(Value matrix, const Spot &spot, Value run) {
 }
 
 Value RowKernel::valuesOf(Value tensor, Value bits) {
-  const Type element = getElementTypeOrSelf(tensor);
-  const int length = lengthOf(bits);
-  if (!element.isBF16() || length == 1)
-    return round(bitsAs(bits, element), getF32Type());
-  // A bf16 is the upper half of its f32: one instruction for each, where a back end may take two.
-  const auto type = VectorType::get(length / 2, getI32Type());
-  const Value words = reinterpret(bits, type);
-  const std::array<Value, 2> halves = {make<arith::ShLIOp>(words, number(type, 16)),
-                                       make<arith::AndIOp>(words, number(type, -0x10000))};
-  const auto inTurn = llvm::map_to_vector(
-      llvm::seq(length), [&](int index) { return std::pair(halves[index % 2], index / 2); });
-  return bitsAs(gather(inTurn), getF32Type());
-}
-
-Value RowKernel::bitsAs(Value value, Type element) {
-  auto vector = dyn_cast<VectorType>(value.getType());
-  return createOrFold<arith::BitcastOp>(vector ? vector.clone(element) : element, value);
-}
-
-Value RowKernel::splat(Value scalar, int length) {
-  return createOrFold<vector::BroadcastOp>(VectorType::get(length, scalar.getType()), scalar);
+  return widenBits(*this, bits, getElementTypeOrSelf(tensor));
 }
 
 //===----------------------------------------------------------------------===//
@@ -313,9 +287,3 @@ Int RowKernel::reduce(Int word, int width, function_ref<Int(Int, Int)> merge) {
   const SmallVector<Int> all = fromEachWarp(word);
   return std::accumulate(all.begin() + 1, all.end(), all.front(), merge);
 }
-
-Int RowKernel::toWord(Value number) {
-  return {*this, convert(bitsAs(number, getI32Type()), getIndexType())};
-}
-
-Value RowKernel::toNumber(Int word) { return bitsAs(convert(word, getI32Type()), getF32Type()); }

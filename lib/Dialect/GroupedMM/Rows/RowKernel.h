@@ -8,7 +8,7 @@
 #define GG_LIB_DIALECT_GROUPEDMM_ROWS_ROWKERNEL_H
 
 #include "gg/Dialect/GroupedMM/RowOps.h"
-#include "gg/Dialect/Tile/Emitter.h"
+#include "gg/Dialect/Tile/Access.h"
 
 namespace gg::grouped_mm {
 
@@ -80,9 +80,6 @@ public:
   void storeRun(mlir::Value matrix, const Spot &spot, mlir::Value run);
   /// The f32 values of a vector with the bits of `tensor`'s elements.
   mlir::Value valuesOf(mlir::Value tensor, mlir::Value bits);
-  /// The same bits as elements of another type that is equally wide.
-  mlir::Value bitsAs(mlir::Value value, mlir::Type element);
-  mlir::Value splat(mlir::Value scalar, int length);
 
   /// The address of so many words of shared memory.
   int allocateWords(int count);
@@ -95,9 +92,6 @@ public:
   /// Merges the 32-bit words of each `width` consecutive threads, and gives all of them the result.
   /// `width` is a power of two up to a warp, or the block.
   Int reduce(Int word, int width, llvm::function_ref<Int(Int, Int)> merge);
-  /// An f32 as such a word, and back.
-  Int toWord(mlir::Value number);
-  mlir::Value toNumber(Int word);
 
   /// One aligned access along the contiguous dimension.
   mlir::Value loadVector(mlir::Value tensor, const Spot &spot, mlir::VectorType type);
@@ -107,7 +101,7 @@ public:
 private:
   mlir::Value loadWholeRun(mlir::Value matrix, const Spot &spot, int length);
   mlir::Value loadPartialRun(mlir::Value matrix, const Spot &spot, mlir::VectorType type);
-  Values indicesOf(mlir::Value tensor, const Spot &spot);
+  tile::Address locate(mlir::Value tensor, const Spot &spot);
   /// How many of `length` integers of so many bits one access can take.
   int accessLength(mlir::Value matrix, int length, int bits);
   /// Whether the run lies within the row, and whether only a part of it does.

@@ -7,22 +7,25 @@ using namespace gg;
 using namespace gg::tile;
 
 /// One box for each panel. The blocks of a cluster share out the panels if they can, else the rows.
-LogicalResult gg::tile::copyInBulk(CopyOp op, const Config &config) {
+LogicalResult gg::tile::copyInBulk(CopyOp op) {
   Emitter e(op);
   const Window window = op.getWindow();
-  const SharedLayout layout = SharedLayout::of(op.getStages(), config);
+  const SharedLayout layout = SharedLayout::of(op.getStages());
   const int inner = window.contiguous(), columns = layout.panelColumns();
-  if (!op.getRing() || (window.mask[inner] == Mask::Zero && !window.endsAtEdge(inner)))
-    return op.emitOpError("cannot be a bulk copy, which needs a ring and whole rows");
+  const int blocks = op.getRing().getType().getBlocks();
+  if (window.buffer != window.stored() || layout.spreadsEights ||
+      (window.mask[inner] == Mask::Zero && !window.endsAtEdge(inner)))
+    return op.emitOpError(
+        "cannot be a bulk copy, which takes whole rows of a buffer to a swizzled slot");
 
   const Value end = window.mask[1 - inner] == Mask::Zero ? getBulkEnd(window) : Value();
 
   Offset share = {int(op.getShape()[0]), int(op.getShape()[1])};
   Point own = {e(0), e(0)};
   if (op.getMulticast()) {
-    const int dim = share[inner] % (columns * config.cluster) == 0 ? inner : 1 - inner;
-    share[dim] /= config.cluster;
-    own[dim] = e.id(IdKind::Block) % config.cluster * share[dim];
+    const int dim = share[inner] % (columns * blocks) == 0 ? inner : 1 - inner;
+    share[dim] /= blocks;
+    own[dim] = e.id(IdKind::Block) % blocks * share[dim];
   }
   const Int slot = layout.slotAddress(e, op.getSlot());
   for (int column = 0; column < share[inner]; column += columns) {

@@ -39,17 +39,17 @@ Value addHalfDigit(Emitter &e, Value values) {
 class LaneCopy {
 public:
   template <typename Op>
-  LaneCopy(Emitter &e, Op op, const Config &config)
-      : e(e), window(op.getWindow()), layout(SharedLayout::of(op.getStages(), config)),
-        element(getElementTypeOrSelf(op.getStages())),
+  LaneCopy(Emitter &e, Op op)
+      : e(e), window(op.getWindow()), layout(SharedLayout::of(op.getStages())),
+        element(getSharedBuffer(op.getStages()).element),
         shape{int(op.getShape()[0]), int(op.getShape()[1])},
         covered{layout.shape[0], int(llvm::PowerOf2Ceil(shape[1]))}, shift{0, int(op.getShift())},
         inner(window.contiguous()), length(kVectorBytes * 8 / layout.bits),
-        depth(inner == layout.contiguous ? 1 : 4), threads(config.multiplyingThreads()),
+        depth(inner == layout.contiguous ? 1 : 4), threads(countThreads(op)),
         thread(e.id(IdKind::Thread)),
         aligned(covered[inner] < length ? e.truth(false)
                                         : hasWholeRuns(e, window, length, covered[inner])),
-        busy(e.truth(true)), truncated(config.instruction->isTf32()) {
+        busy(e.truth(true)), truncated(op.getTf32()) {
     const Steps steps = findSteps();
     const size_t threadBits = std::min<size_t>(llvm::Log2_32(threads), steps.size());
     origin = placeOf(e, thread, ArrayRef(steps).take_front(threadBits));
@@ -167,16 +167,15 @@ void fetchAndPut(Emitter &e, Copy copy, PutOp put) {
 
 } // namespace
 
-void gg::tile::copyAsynchronously(CopyOp op, const Config &config) {
+void gg::tile::copyAsynchronously(CopyOp op) {
   Emitter e(op);
-  LaneCopy(e, op, config).copyAsynchronously(op.getSlot());
+  LaneCopy(e, op).copyAsynchronously(op.getSlot());
 }
 
-void gg::tile::copyThroughRegisters(FetchOp fetch, PutOp put, const Config &config) {
+void gg::tile::copyThroughRegisters(FetchOp fetch, PutOp put) {
   Emitter e(fetch);
   if (fetch.getScales())
-    fetchAndPut(e, ScaleCopy(e, fetch, config, e.id(IdKind::Thread), config.multiplyingThreads()),
-                put);
+    fetchAndPut(e, ScaleCopy(e, fetch, e.id(IdKind::Thread), countThreads(fetch)), put);
   else
-    fetchAndPut(e, LaneCopy(e, fetch, config), put);
+    fetchAndPut(e, LaneCopy(e, fetch), put);
 }

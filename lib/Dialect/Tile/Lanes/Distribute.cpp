@@ -2,6 +2,7 @@
 
 #include "Distribute.h"
 
+#include "Fill.h"
 #include "Scales.h"
 #include "gg/Dialect/Tile/Passes.h"
 
@@ -21,188 +22,197 @@ using namespace gg::tile;
 
 namespace {
 
-/// Stages come first and store buffers next, as both must start on a swizzle's period. Returns
-/// the address of the store buffers or of the exchange.
-int layOutSharedMemory(KernelOp kernel, const Config &config, int wide) {
-  int next = 0;
-  auto place = [&](SharedOp stages) {
-    stages.setAddress(next);
-    next += int(llvm::alignTo(SharedLayout::of(stages, config).bytes(), kVectorBytes) *
-                stages.getType().getDimSize(0));
-  };
-  const SmallVector<SharedDotOp> dots = collect<SharedDotOp>(kernel);
-  for (const int operand : {0, 1})
-    if (!dots.empty())
-      place(dots.front()->getOperand(operand).getDefiningOp<SharedOp>());
-  const int leaving = config.copy == Copy::Bulk ? next : 0;
-  next += config.teams[0] * config.teams[1] * config.storeBuffers * config.storeBufferBytes();
-  if (config.copy == Copy::Bulk)
-    next += config.exchangeBytes(wide);
-  for (SharedOp scales : collect<SharedOp>(kernel))
-    if (!scales.getAddress())
-      place(scales);
-  for (RingOp ring : collect<RingOp>(kernel)) {
-    ring.setAddress(next);
-    next += int(ring.getSlots()) * ring.getSlotBytes();
-  }
-  kernel.setSharedBytes(std::max(next, config.exchangeBytes(wide)));
-  return leaving;
-}
-
-LogicalResult distributeCopies(KernelOp kernel, const Config &config) {
+LogicalResult distributeCopies(KernelOp kernel) {
   for (CopyOp op : collect<CopyOp>(kernel)) {
-    if (config.copy == Copy::Async)
-      copyAsynchronously(op, config);
-    else if (op.getByLanes())
-      copyByLoader(op, config);
-    else if (failed(copyInBulk(op, config)))
-      return failure();
+    if (op.getRing()) {
+      if (failed(op.getByLanes() ? copyByLoader(op) : copyInBulk(op)))
+        return failure();
+    } else if (op->getParentOfType<RoleOp>() ||
+               getSharedBuffer(op.getStages()).contiguous != op.getWindow().contiguous()) {
+      return op.emitOpError("has no ring, so all warps must run it, and it cannot turn its tile");
+    } else {
+      copyAsynchronously(op);
+    }
     op.erase();
   }
   for (PutOp op : collect<PutOp>(kernel)) {
+    if (op->getParentOfType<RoleOp>())
+      return op.emitOpError("must be run by all warps");
     auto fetch = op.getFetched().getDefiningOp<FetchOp>();
-    if (!fetch || !fetch->hasOneUse())
-      return op.emitOpError("must be the only user of a tile.fetch");
-    copyThroughRegisters(fetch, op, config);
+    copyThroughRegisters(fetch, op);
     op.erase();
     fetch.erase();
   }
   return success();
 }
 
-/// Where warps have roles, only those after the producer fill.
-void distributeFill(FillOp op, const Config &config) {
-  Emitter e(op);
-  const int lanes = config.target->warpLanes;
-  const int first = op->getParentOfType<RolesOp>() ? config.multiplyingThreads() / lanes + 1 : 0;
-  lowerFill(op, Value(e.id(IdKind::Warp) - first), config.threads() / lanes - first, lanes);
+/// Of a tile that is finished where its sums lie.
+LogicalResult verifyInPlace(const Outputs &outputs, Operation *user, Value tile) {
+  if (failed(outputs.verify(user)))
+    return failure();
+  const TeamLayout *layout = getTeamLayout(tile.getType());
+  if (!layout || outputs.shape != layout->tile || outputs.mixesColumns || outputs.stores.size() > 1)
+    return user->emitOpError("needs a whole tile of #tile.sums; several results, and those that "
+                             "mix columns, need an exchange");
+  return success();
 }
 
-/// The producer's team needs few registers, and hands the rest over if the sums need them. With
-/// loaders it keeps what they do not need.
-std::optional<std::pair<int, int>> splitRegisters(RolesOp op, const Config &config) {
-  constexpr int kFile = 1 << 16, kUnit = 8, kProducer = 40, kMost = 232, kBesideSums = 64,
-                kAmple = 80, kUnpacking = 24;
-  const int teams = config.teams[0] * config.teams[1];
-  const int even = kFile / (config.threads() * config.blocksPerMultiprocessor) / kUnit * kUnit;
-  int sums = config.accumulatorRegisters();
-  SmallVector<SharedDotOp> dots = collect<SharedDotOp>(op);
-  if (!dots.empty() && dots[0].promotes())
-    sums += sums * config.span(config.rowAxis()) / config.tile[config.rowAxis()];
-  if (config.defer)
-    sums += sums / 2;
-  if (!dots.empty() && dots[0].unpacks())
-    sums += kUnpacking;
-  if (even >= std::min(kMost, sums + kBesideSums))
-    return std::nullopt;
-  const int all = even * (teams + 1),
-            most = std::min(kMost, (all - kProducer) / teams / kUnit * kUnit);
-  if (!holds<TurnOp>(op))
-    return std::pair(kProducer, most);
-  const int taken = std::min(most, (sums + kAmple) / kUnit * kUnit);
-  return std::pair(std::min(even, all - teams * taken), taken);
+LogicalResult distributeStores(KernelOp kernel) {
+  for (const Outputs &outputs : Outputs::of(kernel)) {
+    StoreOp first = outputs.stores.front();
+    if (auto runs = dyn_cast_or_null<RunsAttr>(first.getValue().getType().getEncoding())) {
+      if (failed(outputs.verify(first)) || failed(storeByExchange(outputs, runs)))
+        return failure();
+    } else {
+      if (failed(verifyInPlace(outputs, first, first.getValue())))
+        return failure();
+      storeFromSums(first);
+    }
+    for (StoreOp store : outputs.stores)
+      store.erase();
+  }
+  for (StoreBoxOp op : collect<StoreBoxOp>(kernel)) {
+    if (!op.getBuffers())
+      return op.emitOpError("needs buffers to pass through");
+    if (failed(verifyInPlace(Outputs(op.getValue()), op, op.getValue())))
+      return failure();
+    distributeStoreBox(op);
+  }
+  for (HoldOp op : collect<HoldOp>(kernel)) {
+    if (failed(verifyInPlace(Outputs(op.getValue()), op, op.getValue())))
+      return failure();
+    distributeHold(op);
+  }
+  for (ExchangeOp op : collect<ExchangeOp>(kernel)) {
+    // What computed the stored tiles from it is dead by now.
+    Emitter e(op);
+    replace(op, wrapPieces(e, op.getType(), {}));
+  }
+  return success();
 }
 
-void distributeRoles(RolesOp op, const Config &config) {
+void distributeFill(FillOp op) {
   Emitter e(op);
-  auto run = [&](Region &role) {
-    e.getBlock()->getOperations().splice(e.getInsertionPoint(), role.front().getOperations());
-  };
-  const std::optional<std::pair<int, int>> registers = splitRegisters(op, config);
-  const int producer = config.multiplyingThreads() / config.target->warpLanes;
-  e.make<StartOp>();
-  const Int warp = e.id(IdKind::Warp);
+  const int lanes = op->getParentOfType<KernelOp>().getTarget().warpLanes;
+  auto role = op->getParentOfType<RoleOp>();
+  const int first = role ? int(role.getFirst()) : 0;
+  lowerFill(op, Value(e.id(IdKind::Warp) - first), countThreads(op) / lanes, lanes);
+}
+
+/// Branches to each of these roles. Warps that trade registers together do so before they part.
+void branchToRoles(Emitter &e, Int warp, ArrayRef<RoleOp> roles, std::optional<uint32_t> fewest) {
+  RoleOp first = roles.front();
+  auto isAlike = [&](RoleOp role) { return role.getRegisters() == first.getRegisters(); };
+  const size_t alike = llvm::find_if_not(roles, isAlike) - roles.begin();
+  if (const std::optional<uint32_t> own = first.getRegisters(); fewest && alike == roles.size()) {
+    e.make<SetRegistersOp>(own.value_or(0), own > fewest);
+    fewest.reset();
+  }
+  if (roles.size() == 1) {
+    const bool stores = holds<BulkStoreOp>(first);
+    e.getBlock()->getOperations().splice(e.getInsertionPoint(), first.getBody()->getOperations());
+    if (stores) // Shared memory ends with the block.
+      e.make<AwaitStoresOp>(0);
+    return;
+  }
+  const size_t count = alike == roles.size() ? 1 : alike;
+  const int end = int(RoleOp(roles[count - 1]).getEnd());
   e.when(
-      warp < producer,
-      [&] {
-        if (registers)
-          e.make<SetRegistersOp>(registers->second, true);
-        run(op.getConsumer());
-        if (config.storeBuffers > 0) // Shared memory ends with the block.
-          e.make<AwaitStoresOp>(0);
-      },
-      [&] {
-        if (registers)
-          e.make<SetRegistersOp>(registers->first, false);
-        e.when(warp.is(producer), [&] { run(op.getProducer()); }, [&] { run(op.getRest()); });
-      });
+      end == int(first.getFirst()) + 1 ? warp.is(end - 1) : warp < end,
+      [&] { branchToRoles(e, warp, roles.take_front(count), fewest); },
+      [&] { branchToRoles(e, warp, roles.drop_front(count), fewest); });
+}
+
+void distributeRoles(RolesOp op) {
+  Emitter e(op);
+  const auto roles = llvm::to_vector(op.getOps<RoleOp>());
+  std::optional<uint32_t> fewest = RoleOp(roles.front()).getRegisters();
+  for (RoleOp role : roles)
+    fewest = std::min(fewest, role.getRegisters());
+  e.make<StartOp>();
+  branchToRoles(e, e.id(IdKind::Warp), roles, fewest);
   op.erase();
 }
 
-void distributeSplat(SplatOp op, const Config &config) {
+void distributeSplat(SplatOp op) {
   Emitter e(op);
-  const SmallVector<Type> types = SumsLayout(config, op.getType()).types();
+  const SmallVector<Type> types = SumsLayout(op.getType()).types();
   const Value piece = e.createOrFold<vector::BroadcastOp>(types.front(), op.getValue());
   replace(op, wrapPieces(e, op.getType(), Values(types.size(), piece)));
 }
 
 /// The new pieces are zero: left undefined, they would stay live through every width's loop.
-void distributeWiden(WidenOp op, const Config &config) {
+void distributeWiden(WidenOp op) {
   Emitter e(op);
-  const SumsLayout narrow(config, op.getValue().getType()), wide(config, op.getType());
+  const SumsLayout narrow(op.getValue().getType()), wide(op.getType());
   Values pieces(wide.size(), e.number(wide.types().front(), 0));
   for (auto [position, piece] : llvm::zip(narrow.positions(), narrow.unwrap(e, op.getValue())))
     pieces[wide.indexOf(position)] = piece;
   replace(op, wrapPieces(e, op.getType(), pieces));
 }
 
-void distributeAwait(AwaitDotsOp op, const Config &config) {
-  if (op.getSums().size() != 1)
+void distributeAwait(AwaitDotsOp op) {
+  if (op.getSums().size() != 1 || !isa<RankedTensorType>(op.getSums()[0].getType()))
     return;
   Emitter e(op);
   const Type tile = op.getSums()[0].getType();
-  const SumsLayout layout(config, tile);
+  const SumsLayout layout(tile);
   auto pieces =
       e.make<AwaitDotsOp>(layout.types(), op.getPending(), layout.unwrap(e, op.getSums()[0]));
   replace(op, wrapPieces(e, tile, pieces.getResults()));
 }
 
 template <typename Op>
-void rewriteAll(KernelOp kernel, const Config &config, void (*rewrite)(Op, const Config &)) {
+void rewriteAll(KernelOp kernel, void (*rewrite)(Op)) {
   for (const Op op : collect<Op>(kernel))
-    rewrite(op, config);
+    rewrite(op);
 }
 
-LogicalResult distributeKernel(KernelOp kernel, const Config &config) {
-  if (!config.instruction || kernel.getSharedBytes())
-    return success();
-  SmallVector<WorkOp> work = collect<WorkOp>(kernel);
-  const int wide = work.empty() ? 1 - config.rowAxis() : 1 - int(work.front().getPaired());
-  if (failed(inlineWork(kernel)))
-    return failure();
-  if (holds<DotOp>(kernel) || (holds<RingOp>(kernel) && !holds<RolesOp>(kernel)))
-    return kernel.emitOpError(
-        "is not staged; run --gg-stage-loads, --gg-specialize-warps and --gg-prefetch first");
+/// Once the stores are done, the only tiles left are sums.
+LogicalResult verifyOnlySums(KernelOp kernel) {
+  auto isOtherTile = [](Type type) {
+    return isa<TensorType>(type) && !(isa<RankedTensorType>(type) && getTeamLayout(type));
+  };
+  for (Operation *op : collect<Operation *>(kernel))
+    if (op != kernel && llvm::any_of(op->getResultTypes(), isOtherTile))
+      return op->emitOpError("makes a tile that is neither stored nor has a #tile.sums layout");
+  return success();
+}
 
-  const int leaving = layOutSharedMemory(kernel, config, wide);
-  if (failed(distributeCopies(kernel, config)))
+LogicalResult distributeKernel(KernelOp kernel) {
+  if (!kernel.getSharedBytes())
+    return kernel.emitOpError(
+        "has no layouts or no addresses; run --gg-assign-layouts and --gg-allocate-shared first");
+  if (failed(distributeCopies(kernel)) || failed(distributeStores(kernel)))
     return failure();
-  for (const Outputs &outputs : Outputs::of(kernel)) {
-    if (config.exchange > 0)
-      storeByExchange(outputs, config, wide, leaving);
-    else
-      storeFromSums(outputs.stores.front(), config, wide, leaving);
-    for (StoreOp store : outputs.stores)
-      store.erase();
-  }
-  for (const StoreBoxOp op : collect<StoreBoxOp>(kernel))
-    distributeStoreBox(op, config, wide, leaving);
-  rewriteAll(kernel, config, distributeHold);
-  rewriteAll(kernel, config, distributeLoadScale);
-  rewriteAll(kernel, config, distributeFill);
+  rewriteAll(kernel, distributeLoadScale);
+  rewriteAll(kernel, distributeFill);
   removeDeadCode(kernel);
-  rewriteAll(kernel, config, distributeRoles);
-  rewriteAll(kernel, config, distributeAwait);
-  rewriteAll(kernel, config, distributeDot);
-  rewriteAll(kernel, config, distributeWiden);
-  rewriteAll(kernel, config, distributeSplat);
-  return passPieces(kernel, [&](ShapedType tile) { return SumsLayout(config, tile).types(); });
+  if (failed(verifyOnlySums(kernel)))
+    return failure();
+  rewriteAll(kernel, distributeRoles);
+  rewriteAll(kernel, distributeAwait);
+  rewriteAll(kernel, distributeDot);
+  rewriteAll(kernel, distributeWiden);
+  rewriteAll(kernel, distributeSplat);
+  return passPieces(kernel, [](ShapedType tile) {
+    return getTeamLayout(tile) ? SumsLayout(tile).types() : SmallVector<Type>();
+  });
+}
+
+bool holdsTiles(KernelOp kernel) {
+  return kernel.getTarget().backend != Backend::CPU &&
+         holds<SharedOp, RolesOp, StoreOp, FillOp, SplatOp, LoadScaleOp>(kernel);
 }
 
 struct Distribute : gg::tile::impl::DistributePassBase<Distribute> {
   void runOnOperation() override {
-    if (failed(forEachKernel(getOperation(), distributeKernel)))
-      signalPassFailure();
+    const auto kernels = llvm::filter_to_vector(collect<KernelOp>(getOperation()), holdsTiles);
+    if (kernels.empty())
+      markAllAnalysesPreserved();
+    for (const KernelOp kernel : kernels)
+      if (failed(distributeKernel(kernel)))
+        return signalPassFailure();
   }
 };
 

@@ -3,26 +3,24 @@
 #ifndef GG_LIB_DIALECT_TILE_LANES_DISTRIBUTE_H
 #define GG_LIB_DIALECT_TILE_LANES_DISTRIBUTE_H
 
+#include "ControlFlow.h"
 #include "Epilogue.h"
 #include "Layouts.h"
-#include "Structure.h"
 
 namespace gg::tile {
 
-void copyAsynchronously(CopyOp op, const Config &config);
+void copyAsynchronously(CopyOp op);
 /// Makes both halves of a copy through registers.
-void copyThroughRegisters(FetchOp fetch, PutOp put, const Config &config);
-mlir::LogicalResult copyInBulk(CopyOp op, const Config &config);
+void copyThroughRegisters(FetchOp fetch, PutOp put);
+mlir::LogicalResult copyInBulk(CopyOp op);
 /// One warp makes the whole copy.
-void copyByLoader(CopyOp op, const Config &config);
-void distributeDot(SharedDotOp op, const Config &config);
-/// A tile's width is along the axis `wide`. The teams' store buffers start at the address
-/// `buffers`.
-void storeFromSums(StoreOp op, const Config &config, int wide, int buffers);
-void distributeStoreBox(StoreBoxOp op, const Config &config, int wide, int buffers);
-void distributeHold(HoldOp op, const Config &config);
-/// Passes the sums through the exchange at `address`, some rows along `axis` at a time.
-void storeByExchange(const Outputs &outputs, const Config &config, int axis, int address);
+mlir::LogicalResult copyByLoader(CopyOp op);
+void distributeDot(SharedDotOp op);
+void storeFromSums(StoreOp op);
+void distributeStoreBox(StoreBoxOp op);
+void distributeHold(HoldOp op);
+/// Stores tiles that have this layout.
+mlir::LogicalResult storeByExchange(const Outputs &outputs, RunsAttr runs);
 
 /// The limit of a window's rows, if a bulk copy would not stop there by itself.
 mlir::Value getBulkEnd(const Window &window);

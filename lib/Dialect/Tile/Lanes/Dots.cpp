@@ -4,6 +4,7 @@
 #include "Fragments.h"
 #include "Scales.h"
 #include "Unpack.h"
+#include "gg/Target/Registers.h"
 
 using namespace mlir;
 using namespace gg;
@@ -13,12 +14,12 @@ namespace {
 
 class Multiplier {
 public:
-  Multiplier(SharedDotOp op, const Config &config)
-      : e(op), op(op), config(config), layout(config, op.getType()), rows(config.rowAxis()),
-        columns(1 - rows), sums(layout.unwrap(e, op.getSums())) {}
+  Multiplier(SharedDotOp op)
+      : e(op), op(op), teams(*getTeamLayout(op.getType())), layout(op.getType()),
+        rows(teams.rowAxis()), columns(1 - rows), sums(layout.unwrap(e, op.getSums())) {}
 
   void run() {
-    if (config.instruction->kind == MatrixInstruction::Kind::Wgmma)
+    if (teams.instruction->isAsynchronous())
       op.promotes() ? promoteInSharedMemory() : multiplyInSharedMemory();
     else if (op.promotes())
       promoteInRegisters();
@@ -29,17 +30,16 @@ public:
 
 private:
   void multiplyInRegisters(Values &pieces) {
-    FragmentReader a(e, op, config, rows, layout.count(rows)),
-        b(e, op, config, columns, layout.count(columns));
-    for (int k = 0; k < config.tileK; k += config.depth()) {
+    FragmentReader a(e, op, rows, layout.count(rows)), b(e, op, columns, layout.count(columns));
+    for (int k = 0; k < op.getStep(); k += teams.depth()) {
       const Values left = a.read(k), right = b.read(k);
       const Values leftScales = a.readScales(k), rightScales = b.readScales(k);
-      for (int issue = 0; issue < config.depth() / config.instruction->k; ++issue) {
+      for (int issue = 0; issue < teams.depth() / teams.instruction->k; ++issue) {
         for (const Offset at : layout.positions()) {
           Value &sum = pieces[layout.indexOf(at)];
           const Value first = a.part(left[at[rows]], issue);
-          sum = e.make<MmaOp>(first, b.part(right[at[columns]], issue), sum, leftScales[at[rows]],
-                              rightScales[at[columns]]);
+          sum = e.make<MmaOp>(teams.instruction, first, b.part(right[at[columns]], issue), sum,
+                              leftScales[at[rows]], rightScales[at[columns]]);
         }
       }
     }
@@ -48,31 +48,31 @@ private:
   void promoteInRegisters() {
     Values products(sums.size(), e.number(sums.front().getType(), 0));
     multiplyInRegisters(products);
-    Promoter promoter(e, op, config, layout);
+    Promoter promoter(e, op, layout);
     for (auto [at, part, sum] : llvm::zip(layout.positions(), products, sums))
       sum = promoter.add(at, part, sum);
   }
 
   /// Where an instruction's operand starts. Within a panel its descriptor steps along k.
   Int addressOf(int axis, Term row, int k) {
-    const SharedLayout tile = SharedLayout::of(op->getOperand(axis), config);
-    const int rowBytes = tile.contiguous == axis ? config.tileK * tile.bits / 8 : kSwizzleBytes;
+    const SharedLayout tile = SharedLayout::of(op->getOperand(axis));
+    const int rowBytes = tile.contiguous == axis ? op.getStep() * tile.bits / 8 : kSwizzleBytes;
     return tile.slotAddress(e, op.getSlot()) + e(row) * rowBytes + tile.offsetOf(along(axis, 0, k));
   }
 
   /// Starts the products of one row of instructions, each of which spans the whole width. Without
   /// `pieces` they start from zero.
   Values issue(int row, Values pieces, bool last) {
-    const SharedLayout a = SharedLayout::of(op->getOperand(rows), config),
-                       b = SharedLayout::of(op->getOperand(columns), config);
-    const int k = config.instruction->k, first = row * config.span(rows);
+    const SharedLayout a = SharedLayout::of(op->getOperand(rows)),
+                       b = SharedLayout::of(op->getOperand(columns));
+    const int k = teams.instruction->k, first = row * teams.span(rows);
     // A batch ends with a panel. Wide sums leave registers for only a few fragments.
-    const bool crowded = op.unpacks() && config.tile[columns] > 64;
+    const bool crowded = op.unpacks() && teams.tile[columns] > 64;
     const int batch = crowded ? kVectorBytes * 8 / a.bits : kSwizzleBytes * 8 / b.bits;
     const Value count = op.getDepth() ? Value(e(op.getDepth()).ceilDiv(k)) : Value();
     const SmallVector<Type> types(layout.count(columns), sums.front().getType());
-    Unpacker unpacker(e, op, config);
-    for (int start = 0; start < config.tileK; start += batch) {
+    Unpacker unpacker(e, op);
+    for (int start = 0; start < op.getStep(); start += batch) {
       Values fragments;
       if (op.unpacks()) {
         // A batch is unpacked while the one before it runs, and no earlier one holds registers.
@@ -82,12 +82,12 @@ private:
         fragments = unpacker.unpack(packed);
       }
       const Value left =
-          op.unpacks() ? Value() : addressOf(rows, teamStart(e, config, rows) + first, start);
-      const Value right = addressOf(columns, teamStart(e, config, columns), start);
-      pieces = e.make<SharedMmaOp>(types, left, fragments, right, count, pieces,
-                                   getElementTypeOrSelf(op->getOperand(columns)), batch / k,
-                                   a.contiguous == rows, b.contiguous == columns,
-                                   op.unpacks() || (last && start + batch == config.tileK))
+          op.unpacks() ? Value() : addressOf(rows, teamStart(e, teams, rows) + first, start);
+      const Value right = addressOf(columns, teamStart(e, teams, columns), start);
+      pieces = e.make<SharedMmaOp>(types, teams.instruction, left, fragments, right, count, pieces,
+                                   getSharedBuffer(op->getOperand(columns)).element, batch / k,
+                                   op.getStep(), a.contiguous == rows, b.contiguous == columns,
+                                   op.unpacks() || (last && start + batch == op.getStep()))
                    .getResults();
     }
     return pieces;
@@ -112,14 +112,14 @@ private:
   /// behind a branch anyway: ptxas would start its products early, for which there are no
   /// registers.
   void promoteInSharedMemory() {
-    Promoter promoter(e, op, config, layout);
+    Promoter promoter(e, op, layout);
     for (int row = 0; row < layout.count(rows); ++row) {
       Values before(stripAt(row));
-      const int left = int(op.getType().getDimSize(rows)) - row * config.span(rows);
-      const Bool needed = left < config.span(rows) ? teamStart(e, config, rows) < left
-                          : row == 0
-                              ? e.truth(true)
-                              : e(e.make<OpaqueOp>(op.getSlot()).getResult()) < config.stages;
+      const int left = int(op.getType().getDimSize(rows)) - row * teams.span(rows);
+      const Bool needed = left < teams.span(rows) ? teamStart(e, teams, rows) < left
+                          : row == 0              ? e.truth(true)
+                                                  : e(e.make<OpaqueOp>(op.getSlot()).getResult()) <
+                                                        getSharedBuffer(op.getLhs()).slots;
       Values after =
           e.choose(needed, [&] { return promoteRow(row, promoter); }, [&] { return before; });
       if (row + 1 < layout.count(rows))
@@ -140,17 +140,15 @@ private:
 
   /// The pieces whose scales have room in registers while the products run.
   int countEarlyPieces() {
-    if (const Value stages = op.getScales(columns);
-        !stages || ScaleLayout(stages, columns, config).alike > 1)
+    if (const Value stages = op.getScales(columns); !stages || ScaleLayout(stages).alike > 1)
       return layout.count(columns);
-    const int budget = config.teams[0] * config.teams[1] > 2 ? 136 : 212;
-    const int held = config.instruction->d.registers() * (layout.size() + layout.count(columns));
-    return std::max(0, budget - held) / 2;
+    const int held = teams.instruction->d.registers() * (layout.size() + layout.count(columns));
+    return countSpareRegisters(teams, held) / 2;
   }
 
   Emitter e;
   SharedDotOp op;
-  const Config &config;
+  const TeamLayout &teams;
   const SumsLayout layout;
   /// The result's axes along the instruction's M and N.
   const int rows, columns;
@@ -159,4 +157,4 @@ private:
 
 } // namespace
 
-void gg::tile::distributeDot(SharedDotOp op, const Config &config) { Multiplier(op, config).run(); }
+void gg::tile::distributeDot(SharedDotOp op) { Multiplier(op).run(); }

@@ -2,6 +2,8 @@
 
 #include "Epilogue.h"
 
+#include "gg/Dialect/Tile/Encode.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/MapVector.h"
@@ -18,24 +20,58 @@ Outputs::Outputs(ArrayRef<StoreOp> all)
 
 void Outputs::trace(const Values &results) {
   shape = {int(cast<ShapedType>(results[0].getType()).getDimSize(0)), columnsOf(results[0])};
-  SetVector<Value> tiles(results.begin(), results.end());
-  for (size_t index = 0; index < tiles.size(); ++index) {
-    const Value tile = tiles[index];
+  SetVector<Value> found(results.begin(), results.end());
+  for (size_t index = 0; index < found.size(); ++index) {
+    const Value tile = found[index];
     Operation *op = tile.getDefiningOp();
-    if (!isa<RankedTensorType>(tile.getType()) || isa_and_present<SplatOp, arith::ConstantOp>(op))
+    if (!isa<RankedTensorType>(tile.getType()))
       continue;
-    if (isa_and_present<HalfOp, JoinOp, SumRunsOp>(op)) {
+    if (isa_and_present<HalfOp, JoinOp, SumRunsOp, EncodeOp>(op)) {
       shape[1] = columnsOf(isa<HalfOp>(op) ? tile : op->getOperand(0));
       runDim = 1;
+      mixesColumns = true;
+      found.insert_range(op->getOperands());
     } else if (isa_and_present<LoadOp, SpreadOp>(op)) {
       inputs.push_back(tile);
-      continue;
-    } else if (!op || !op->hasTrait<OpTrait::Elementwise>()) {
-      sums = tile;
+    } else if (op && op->hasTrait<OpTrait::Elementwise>()) {
+      found.insert_range(op->getOperands());
+    } else if (!isa_and_present<SplatOp, arith::ConstantOp>(op)) {
+      severalSums |= bool(std::exchange(sums, tile));
       continue;
     }
-    tiles.insert_range(op->getOperands());
+    tiles.push_back(tile);
   }
+}
+
+LogicalResult Outputs::verify(Operation *user) const {
+  if (severalSums)
+    return user->emitOpError("needs a tile that is computed from the sums of one K loop");
+  const int usual = shape[1];
+  auto fits = [&](Value tile) {
+    const auto type = cast<ShapedType>(tile.getType());
+    Operation *op = tile.getDefiningOp();
+    if (!type.hasStaticShape() || type.getRank() != 2 || type.getDimSize(0) != shape[0])
+      return false;
+    if (isa_and_present<HalfOp, JoinOp, SumRunsOp, EncodeOp>(op))
+      return columnsOf(isa<HalfOp>(op) ? tile : op->getOperand(0)) == usual;
+    return columnsOf(tile) == usual ||
+           (mixesColumns && (columnsOf(tile) == 2 * usual || columnsOf(tile) * kRun == usual));
+  };
+  if (!llvm::all_of(tiles, fits) || (sums && !fits(sums)) || shape[runDim] % kRun != 0)
+    return user->emitOpError("needs tiles that line up with the same elements");
+  for (const Value tile : tiles) {
+    Operation *op = tile.getDefiningOp();
+    auto half = dyn_cast<HalfOp>(op);
+    if (auto join = dyn_cast<JoinOp>(op); join && !join.getInterleaved())
+      return op->emitOpError("can be stored only if it interleaves");
+    if (half && !half.getInterleaved() && half.getValue() != sums &&
+        !half.getValue().getDefiningOp<SplatOp>())
+      return op->emitOpError("parts only sums in halves, unless they are interleaved");
+    if (auto constant = dyn_cast<arith::ConstantOp>(op);
+        constant && !isa<SplatElementsAttr>(constant.getValue()))
+      return op->emitOpError("must have one value for the whole tile");
+  }
+  return success();
 }
 
 SmallVector<Outputs, 1> Outputs::of(KernelOp kernel) {
@@ -59,8 +95,22 @@ Piece Epilogue::pieceOf(Value tile) {
     return current;
   const Int start = e(current.origin[1]);
   const Offset first = current.elements.front();
-  return Piece::run({current.origin[0], columns > usual ? start * 2 : start / Outputs::kRun},
-                    {first[0], first[1] * columns / usual}, 1, current.size() * columns / usual);
+  return Piece::run({current.origin[0], columns > usual ? start * 2 : start / (usual / columns)},
+                    {first[0], first[1] * columns / usual}, 1,
+                    std::max(1, current.size() * columns / usual));
+}
+
+Address Epilogue::locateInLine(SpreadOp op, Point origin, int offset) {
+  const int axis = int(op.getAxis()), block = int(op.getBlock());
+  const Int start = e(op.getIndices()[op.getDim()]), own = e(origin[axis]) + offset;
+  const Bool inside = e(op.getLimit()) - start - origin[axis] > offset;
+  const int dim = int(op.getDim() + 2 - op.getIndices().size());
+  Address address = {op.getBuffer(), op.getIndices(),
+                     along<Value>(dim, (start % block + own) / block, e(0)), inside};
+  address.indices[op.getDim()] = start / block;
+  if (op.getRows())
+    address.redirect(e, int(op.getDim()), lookUpRow(e, op.getRows(), start, own, inside));
+  return address;
 }
 
 Values Epilogue::fetch(Value input) {
@@ -69,20 +119,12 @@ Values Epilogue::fetch(Value input) {
     return {loadPiece(e, load.getWindow(), piece, load.getWindow().vectorLength())};
 
   auto op = input.getDefiningOp<SpreadOp>();
-  const int axis = int(op.getAxis()), block = int(op.getBlock());
-  const Int start = e(op.getIndices()[op.getDim()]);
+  const int axis = int(op.getAxis());
   Values values;
   for (const Offset offset : piece.elements) {
     Value &value = lines[{op, offset[axis]}];
-    if (!value) {
-      const Int own = e(piece.origin[axis]) + offset[axis];
-      const Bool inside = e(op.getLimit()) - start - piece.origin[axis] > offset[axis];
-      const int dim = int(op.getDim() + 2 - op.getIndices().size());
-      Address address = {op.getBuffer(), op.getIndices(),
-                         along<Value>(dim, (start % block + own) / block, e(0)), inside};
-      address.indices[op.getDim()] = start / block;
-      value = address.load(e, 1);
-    }
+    if (!value)
+      value = locateInLine(op, piece.origin, offset[axis]).load(e, 1);
     values.push_back(value);
   }
   return values;
@@ -112,6 +154,10 @@ Value Epilogue::compute(Value tile) {
     return known[tile];
   }
   Operation *op = tile.getDefiningOp();
+  if (auto encoded = dyn_cast<EncodeOp>(op)) {
+    encode(encoded);
+    return known[tile];
+  }
   const int size = current.size() * columnsOf(tile) / outputs.shape[1];
   const auto type = VectorType::get(size, getElementTypeOrSelf(tile));
   if (auto splat = dyn_cast<SplatOp>(op))
@@ -164,4 +210,26 @@ Value Epilogue::sumRun(SumRunsOp op) {
     total = total ? e.make<arith::AddFOp>(total, term) : term;
   }
   return e.make<vector::FromElementsOp>(VectorType::get(1, total.getType()), total);
+}
+
+Value Epilogue::readBits(EncodeOp op) {
+  const unsigned bits = op.getValue().getType().getElementTypeBitWidth();
+  return e.bitsAs(evaluate(op.getValue()), e.getIntegerType(bits));
+}
+
+Int Epilogue::findOwnLargest(EncodeOp op) {
+  return largestOf(e, getElementTypeOrSelf(op.getValue()), readBits(op));
+}
+
+/// Each run of a block has the block's scale, and stores it.
+void Epilogue::encode(EncodeOp op) {
+  const Type stored = getElementTypeOrSelf(op.getScales());
+  BlockEncoder encoder(e, getElementTypeOrSelf(op.getValue()), getElementTypeOrSelf(op.getCodes()),
+                       stored);
+  const BlockEncoder::Scale scale =
+      encoder.chooseScale(findLargest(op, findOwnLargest(op)), e.truth(true));
+  const Value codes = encoder.encode(readBits(op), scale);
+  known[op.getCodes()] = codes;
+  known[op.getScales()] =
+      e.splat(stored.isF32() ? e.toNumber(scale.bits) : e.convert(scale.bits, e.getI8Type()), 1);
 }

@@ -7,7 +7,7 @@
 #ifndef GG_LIB_DIALECT_TILE_LANES_EPILOGUE_H
 #define GG_LIB_DIALECT_TILE_LANES_EPILOGUE_H
 
-#include "Access.h"
+#include "gg/Dialect/Tile/Access.h"
 
 #include <map>
 
@@ -21,6 +21,9 @@ struct Outputs {
   /// The stores of a kernel, block by block.
   static llvm::SmallVector<Outputs, 1> of(KernelOp kernel);
 
+  /// Reports tiles that cannot be computed from the same elements, piece by piece.
+  mlir::LogicalResult verify(mlir::Operation *user) const;
+
   /// The neighbouring elements that a thread takes at a time, where it can choose.
   static constexpr int kRun = 8;
 
@@ -33,10 +36,20 @@ struct Outputs {
   mlir::Value sums;
   /// The results of `tile.load` and `tile.spread`.
   Values inputs;
+  /// All but the sums.
+  Values tiles;
+  /// Whether an element needs others of its row, which only runs bring together.
+  bool mixesColumns = false;
 
 private:
   void trace(const Values &results);
+
+  bool severalSums = false;
 };
+
+inline int getBlockColumns(EncodeOp op) {
+  return int(op.getValue().getType().getDimSize(1) / op.getScales().getType().getDimSize(1));
+}
 
 class Epilogue {
 public:
@@ -55,11 +68,19 @@ public:
   Values fetch(mlir::Value input);
   void provide(mlir::Value input, mlir::ValueRange fetched);
   mlir::Value evaluate(mlir::Value tile);
+  /// The `largestOf` the current elements that an op encodes.
+  Int findOwnLargest(EncodeOp op);
+
+  /// Gives that of their whole block.
+  std::function<Int(EncodeOp, Int own)> findLargest;
 
 private:
   mlir::Value compute(mlir::Value tile);
   mlir::Value computeElementwise(mlir::OpResult tile);
   mlir::Value sumRun(SumRunsOp op);
+  mlir::Value readBits(EncodeOp op);
+  void encode(EncodeOp op);
+  Address locateInLine(SpreadOp op, Point origin, int offset);
 
   Emitter &e;
   const Outputs &outputs;

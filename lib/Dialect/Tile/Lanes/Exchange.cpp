@@ -18,13 +18,16 @@ constexpr int kRun = Outputs::kRun, kSumsInVector = kVectorBytes / 4;
 
 class Exchange {
 public:
-  Exchange(const Outputs &outputs, const Config &config, int axis, int address)
-      : outputs(outputs), config(config), e(outputs.stores.back()), axis(axis),
-        inner(outputs.runDim), address(address), busy(e.truth(true)) {
-    Offset chunk = outputs.shape, stored = config.tile;
-    chunk[axis] = stored[axis] = config.exchange;
-    stride = stored[inner] + kExchangePadding;
-    const int across = chunk[inner] / kRun, together = config.multiplyingThreads() / across;
+  Exchange(const Outputs &outputs, RunsAttr runs)
+      : outputs(outputs), e(outputs.stores.back()), axis(runs.getAxis()), inner(outputs.runDim),
+        height(runs.getChunk()), threads(countThreads(outputs.stores.back())), busy(e.truth(true)) {
+    if (outputs.sums) {
+      op = outputs.sums.getDefiningOp<ExchangeOp>();
+      stride = getSharedBuffer(op.getThrough()).shape[inner] + kLinePadding;
+    }
+    Offset chunk = outputs.shape;
+    chunk[axis] = height;
+    const int across = chunk[inner] / kRun, together = threads / across;
     const Int thread = e.id(IdKind::Thread);
     Int line = thread / across;
     if (const int lines = chunk[1 - inner]; lines < together) {
@@ -39,30 +42,41 @@ public:
   void run() {
     const Window window = StoreOp(outputs.stores.front()).getWindow();
     const Int rows = (e(window.limit[axis]) - window.start(axis)).min(outputs.shape[axis]);
-    const bool alternates = config.exchangeBuffers() > 1;
+    const bool alternates = op && getSharedBuffer(op.getThrough()).slots > 1;
     const Values fixed = fetch(e(0), false), initial = fetch(e(0), true);
     if (alternates) // Slower warps may still read the last tile's buffers.
       barrier();
-    e.loop(0, rows, config.exchange, initial, [&](Int first, ValueRange moving) {
-      const Int chunk = first / config.exchange;
-      const Int buffer = chunk % config.exchangeBuffers() *
-                             (config.exchangeBytes(axis) / config.exchangeBuffers()) +
-                         address;
+    e.loop(0, rows, height, initial, [&](Int first, ValueRange moving) {
+      const Int chunk = first / height, buffer = findSlot(chunk);
       // The next chunk's inputs are on their way while this one is finished.
-      const Values next =
-          fetch((first + config.exchange).min(outputs.shape[axis] - config.exchange), true);
-      if (!alternates)
-        barrier();
-      if (outputs.sums)
+      const Values next = fetch((first + height).min(outputs.shape[axis] - height), true);
+      if (op) {
+        if (!alternates)
+          barrier();
         writeSums(chunk, buffer);
-      barrier();
+        barrier();
+      }
       e.when(busy, [&] { finish(first, buffer, fixed, moving); });
       return next;
     });
   }
 
 private:
-  void barrier() { e.make<BarrierOp>(Value()); }
+  void barrier() { e.make<BarrierOp>(Value(), op->getParentOfType<RoleOp>() ? threads : 0); }
+
+  Int findSlot(Int chunk) {
+    if (!op)
+      return chunk;
+    const SharedBuffer &buffer = getSharedBuffer(op.getThrough());
+    return chunk % buffer.slots * buffer.slotBytes() + getAddress(op.getThrough());
+  }
+
+  /// The runs of a block lie in neighbouring lanes.
+  Int findLargest(EncodeOp encode, Int own) {
+    for (int distance = 1; distance < getBlockColumns(encode) / kRun; distance *= 2)
+      own = own.max(e.shuffle(own, e.id(IdKind::Lane) ^ distance, false));
+    return own;
+  }
 
   /// Eight lanes that each read half a run then meet every bank once.
   Int addressOf(Int buffer, Point point, Offset offset) {
@@ -73,13 +87,13 @@ private:
 
   /// Registers cannot be indexed, so each chunk has a branch of its own.
   void writeSums(Int chunk, Int buffer) {
-    const SumsLayout layout(config, outputs.sums.getType());
+    const SumsLayout layout(op.getSums().getType());
     const Point own = layout.origin(e);
-    e.branch(chunk, config.tile[axis] / config.exchange, [&](int index) {
-      const int first = index * config.exchange;
-      for (auto [position, value] : llvm::zip(layout.positions(), layout.unwrap(e, outputs.sums)))
-        if (const int row = position[axis] * config.span(axis) - first;
-            row >= 0 && row < config.exchange)
+    e.branch(chunk, layout.teams.tile[axis] / height, [&](int index) {
+      const int first = index * height;
+      for (auto [position, value] : llvm::zip(layout.positions(), layout.unwrap(e, op.getSums())))
+        if (const int row = position[axis] * layout.teams.span(axis) - first;
+            row >= 0 && row < height)
           writePiece(buffer, layout.piece(own, position), along(axis, -first, 0), value);
     });
   }
@@ -108,6 +122,7 @@ private:
     Point point = origin;
     point[axis] = first + origin[axis];
     Epilogue epilogue(e, outputs);
+    epilogue.findLargest = [&](EncodeOp encode, Int own) { return findLargest(encode, own); };
     for (const Offset turn : turns) {
       epilogue.moveTo(Piece::run(point, turn, inner, kRun), readSums);
       visit(epilogue);
@@ -159,11 +174,14 @@ private:
   }
 
   const Outputs &outputs;
-  const Config &config;
+  /// Null if the stores take no notice of the sums.
+  ExchangeOp op;
   Emitter e;
   /// Chunks follow each other along `axis`, and runs lie along `inner`.
   const int axis, inner;
-  const int address;
+  /// Of a chunk, along `axis`.
+  const int height;
+  const int threads;
   /// Of a line of the exchange, in sums.
   int stride = 0;
   Bool busy;
@@ -176,7 +194,19 @@ private:
 
 } // namespace
 
-void gg::tile::storeByExchange(const Outputs &outputs, const Config &config, int axis,
-                               int address) {
-  Exchange(outputs, config, axis, address).run();
+LogicalResult gg::tile::storeByExchange(const Outputs &outputs, RunsAttr runs) {
+  StoreOp last = outputs.stores.back();
+  Offset chunk = outputs.shape;
+  chunk[runs.getAxis()] = runs.getChunk();
+  const int inner = outputs.runDim, across = chunk[inner] / kRun, threads = countThreads(last);
+  auto exchange = outputs.sums ? outputs.sums.getDefiningOp<ExchangeOp>() : ExchangeOp();
+  if (outputs.sums && (!exchange || getSharedBuffer(exchange.getThrough()).contiguous != inner))
+    return last.emitOpError("needs its sums from an exchange whose lines lie as its runs do");
+  if (chunk[inner] % kRun != 0 || threads % across != 0 ||
+      outputs.shape[runs.getAxis()] % runs.getChunk() != 0 ||
+      (chunk[1 - inner] > threads / across && chunk[1 - inner] % (threads / across) != 0) ||
+      (outputs.mixesColumns && runs.getAxis() != 0))
+    return last.emitOpError("has chunks that its threads cannot share out in whole runs");
+  Exchange(outputs, runs).run();
+  return success();
 }

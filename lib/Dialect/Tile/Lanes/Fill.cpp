@@ -1,6 +1,8 @@
 //===- Fill.cpp - Writing what no tile covers -----------------------------===//
 
-#include "Access.h"
+#include "Fill.h"
+
+#include "gg/Dialect/Tile/Access.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -14,8 +16,8 @@ static void fillLines(Emitter &e, FillOp op, Window window, Int part, Int parts,
   // Where warps have roles few of them fill, so each keeps several stores in flight. Elsewhere
   // their addresses would take registers from the tiles.
   const int stores = op->getParentOfType<RolesOp>() ? 8 : 1;
-  const Value value =
-      e.make<vector::BroadcastOp>(VectorType::get(length, op.getValue().getType()), op.getValue());
+  const Value value = e.make<vector::BroadcastOp>(
+      carrierOf(getElementTypeOrSelf(window.buffer), length), op.getValue());
   const Point origin = along<Value>(inner, e.id(IdKind::Lane) * length, e(0));
   window.mask[outer] = Mask::None;
   e.loop(part + window.start(outer), window.limit[outer], parts, [&](Int line) {

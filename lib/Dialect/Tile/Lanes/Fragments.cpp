@@ -11,18 +11,17 @@ using namespace mlir;
 using namespace gg;
 using namespace gg::tile;
 
-FragmentReader::FragmentReader(Emitter &e, SharedDotOp op, const Config &config, int axis,
-                               int count)
-    : e(e), op(op), config(config), axis(axis), count(count),
-      map(axis == config.rowAxis() ? config.instruction->a : config.instruction->b),
-      layout(SharedLayout::of(op->getOperand(axis), config)),
-      element(getElementTypeOrSelf(op->getOperand(axis))),
+FragmentReader::FragmentReader(Emitter &e, SharedDotOp op, int axis, int count)
+    : e(e), op(op), teams(*getTeamLayout(op.getType())), axis(axis), count(count),
+      map(axis == teams.rowAxis() ? teams.instruction->a : teams.instruction->b),
+      layout(SharedLayout::of(op->getOperand(axis))),
+      element(getSharedBuffer(op->getOperand(axis)).element),
       slot(layout.slotAddress(e, op.getSlot())), lanes(orient(map.laneBits, axis)),
       registers(orient(map.registerBits, axis)) {}
 
 Values FragmentReader::read(int k) {
   const bool matrices =
-      config.instruction->kind == MatrixInstruction::Kind::MmaSync && !config.instruction->isTf32();
+      teams.instruction->kind == MatrixInstruction::Kind::MmaSync && !teams.instruction->isTf32();
   Values fragments = matrices ? readMatrices(k) : readVectors(k);
   if (dropsSigns())
     for (auto [index, fragment] : llvm::enumerate(fragments))
@@ -34,8 +33,8 @@ Values FragmentReader::read(int k) {
 /// A word of the fragment lies within one block, and a word of scales spans the instruction.
 Value FragmentReader::takeSigns(Value fragment, Offset start) {
   constexpr int kInWord = 8;
-  const int block = config.instruction->scaleBlock;
-  const ScaleLayout scales(op.getScales(axis), axis, config);
+  const int block = teams.instruction->scaleBlock;
+  const ScaleLayout scales(op.getScales(axis));
   const Point place = lanePlace(lanes);
   const Int own = scales.addressOf(e, op.getSlot(), place[axis]);
   const Type word = e.getI32Type();
@@ -62,8 +61,8 @@ Value FragmentReader::part(Value fragment, int issue) {
 }
 
 Point FragmentReader::lanePlace(ArrayRef<Offset> steps) {
-  Point point = placeOf(e, laneInTeam(e, config), steps);
-  point[axis] = teamStart(e, config, axis) + point[axis];
+  Point point = placeOf(e, laneInTeam(e, teams), steps);
+  point[axis] = teamStart(e, teams, axis) + point[axis];
   return point;
 }
 
@@ -91,10 +90,10 @@ Values FragmentReader::readMatrices(int k) {
 /// several instructions at once, so that its loads are wide. Scales tie each k to its place.
 std::pair<Steps, Steps> FragmentReader::regroupDepth() const {
   Steps byLane = lanes, byRegister = registers;
-  byRegister.append(doubling(1 - axis, config.instruction->k, config.depth()));
+  byRegister.append(doubling(1 - axis, teams.instruction->k, teams.depth()));
   int next = 1;
   for (Offset &step : llvm::concat<Offset>(byRegister, byLane))
-    if (step[1 - axis] != 0 && config.instruction->scaleBlock == 0)
+    if (step[1 - axis] != 0 && teams.instruction->scaleBlock == 0)
       step[1 - axis] = std::exchange(next, 2 * next);
   return {byLane, byRegister};
 }
@@ -135,12 +134,12 @@ Values FragmentReader::readVectors(int k) {
 }
 
 Values FragmentReader::readScales(int k) {
-  const MatrixInstruction &instruction = *config.instruction;
+  const MatrixInstruction &instruction = *teams.instruction;
   Values fragments(count);
   if (instruction.scaleBlock == 0)
     return fragments;
-  const LaneMap &held = axis == config.rowAxis() ? instruction.aScale : instruction.bScale;
-  const ScaleLayout scales(op.getScales(axis), axis, config);
+  const LaneMap &held = axis == teams.rowAxis() ? instruction.aScale : instruction.bScale;
+  const ScaleLayout scales(op.getScales(axis));
   const Point place = lanePlace(orient(held.laneBits, axis));
   const Int own = scales.addressOf(e, op.getSlot(), place[axis]) + place[1 - axis];
   for (int fragment = 0; fragment < count; ++fragment)

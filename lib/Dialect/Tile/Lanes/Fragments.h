@@ -10,9 +10,9 @@ namespace gg::tile {
 /// Reads the fragments of the operand that lies along one axis of the result.
 class FragmentReader {
 public:
-  FragmentReader(Emitter &e, SharedDotOp op, const Config &config, int axis, int count);
+  FragmentReader(Emitter &e, SharedDotOp op, int axis, int count);
 
-  /// For each instruction along the axis, all that a lane holds of `config.depth()` k from `k` on.
+  /// For each instruction along the axis, all that a lane holds of `teams.depth()` k from `k` on.
   Values read(int k);
   /// Likewise the scales, which are null unless the instruction takes them.
   Values readScales(int k);
@@ -21,8 +21,8 @@ public:
 
 private:
   Point lanePlace(llvm::ArrayRef<Offset> steps);
-  Offset startOf(int fragment, int k) const { return along(axis, fragment * config.span(axis), k); }
-  bool dropsSigns() const { return !config.instruction->powerOfTwoScales; }
+  Offset startOf(int fragment, int k) const { return along(axis, fragment * teams.span(axis), k); }
+  bool dropsSigns() const { return !teams.instruction->powerOfTwoScales; }
   mlir::Value takeSigns(mlir::Value fragment, Offset start);
   Values readMatrices(int k);
   std::pair<Steps, Steps> regroupDepth() const;
@@ -30,7 +30,7 @@ private:
 
   Emitter &e;
   SharedDotOp op;
-  const Config &config;
+  const TeamLayout &teams;
   const int axis, count;
   const LaneMap &map;
   const SharedLayout layout;

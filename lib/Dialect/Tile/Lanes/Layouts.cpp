@@ -41,14 +41,14 @@ Steps gg::tile::doubling(int dim, int first, int end) {
   return steps;
 }
 
-SharedLayout SharedLayout::of(Value stages, const Config &config) {
-  auto op = stages.getDefiningOp<SharedOp>();
-  const MemRefType type = op.getType();
-  return {int(op.getAddress().value_or(0)),
-          {int(type.getDimSize(1)), int(type.getDimSize(2))},
-          getContiguousDim(type),
-          int(type.getElementTypeBitWidth()),
-          config.copy == Copy::Registers};
+int gg::tile::getAddress(Value shared) {
+  return int(shared.getDefiningOp<SharedOp>().getAddress().value_or(0));
+}
+
+SharedLayout SharedLayout::of(Value stages) {
+  const SharedBuffer &buffer = getSharedBuffer(stages);
+  return {getAddress(stages), buffer.shape, buffer.contiguous, buffer.bits(),
+          buffer.layout == SharedBuffer::Layout::Spread};
 }
 
 /// One formula serves constants and run-time values.
@@ -76,25 +76,23 @@ Int SharedLayout::addressOf(Int slotAddress, Int laneOffset, Offset offset) cons
   return slotAddress + (laneOffset ^ low) + (constant - low);
 }
 
-ScaleLayout::ScaleLayout(Value stages, int axis, const Config &config)
-    : element(getElementTypeOrSelf(stages)),
-      address(int(stages.getDefiningOp<SharedOp>().getAddress().value_or(0))),
-      rows(int(cast<ShapedType>(stages.getType()).getDimSize(1))),
-      count(int(cast<ShapedType>(stages.getType()).getDimSize(2))),
-      alike(config.tile[axis] / rows) {}
+ScaleLayout::ScaleLayout(Value stages)
+    : element(getSharedBuffer(stages).element), address(getAddress(stages)),
+      slotBytes(getSharedBuffer(stages).slotBytes()), count(getSharedBuffer(stages).shape[1]),
+      alike(getSharedBuffer(stages).alike) {}
 
-SumsLayout::SumsLayout(const Config &config, Type type)
-    : config(config), tile(cast<ShapedType>(type)),
-      counts{int(llvm::divideCeil(tile.getDimSize(0), config.span(0))),
-             int(llvm::divideCeil(tile.getDimSize(1), config.span(1)))} {}
+SumsLayout::SumsLayout(Type type)
+    : teams(*getTeamLayout(type)), tile(cast<ShapedType>(type)),
+      counts{int(llvm::divideCeil(tile.getDimSize(0), teams.span(0))),
+             int(llvm::divideCeil(tile.getDimSize(1), teams.span(1)))} {}
 
 int SumsLayout::indexOf(Offset position) const {
-  const int rows = config.rowAxis();
+  const int rows = teams.rowAxis();
   return position[rows] * counts[1 - rows] + position[1 - rows];
 }
 
 SmallVector<Offset> SumsLayout::positions() const {
-  const int rows = config.rowAxis();
+  const int rows = teams.rowAxis();
   SmallVector<Offset> all;
   for (int index = 0; index < size(); ++index)
     all.push_back(along(rows, index / counts[1 - rows], index % counts[1 - rows]));
@@ -103,7 +101,7 @@ SmallVector<Offset> SumsLayout::positions() const {
 
 SmallVector<Type> SumsLayout::types() const {
   return SmallVector<Type>(
-      size(), VectorType::get(config.instruction->d.registers(), tile.getElementType()));
+      size(), VectorType::get(teams.instruction->d.registers(), tile.getElementType()));
 }
 
 Values SumsLayout::unwrap(Emitter &e, Value value) const {
@@ -112,35 +110,35 @@ Values SumsLayout::unwrap(Emitter &e, Value value) const {
 
 Point SumsLayout::origin(Emitter &e) const {
   Point point =
-      placeOf(e, laneInTeam(e, config), orient(config.instruction->d.laneBits, config.rowAxis()));
+      placeOf(e, laneInTeam(e, teams), orient(teams.instruction->d.laneBits, teams.rowAxis()));
   for (const int axis : {0, 1})
-    point[axis] = teamStart(e, config, axis) + point[axis];
+    point[axis] = teamStart(e, teams, axis) + point[axis];
   return point;
 }
 
 Piece SumsLayout::piece(Point origin, Offset position) const {
-  const Steps steps = orient(config.instruction->d.registerBits, config.rowAxis());
-  const Offset first = {position[0] * config.stride(0), position[1] * config.stride(1)};
+  const Steps steps = orient(teams.instruction->d.registerBits, teams.rowAxis());
+  const Offset first = {position[0] * teams.stride(0), position[1] * teams.stride(1)};
   Piece piece{origin, {}};
-  for (int index = 0; index < config.instruction->d.registers(); ++index)
+  for (int index = 0; index < teams.instruction->d.registers(); ++index)
     piece.elements.push_back(first + placeOf(index, steps));
   return piece;
 }
 
-Int gg::tile::teamOf(Emitter &e, const Config &config) {
+Int gg::tile::teamOf(Emitter &e, const TeamLayout &teams) {
   // Descriptors live in registers that a warp shares. Elsewhere the team is part of a lane's
   // address.
-  if (config.copy == Copy::Bulk)
-    return e.id(IdKind::Warp) / (config.instruction->lanes() / config.target->warpLanes);
-  return e.id(IdKind::Thread) / config.instruction->lanes();
+  if (teams.instruction->isAsynchronous())
+    return e.id(IdKind::Warp) / teams.instruction->warps();
+  return e.id(IdKind::Thread) / teams.instruction->lanes();
 }
 
-Int gg::tile::laneInTeam(Emitter &e, const Config &config) {
-  return e.id(IdKind::Thread) % config.instruction->lanes();
+Int gg::tile::laneInTeam(Emitter &e, const TeamLayout &teams) {
+  return e.id(IdKind::Thread) % teams.instruction->lanes();
 }
 
-Int gg::tile::teamStart(Emitter &e, const Config &config, int axis) {
-  const Int index = teamOf(e, config) / (axis == 0 ? 1 : config.teams[0]) % config.teams[axis];
+Int gg::tile::teamStart(Emitter &e, const TeamLayout &teams, int axis) {
+  const Int index = teamOf(e, teams) / (axis == 0 ? 1 : teams.teams[0]) % teams.teams[axis];
   return index *
-         ((config.stretches(axis) ? config.tile[axis] : config.span(axis)) / config.teams[axis]);
+         ((teams.isBlocked(axis) ? teams.tile[axis] : teams.span(axis)) / teams.teams[axis]);
 }

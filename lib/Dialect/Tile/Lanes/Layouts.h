@@ -8,7 +8,7 @@
 #ifndef GG_LIB_DIALECT_TILE_LANES_LAYOUTS_H
 #define GG_LIB_DIALECT_TILE_LANES_LAYOUTS_H
 
-#include "Access.h"
+#include "gg/Dialect/Tile/Access.h"
 
 namespace gg::tile {
 
@@ -24,17 +24,18 @@ Steps orient(llvm::ArrayRef<Place> steps, int rowDim);
 /// Steps of `first`, `2 * first`, ... below `end`, along `dim`.
 Steps doubling(int dim, int first, int end);
 
-/// A tile in shared memory: panels of 128 bytes a row at most, in which 16-byte units are swapped
-/// so that a column of eight of them touches every bank once.
+/// Of a value of a `!tile.shared` type, in bytes from the start of shared memory.
+int getAddress(mlir::Value shared);
+
+/// A tile in a slot whose layout is swizzled or spread.
 struct SharedLayout {
   int address = 0;
   Offset shape = {};
   int contiguous = 0;
   int bits = 0;
-  /// Also spread rows that lie 8, 16 and 24 apart, which lanes that turn a tile write together.
   bool spreadsEights = false;
 
-  static SharedLayout of(mlir::Value stages, const Config &config);
+  static SharedLayout of(mlir::Value stages);
 
   int bytes() const { return shape[0] * shape[1] * bits / 8; }
   int rowBytes() const { return std::min(kSwizzleBytes, shape[contiguous] * bits / 8); }
@@ -49,27 +50,26 @@ struct SharedLayout {
 
 /// A tile's scales in shared memory: `count` for each `alike` rows, with no gaps.
 struct ScaleLayout {
-  ScaleLayout(mlir::Value stages, int axis, const Config &config);
+  explicit ScaleLayout(mlir::Value stages);
 
-  int slotBytes() const { return int(llvm::alignTo(int64_t(rows) * rowBytes(), kVectorBytes)); }
   int rowBytes() const { return count * int(element.getIntOrFloatBitWidth() / 8); }
   /// Of the first scale of a tile's row.
   Int addressOf(Emitter &e, Term slot, Term row) const {
-    return e(slot) * slotBytes() + address + e(row) / alike * rowBytes();
+    return e(slot) * slotBytes + address + e(row) / alike * rowBytes();
   }
   int offsetOf(int row, int block) const {
     return row / alike * rowBytes() + block * (rowBytes() / count);
   }
 
   mlir::Type element;
-  int address, rows, count, alike;
+  int address, slotBytes, count, alike;
 };
 
 /// The sums of a tile, as one piece for each matrix instruction. Teams take turns along the width,
 /// so a narrow tile is the leading part of a wide one and keeps every team busy.
 class SumsLayout {
 public:
-  SumsLayout(const Config &config, mlir::Type tile);
+  explicit SumsLayout(mlir::Type tile);
 
   /// Pieces along an axis, and in all.
   int count(int axis) const { return counts[axis]; }
@@ -84,16 +84,17 @@ public:
   Point origin(Emitter &e) const;
   Piece piece(Point origin, Offset position) const;
 
+  const TeamLayout &teams;
+
 private:
-  const Config &config;
   mlir::ShapedType tile;
   Offset counts;
 };
 
 /// The thread's team; its number in that team; and where the team's first instruction starts.
-Int teamOf(Emitter &e, const Config &config);
-Int laneInTeam(Emitter &e, const Config &config);
-Int teamStart(Emitter &e, const Config &config, int axis);
+Int teamOf(Emitter &e, const TeamLayout &teams);
+Int laneInTeam(Emitter &e, const TeamLayout &teams);
+Int teamStart(Emitter &e, const TeamLayout &teams, int axis);
 
 } // namespace gg::tile
 

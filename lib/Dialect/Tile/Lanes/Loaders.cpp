@@ -20,14 +20,16 @@ using namespace gg::tile;
 
 namespace {
 
+int getWarpLanes(Operation *op) { return op->getParentOfType<KernelOp>().getTarget().warpLanes; }
+
 /// Eight lanes take the 128 bytes of a panel's row, so the warp takes four rows at a time.
 class WarpCopy {
 public:
-  WarpCopy(Emitter &e, CopyOp op, const Config &config)
-      : e(e), op(op), window(op.getWindow()), layout(SharedLayout::of(op.getStages(), config)),
+  WarpCopy(Emitter &e, CopyOp op)
+      : e(e), op(op), window(op.getWindow()), layout(SharedLayout::of(op.getStages())),
         inner(window.contiguous()), outer(1 - inner), rows(int(op.getShape()[outer])),
         columns(int(op.getShape()[inner])), length(kVectorBytes * 8 / layout.bits),
-        lanes(config.target->warpLanes), lane(e.id(IdKind::Lane)),
+        lanes(getWarpLanes(op)), lane(e.id(IdKind::Lane)),
         origin(along<Value>(inner, lane % kLanesInRow * length, lane / kLanesInRow)) {}
 
   /// Rows that are the same in every K step are looked up once, before the loop.
@@ -82,16 +84,13 @@ private:
   /// The matrix's row for each that this lane copies, or -1. Each lane looks up one in 32, and
   /// tells the others.
   Values lookUpRows() {
-    const Value list = window.buffer.getDefiningOp<IndexedOp>().getRows();
     const Int count = e(e.createOrFold<memref::DimOp>(window.stored(), outer)),
               own = e.id(IdKind::Lane);
     Values checked, sources;
     for (int first = 0; first < rows; first += lanes) {
       const Bool listed = (own + first < rows) & isInside(e, window, along<Value>(outer, own, e(0)),
                                                           along(outer, first, 0), outer);
-      const Address entry = {list, {window.start(outer)}, {e(0), own + first}, listed};
-      const Int row =
-          e(e.convert(e.make<vector::ExtractOp>(entry.load(e, 1), 0), e.getIndexType()));
+      const Int row = lookUpRow(e, window.rows(), window.start(outer), own + first, listed);
       checked.push_back(e.select(listed & (row >= 0) & (row < count), row, -1));
     }
     for (int row = 0; row < rows; row += lanes / kLanesInRow)
@@ -121,7 +120,7 @@ private:
         }
       }
       for (const auto &[offset, piece] : pieces)
-        e.make<SharedStoreOp>(piece.finish(e, window, getElementTypeOrSelf(op.getStages())),
+        e.make<SharedStoreOp>(piece.finish(e, window, getSharedBuffer(op.getStages()).element),
                               layout.addressOf(slot, own, offset));
     });
   }
@@ -137,16 +136,23 @@ private:
 
 } // namespace
 
-void gg::tile::copyByLoader(CopyOp op, const Config &config) {
+LogicalResult gg::tile::copyByLoader(CopyOp op) {
+  const SharedBuffer &to = getSharedBuffer(op.getStages());
+  const bool gathers = op.getBuffer().getDefiningOp<IndexedOp>() != nullptr;
+  if (!op.getScales() && (to.layout != SharedBuffer::Layout::Swizzled ||
+                          op.getShape()[to.contiguous] * to.bits() / 8 % kSwizzleBytes != 0 ||
+                          (gathers && to.element != getElementTypeOrSelf(op.getBuffer()))))
+    return op.emitOpError("cannot be left to a loader, which fills whole swizzled panels");
   Emitter e(op.getSlot().getDefiningOp());
   if (op.getScales()) {
-    ScaleCopy copy(e, op, config, e.id(IdKind::Lane), config.target->warpLanes);
+    ScaleCopy copy(e, op, e.id(IdKind::Lane), getWarpLanes(op));
     const Values fetched = copy.fetch();
     e.setInsertionPoint(op);
     copy.put(fetched, op.getSlot(), op.getFactor());
-  } else if (op.getBuffer().getDefiningOp<IndexedOp>()) {
-    WarpCopy(e, op, config).gather();
+  } else if (gathers) {
+    WarpCopy(e, op).gather();
   } else {
-    WarpCopy(e, op, config).unpack();
+    WarpCopy(e, op).unpack();
   }
+  return success();
 }

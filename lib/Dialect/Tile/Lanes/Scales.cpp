@@ -27,8 +27,7 @@ void ScaleCopy::dealRows(int count, Int thread, int threads) {
 int ScaleCopy::vectorLength() const {
   auto view = window.buffer.getDefiningOp<ScaledOp>();
   const Value scale = view.getScale();
-  const int aligned = int(view->getParentOfType<KernelOp>().describe(scale).getAlign() * 8 /
-                          getElementTypeOrSelf(scale).getIntOrFloatBitWidth());
+  const int aligned = getAlignedLength(scale);
   if (view.getSwizzled())
     return view.getBlock()[axis] == 1 ? std::min({aligned, window.multiple, kSwizzledBlocks}) : 1;
   return getContiguousDim(scale.getType()) == axis ? 1 : std::min(aligned, window.multiple);
@@ -64,24 +63,24 @@ void ScaleCopy::put(ArrayRef<Value> fetched, Value slot, Value factor) {
   }
 }
 
-void gg::tile::distributeLoadScale(LoadScaleOp op, const Config &) {
+void gg::tile::distributeLoadScale(LoadScaleOp op) {
   Emitter e(op);
   const Value scale = locateScale(e, op.getWindow(), {e(0), e(0)}, {0, 0}).load(e, 1);
   replace(op, e.make<vector::ExtractOp>(scale, 0).getResult());
 }
 
-Promoter::Promoter(Emitter &e, SharedDotOp op, const Config &config, const SumsLayout &layout)
-    : e(e), op(op), config(config), layout(layout), origin(layout.origin(e)) {}
+Promoter::Promoter(Emitter &e, SharedDotOp op, const SumsLayout &layout)
+    : e(e), op(op), teams(*getTeamLayout(op.getType())), layout(layout), origin(layout.origin(e)) {}
 
 /// Null if the operand has no such scales.
 Value Promoter::read(int axis, int row) {
   const Value stages = op.getScales(axis);
-  if (!stages || !getElementTypeOrSelf(stages).isF32())
+  if (!stages || !getSharedBuffer(stages).element.isF32())
     return {};
-  const ScaleLayout scales(stages, axis, config);
+  const ScaleLayout scales(stages);
   row -= row % scales.alike;
   if (loaded.count({axis, row}) == 0) {
-    const Steps registers = orient(config.instruction->d.registerBits, config.rowAxis());
+    const Steps registers = orient(teams.instruction->d.registerBits, teams.rowAxis());
     int length = 1;
     while (scales.alike == 1 && length < 4 && llvm::is_contained(registers, along(axis, length, 0)))
       length *= 2;

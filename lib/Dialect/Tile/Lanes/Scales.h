@@ -13,9 +13,9 @@ namespace gg::tile {
 class ScaleCopy {
 public:
   template <typename Op>
-  ScaleCopy(Emitter &e, Op op, const Config &config, Int thread, int threads)
-      : e(e), window(op.getWindow()), axis(int(*op.getScales())),
-        layout(op.getStages(), axis, config), shift(int(op.getShift())) {
+  ScaleCopy(Emitter &e, Op op, Int thread, int threads)
+      : e(e), window(op.getWindow()), axis(int(*op.getScales())), layout(op.getStages()),
+        shift(int(op.getShift())) {
     dealRows(int(op.getShape()[axis]), thread, threads);
   }
 
@@ -35,12 +35,12 @@ private:
   llvm::SmallVector<std::pair<mlir::Value, int>> rows;
 };
 
-void distributeLoadScale(LoadScaleOp op, const Config &config);
+void distributeLoadScale(LoadScaleOp op);
 
 /// Adds a K step's products to the sums, with the operands' scales.
 class Promoter {
 public:
-  Promoter(Emitter &e, SharedDotOp op, const Config &config, const SumsLayout &layout);
+  Promoter(Emitter &e, SharedDotOp op, const SumsLayout &layout);
 
   /// Reads the scales of a piece now, if that has not been done.
   Values scalesOf(Offset position);
@@ -51,7 +51,7 @@ private:
 
   Emitter &e;
   SharedDotOp op;
-  const Config &config;
+  const TeamLayout &teams;
   const SumsLayout &layout;
   const Point origin;
   std::map<std::pair<int, int>, mlir::Value> loaded;

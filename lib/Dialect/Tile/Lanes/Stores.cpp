@@ -12,9 +12,9 @@ namespace {
 /// A tile that is computed from the sums where they lie.
 class Finished {
 public:
-  Finished(Emitter &e, Value tile, const Config &config)
-      : layout(config, tile.getType()), origin(layout.origin(e)), e(e), tile(tile), config(config),
-        outputs(tile), epilogue(e, outputs) {}
+  Finished(Emitter &e, Value tile)
+      : layout(tile.getType()), origin(layout.origin(e)), e(e), tile(tile), outputs(tile),
+        epilogue(e, outputs) {}
 
   /// Later pieces will be computed where the loads of earlier ones may not have run.
   void forget() { epilogue.forget(); }
@@ -22,8 +22,7 @@ public:
   Values evaluate(ArrayRef<Offset> positions) {
     return llvm::map_to_vector(positions, [&](Offset at) {
       epilogue.moveTo(layout.piece(origin, at), [&](const Piece &) {
-        return SumsLayout(config, outputs.sums.getType())
-            .unwrap(e, outputs.sums)[layout.indexOf(at)];
+        return SumsLayout(outputs.sums.getType()).unwrap(e, outputs.sums)[layout.indexOf(at)];
       });
       return epilogue.evaluate(tile);
     });
@@ -35,7 +34,6 @@ public:
 private:
   Emitter &e;
   const Value tile;
-  const Config &config;
   const Outputs outputs;
   Epilogue epilogue;
 };
@@ -45,19 +43,21 @@ private:
 class BoxWriter {
 public:
   template <typename Op>
-  BoxWriter(Emitter &e, Op op, const Config &config, int wide, int buffers)
-      : e(e), config(config), window(op.getWindow()), result(e, op.getValue(), config), wide(wide),
-        rows(config.rowAxis()), columns(1 - rows),
-        width(config.tile[columns] / config.teams[columns]),
-        box{0, along(rows, config.instruction->m, std::min(width, config.instruction->m)),
-            window.contiguous(), window.bits()},
-        team(teamOf(e, config)), own(team * (config.storeBuffers * box.bytes()) + buffers),
-        leader(laneInTeam(e, config).is(0)),
-        start{teamStart(e, config, 0), teamStart(e, config, 1)} {}
+  BoxWriter(Emitter &e, Op op)
+      : e(e), teams(*getTeamLayout(op.getValue().getType())), window(op.getWindow()),
+        result(e, op.getValue()), wide(int(*op.getWide())), rows(teams.rowAxis()),
+        columns(1 - rows), width(teams.tile[columns] / teams.teams[columns]),
+        box(SharedLayout::of(op.getBuffers())),
+        buffers(getSharedBuffer(op.getBuffers()).slots / teams.countTeams()),
+        evictFirst(op.getEvictFirst()), team(teamOf(e, teams)),
+        own(team * (buffers * box.bytes()) + box.address), leader(laneInTeam(e, teams).is(0)),
+        start{teamStart(e, teams, 0), teamStart(e, teams, 1)} {}
+
+  int countBoxes() const { return teams.countStoreBoxes(); }
 
   void store(int number) {
-    const Offset step = along(rows, config.span(rows), box.shape[columns]),
-                 end = along(rows, config.tile[rows], width);
+    const Offset step = along(rows, teams.span(rows), box.shape[columns]),
+                 end = along(rows, teams.tile[rows], width);
     const int across = end[1 - wide] / step[1 - wide];
     const Offset at = along(wide, number / across * step[wide], number % across * step[1 - wide]);
     const Bool needed =
@@ -68,14 +68,14 @@ public:
 private:
   void storeAt(Offset at, int turn) {
     // The last tile's boxes have long left, so one wait frees every buffer.
-    if (turn == 0 || turn >= config.storeBuffers) {
-      e.when(leader, [&] { e.make<AwaitStoresOp>(turn == 0 ? 0 : config.storeBuffers - 1); });
-      e.make<BarrierOp>(team);
+    if (turn == 0 || turn >= buffers) {
+      e.when(leader, [&] { e.make<AwaitStoresOp>(turn == 0 ? 0 : buffers - 1); });
+      e.make<BarrierOp>(team, teams.instruction->lanes());
     }
-    const Int buffer = own + turn % config.storeBuffers * box.bytes();
+    const Int buffer = own + turn % buffers * box.bytes();
     write(buffer, at);
     e.make<PublishOp>();
-    e.make<BarrierOp>(team);
+    e.make<BarrierOp>(team, teams.instruction->lanes());
     Window place = window;
     for (const int dim : {0, 1})
       place.start(dim) = e(window.start(dim)) + (e(start[dim]) + at[dim]);
@@ -87,7 +87,7 @@ private:
     place.start(inner) = e.select(whole, place.start(inner), kMaxExtent);
     e.when(leader, [&] {
       e.make<BulkStoreOp>(window.buffer, place.indices, getBulkEnd(window), buffer,
-                          box.shape[1 - inner], box.panelColumns(), config.evictResult);
+                          box.shape[1 - inner], box.panelColumns(), evictFirst);
     });
   }
 
@@ -95,8 +95,8 @@ private:
     const int inner = box.contiguous, length = kVectorBytes * 8 / box.bits;
     const int across = box.shape[inner] / length;
     const VectorType type = carrierOf(getElementTypeOrSelf(window.buffer), length);
-    e.loop(0, across * box.shape[1 - inner], config.instruction->lanes(), [&](Int first) {
-      const Int unit = first + laneInTeam(e, config);
+    e.loop(0, across * box.shape[1 - inner], teams.instruction->lanes(), [&](Int first) {
+      const Int unit = first + laneInTeam(e, teams);
       e.when(unit < across * box.shape[1 - inner], [&] {
         const Point at = along<Value>(inner, unit % across * length, unit / across);
         const Value values = e.make<SharedLoadOp>(type, buffer + box.offsetOf(e, at));
@@ -111,15 +111,15 @@ private:
 
   /// Two pieces are the four 8 x 8 matrices of one store; each warp of the team has 16 rows.
   void write(Int buffer, Offset first) {
-    const int n = config.instruction->n;
+    const int n = teams.instruction->n;
     Steps steps = doubling(1 - box.contiguous, 1, 8);
     steps.append({along(rows, 8, 0), along(rows, 0, n)});
-    steps.append(doubling(rows, 16, config.instruction->m));
-    const Int lane = box.offsetOf(e, placeOf(e, laneInTeam(e, config), steps));
+    steps.append(doubling(rows, 16, teams.instruction->m));
+    const Int lane = box.offsetOf(e, placeOf(e, laneInTeam(e, teams), steps));
     SmallVector<Offset> positions;
     for (int column = 0; column < box.shape[columns]; column += n)
       positions.push_back(
-          along(rows, first[rows] / config.span(rows), (first[columns] + column) / n));
+          along(rows, first[rows] / teams.span(rows), (first[columns] + column) / n));
     result.forget();
     const Values pieces = result.evaluate(positions);
     for (int piece = 0; piece < int(pieces.size()); piece += 2) {
@@ -130,7 +130,7 @@ private:
   }
 
   Emitter &e;
-  const Config &config;
+  const TeamLayout &teams;
   const Window window;
   Finished result;
   /// The result's axes along the tile's width, and along the instruction's M and N.
@@ -138,17 +138,21 @@ private:
   /// A team's columns.
   const int width;
   const SharedLayout box;
+  /// Those of one team.
+  const int buffers;
+  const bool evictFirst;
   const Int team, own;
   const Bool leader;
   const Point start;
 };
 
-void storeFromRegisters(Emitter &e, StoreOp op, const Config &config) {
+void storeFromRegisters(Emitter &e, StoreOp op) {
+  const TeamLayout &teams = *getTeamLayout(op.getValue().getType());
   // What a batch reads is asked for before any of it is written, as the two may alias.
   constexpr size_t kBatchElements = 32;
-  const size_t batch = std::max<size_t>(1, kBatchElements / config.instruction->d.registers());
+  const size_t batch = std::max<size_t>(1, kBatchElements / teams.instruction->d.registers());
   const Window window = op.getWindow();
-  Finished result(e, op.getValue(), config);
+  Finished result(e, op.getValue());
   const SmallVector<Offset> positions = result.layout.positions();
   for (size_t first = 0; first < positions.size(); first += batch) {
     const ArrayRef<Offset> taken = ArrayRef(positions).drop_front(first).take_front(batch);
@@ -159,24 +163,24 @@ void storeFromRegisters(Emitter &e, StoreOp op, const Config &config) {
 
 } // namespace
 
-void gg::tile::storeFromSums(StoreOp op, const Config &config, int wide, int buffers) {
+void gg::tile::storeFromSums(StoreOp op) {
   Emitter e(op);
-  if (config.storeBuffers == 0)
-    return storeFromRegisters(e, op, config);
-  BoxWriter writer(e, op, config, wide, buffers);
-  for (int box = 0; box < config.storeBoxes(); ++box)
+  if (!op.getBuffers())
+    return storeFromRegisters(e, op);
+  BoxWriter writer(e, op);
+  for (int box = 0; box < writer.countBoxes(); ++box)
     writer.store(box);
 }
 
-void gg::tile::distributeStoreBox(StoreBoxOp op, const Config &config, int wide, int buffers) {
+void gg::tile::distributeStoreBox(StoreBoxOp op) {
   Emitter e(op);
-  BoxWriter writer(e, op, config, wide, buffers);
-  e.branch(op.getBox(), config.storeBoxes(), [&](int box) { writer.store(box); });
+  BoxWriter writer(e, op);
+  e.branch(op.getBox(), writer.countBoxes(), [&](int box) { writer.store(box); });
   op.erase();
 }
 
-void gg::tile::distributeHold(HoldOp op, const Config &config) {
+void gg::tile::distributeHold(HoldOp op) {
   Emitter e(op);
-  Finished result(e, op.getValue(), config);
+  Finished result(e, op.getValue());
   replace(op, wrapPieces(e, op.getType(), result.evaluate(result.layout.positions())));
 }

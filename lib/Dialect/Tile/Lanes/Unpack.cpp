@@ -48,13 +48,13 @@ Value biasedFp4(Emitter &e, Value codes, ArrayRef<Value> starts) {
 
 } // namespace
 
-Unpacker::Unpacker(Emitter &e, SharedDotOp op, const Config &config)
-    : e(e), op(op), config(config), axis(config.rowAxis()),
-      layout(SharedLayout::of(op->getOperand(axis), config)),
-      stored(getElementTypeOrSelf(op->getOperand(axis))),
-      element(getElementTypeOrSelf(op->getOperand(1 - axis))),
-      steps(kVectorBytes * 8 / layout.bits / config.instruction->k),
-      own(SumsLayout(config, op.getType()).origin(e)[axis]), quad(laneInTeam(e, config) % 4) {
+Unpacker::Unpacker(Emitter &e, SharedDotOp op)
+    : e(e), op(op), teams(*getTeamLayout(op.getType())), axis(teams.rowAxis()),
+      layout(SharedLayout::of(op->getOperand(axis))),
+      stored(getSharedBuffer(op->getOperand(axis)).element),
+      element(getSharedBuffer(op->getOperand(1 - axis)).element),
+      steps(kVectorBytes * 8 / layout.bits / teams.instruction->k),
+      own(SumsLayout(op.getType()).origin(e)[axis]), quad(laneInTeam(e, teams) % 4) {
   // Hide that these are constants: ptxas would keep them in the warp's registers, and copy them to
   // each lane for each look-up.
   const OpBuilder::InsertionGuard guard(e);
@@ -71,7 +71,7 @@ SmallVector<Unpacker::Packed> Unpacker::load(int row, int first, int depth) {
   const Int slot = layout.slotAddress(e, op.getSlot());
   const Int start = layout.offsetOf(e, along<Value>(axis, own, e(0)));
   SmallVector<Packed> parts;
-  for (int k = first; k < first + depth; k += steps * config.instruction->k) {
+  for (int k = first; k < first + depth; k += steps * teams.instruction->k) {
     parts.push_back({{}, row, k});
     for (const int half : {0, 1}) {
       const Int address = layout.addressOf(slot, start, along(axis, row + 8 * half, k));
@@ -84,10 +84,10 @@ SmallVector<Unpacker::Packed> Unpacker::load(int row, int first, int depth) {
 
 Unpacker::Scale Unpacker::readScale(int row, int k) {
   const Value stages = op.getScales(axis);
-  if (!stages || getElementTypeOrSelf(stages) != element)
+  if (!stages || getSharedBuffer(stages).element != element)
     return {};
-  const ScaleLayout layout(stages, axis, config);
-  const int block = k / (config.tileK / layout.count), length = std::min(layout.count, 4);
+  const ScaleLayout layout(stages);
+  const int block = k / (op.getStep() / layout.count), length = std::min(layout.count, 4);
   const int first = block - block % length;
   Value &run = scales[{row, first}];
   if (!run)
@@ -133,7 +133,7 @@ Values Unpacker::unpack(ArrayRef<Packed> parts) {
       for (const int half : {0, 1}) {
         const Value codes = pickCodes(part.words[half], step);
         rows.push_back(
-            widen(codes, readScale(part.row + 8 * half, part.k + step * config.instruction->k)));
+            widen(codes, readScale(part.row + 8 * half, part.k + step * teams.instruction->k)));
       }
       fragments.push_back(
           e.make<vector::ShuffleOp>(rows[0], rows[1], ArrayRef<int64_t>{0, 1, 4, 5, 2, 3, 6, 7}));

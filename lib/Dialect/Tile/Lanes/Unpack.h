@@ -12,7 +12,7 @@ namespace gg::tile {
 /// Makes the fragments of instructions from the packed rows in a slot.
 class Unpacker {
 public:
-  Unpacker(Emitter &e, SharedDotOp op, const Config &config);
+  Unpacker(Emitter &e, SharedDotOp op);
 
   /// 16 bytes of each of a lane's two rows.
   struct Packed {
@@ -34,7 +34,7 @@ private:
 
   Emitter &e;
   SharedDotOp op;
-  const Config &config;
+  const TeamLayout &teams;
   const int axis;
   const SharedLayout layout;
   const mlir::Type stored, element;

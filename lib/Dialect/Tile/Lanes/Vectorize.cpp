@@ -5,8 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ControlFlow.h"
 #include "Epilogue.h"
-#include "Structure.h"
+#include "Fill.h"
 #include "gg/Dialect/Tile/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -92,11 +93,15 @@ public:
         sums{rhs.end(), config.tile[0], config.tile[1]} {}
 
   LogicalResult run(KernelOp kernel) {
+    kernel.dropConfig();
     kernel.setSharedBytes(sums.end());
     for (const FillOp op : collect<FillOp>(kernel))
       lowerFill(op, 0, 1, 1);
-    for (const Outputs &outputs : Outputs::of(kernel))
+    for (const Outputs &outputs : Outputs::of(kernel)) {
+      if (failed(verify(outputs)))
+        return failure();
       store(outputs);
+    }
     for (const SplatOp op : collect<SplatOp>(kernel))
       initialize(op);
     for (const WidenOp op : collect<WidenOp>(kernel))
@@ -111,6 +116,19 @@ public:
   }
 
 private:
+  LogicalResult verify(const Outputs &outputs) const {
+    StoreOp first = outputs.stores.front();
+    if (failed(outputs.verify(first)))
+      return failure();
+    if (outputs.shape[0] != sums.rows || outputs.shape[1] > sums.columns ||
+        (outputs.sums && shapeOf(outputs.sums.getType()) != Offset{sums.rows, sums.columns}))
+      return first.emitOpError("needs the sizes of its kernel's config");
+    if (llvm::count_if(outputs.tiles, [](Value tile) { return tile.getDefiningOp<EncodeOp>(); }) >
+        2)
+      return first.emitOpError("is one of stores that share more than one tile.encode");
+    return success();
+  }
+
   void setSums(Emitter &e, Type tile, Offset from, Value value) {
     const Value run = e.make<vector::BroadcastOp>(VectorType::get(kRun, e.getF32Type()), value);
     forEachRun(e, shapeOf(tile), from, 1,
@@ -203,14 +221,41 @@ private:
     replace(op, wrapPieces(e, op.getType(), {}));
   }
 
+  static Point blockOf(Emitter &e, EncodeOp op, const Piece &run) {
+    return {run.origin[0], e(run.origin[1]) / getBlockColumns(op)};
+  }
+
+  Int readLargest(Emitter &e, EncodeOp op, const Piece &run) const {
+    return e.toWord(e.make<vector::ExtractOp>(lhs.read(e, blockOf(e, op, run), 1, 1), 0));
+  }
+
+  /// Leaves each block's largest magnitude where the K loop has no more use for lhs.
+  void findLargest(Emitter &e, const Outputs &outputs, EncodeOp op,
+                   const Epilogue::SumsReader &readSums) const {
+    forEachRun(e, outputs.shape, {0, 0}, 1, [&](const Piece &run) {
+      Epilogue epilogue(e, outputs);
+      epilogue.moveTo(run, readSums);
+      const Bool starts = (e(run.origin[1]) % getBlockColumns(op)).is(0);
+      const Int before = e.select(starts, 0, readLargest(e, op, run));
+      const Int largest = epilogue.findOwnLargest(op).max(before);
+      lhs.write(e, blockOf(e, op, run), 1, e.splat(e.toNumber(largest), 1));
+    });
+  }
+
   void store(const Outputs &outputs) {
     Emitter e(outputs.stores.back());
     auto readSums = [&](const Piece &piece) {
       const Point first = {piece.origin[0], e(piece.origin[1]) + piece.elements.front()[1]};
       return sums.read(e, first, outputs.runDim, piece.size());
     };
+    for (const Value tile : outputs.tiles)
+      if (auto encode = tile.getDefiningOp<EncodeOp>()) {
+        findLargest(e, outputs, encode, readSums);
+        break;
+      }
     forEachRun(e, outputs.shape, {0, 0}, outputs.runDim, [&](const Piece &elements) {
       Epilogue epilogue(e, outputs);
+      epilogue.findLargest = [&](EncodeOp encode, Int) { return readLargest(e, encode, elements); };
       epilogue.moveTo(elements, readSums);
       for (StoreOp op : outputs.stores) {
         const Window window = op.getWindow();
@@ -230,7 +275,7 @@ private:
 };
 
 LogicalResult vectorizeKernel(KernelOp kernel, const gg::Config &config) {
-  if (config.instruction || kernel.getSharedBytes())
+  if (config.instruction)
     return success();
   return failure(failed(inlineWork(kernel)) || failed(Vectorizer(config).run(kernel)));
 }

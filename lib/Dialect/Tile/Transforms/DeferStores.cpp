@@ -95,7 +95,7 @@ private:
     for (Value &value : llvm::concat<Value>(window.indices, window.limit))
       if (places.contains(value))
         value = pending[2 + (llvm::find(places, value) - places.begin())];
-    window.create<StoreBoxOp>(e, {}, pending[0], box);
+    window.create<StoreBoxOp>(e, {}, pending[0], box, Value(), AxisAttr());
   }
 
   void storeRest(ValueRange pending, Value first) {
@@ -114,9 +114,12 @@ LogicalResult deferKernel(KernelOp kernel, const gg::Config &config) {
     return success();
   for (StoreOp store : collect<StoreOp>(kernel)) {
     auto tiles = dyn_cast<scf::WhileOp>(store->getParentOp());
-    if (!tiles || !isa<RolesOp>(tiles->getParentOp()) || tiles.getNumOperands() > 0)
+    if (!tiles || !isa<RoleOp>(tiles->getParentOp()) || tiles.getNumOperands() > 0)
       return store.emitOpError("has no consumer to defer it; run --gg-specialize-warps first");
-    Deferrer(store, tiles, config.storeBoxes()).run();
+    if (llvm::any_of(collect<SharedDotOp>(tiles),
+                     [](SharedDotOp dot) { return !isa<scf::ForOp>(dot->getParentOp()); }))
+      return store.emitOpError("can be deferred only into K loops");
+    Deferrer(store, tiles, config.countStoreBoxes()).run();
   }
   return success();
 }

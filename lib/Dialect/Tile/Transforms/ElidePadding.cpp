@@ -101,7 +101,8 @@ void versionByWidth(ForTilesOp tiles, DotOp dot, const Config &config) {
     return;
   const int versions = config.tile[*axis] / config.widthStep;
   const bool alwaysFull = getKnownMultiple(tiles.getTile().end) % config.tile[*axis] == 0;
-  if (!dot->getOperand(*axis).getDefiningOp<LoadOp>() || alwaysFull || versions == 1)
+  auto load = dot->getOperand(*axis).getDefiningOp<LoadOp>();
+  if (!load || load->getParentOp() != loop || !load->hasOneUse() || alwaysFull || versions == 1)
     return;
   tiles.setStep(config.widthStep);
   tiles.setCut(Cut(config.split));
@@ -125,18 +126,18 @@ void versionByWidth(ForTilesOp tiles, DotOp dot, const Config &config) {
 struct ElidePadding : gg::tile::impl::ElidePaddingPassBase<ElidePadding> {
   void runOnOperation() override {
     for (ForTilesOp tiles : collect<ForTilesOp>(getOperation())) {
-      const Config config = tiles->getParentOfType<KernelOp>().getChoices();
+      const Config &config = tiles->getParentOfType<KernelOp>().getChoices();
       for (StoreOp store : collect<StoreOp>(tiles))
         dropNeedlessBounds(store, store.getValue().getType(), tiles, config);
       for (LoadOp load : collect<LoadOp>(tiles)) {
         dropNeedlessBounds(load, load.getType(), tiles, config);
         relaxUncontractedFills(load);
       }
-      for (DotOp dot : collect<DotOp>(tiles)) {
-        if (config.shorten)
-          shortenLastStep(dot);
-        versionByWidth(tiles, dot, config);
-      }
+      const SmallVector<DotOp> dots = collect<DotOp>(tiles);
+      if (config.shorten)
+        llvm::for_each(dots, shortenLastStep);
+      if (dots.size() == 1)
+        versionByWidth(tiles, dots.front(), config);
     }
   }
 };

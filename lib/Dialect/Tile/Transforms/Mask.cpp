@@ -28,10 +28,8 @@ Value findLimit(Emitter &e, Value start, Value size, int64_t tile) {
   return e(start) + size;
 }
 
-FailureOr<Window> findWindow(Emitter &e, Operation *user, Value slice, ShapedType tile) {
+Window findWindow(Emitter &e, Value slice, ShapedType tile) {
   auto view = slice.getDefiningOp<memref::SubViewOp>();
-  if (!view || !view.hasUnitStride() || tile.getRank() != 2)
-    return user->emitOpError("needs a matrix that is a memref.subview with unit strides");
   auto materialize = [&](OpFoldResult index) -> Value {
     return isa<Value>(index) ? cast<Value>(index) : Value(e(*getConstantIntValue(index)));
   };
@@ -46,18 +44,13 @@ FailureOr<Window> findWindow(Emitter &e, Operation *user, Value slice, ShapedTyp
 LogicalResult maskKernel(KernelOp kernel, const gg::Config &) {
   for (PadOp pad : collect<PadOp>(kernel)) {
     Emitter e(pad);
-    const FailureOr<Window> window = findWindow(e, pad, pad.getSlice(), pad.getType());
-    if (failed(window))
-      return failure();
-    replace(pad, window->create<LoadOp>(e, pad.getType()).getResult());
+    const Window window = findWindow(e, pad.getSlice(), pad.getType());
+    replace(pad, window.create<LoadOp>(e, pad.getType()).getResult());
   }
   for (CropOp crop : collect<CropOp>(kernel)) {
     Emitter e(crop);
-    const FailureOr<Window> window =
-        findWindow(e, crop, crop.getSlice(), crop.getValue().getType());
-    if (failed(window))
-      return failure();
-    window->create<StoreOp>(e, {}, Value(crop.getValue()));
+    findWindow(e, crop.getSlice(), crop.getValue().getType())
+        .create<StoreOp>(e, {}, Value(crop.getValue()), Value(), AxisAttr());
     crop.erase();
   }
   removeDeadCode(kernel);

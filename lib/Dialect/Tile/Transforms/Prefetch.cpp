@@ -1,5 +1,6 @@
 //===- Prefetch.cpp - Running copies ahead of the dots --------------------===//
 
+#include "StagedLoop.h"
 #include "gg/Dialect/Tile/Emitter.h"
 #include "gg/Dialect/Tile/Passes.h"
 
@@ -102,7 +103,7 @@ private:
     return llvm::map_to_vector(fetched, [&](CopyOp copy) -> Value {
       return windowAt(copy, k).create<FetchOp>(e, e.getType<FetchedType>(), Value(copy.getStages()),
                                                copy.getShape(), copy.getShift(),
-                                               copy.getScalesAttr());
+                                               copy.getScalesAttr(), copy.getTf32());
     });
   }
 
@@ -137,12 +138,15 @@ private:
 };
 
 LogicalResult prefetchKernel(KernelOp kernel, const gg::Config &config) {
-  if (config.copy == gg::Copy::Bulk || !holds<RingOp>(kernel))
+  if (config.hasRoles() || !holds<RingOp>(kernel))
     return success();
+  if (failed(checkStagedLoops(kernel)))
+    return failure();
   for (SharedDotOp dot : collect<SharedDotOp>(kernel)) {
-    if (!isa<scf::ForOp>(dot->getParentOp()) || dot->getParentOp()->getNumResults() != 1)
-      return dot.emitOpError("must stand in a K loop that carries only its sums");
-    Prefetcher prefetcher(dot, config.stages);
+    const int stages = getSharedBuffer(dot.getLhs()).slots;
+    if (stages != config.stages)
+      return dot.emitOpError("needs a slot for each of its config's stages");
+    Prefetcher prefetcher(dot, stages);
     config.copy == gg::Copy::Async ? prefetcher.withAsyncCopies() : prefetcher.throughRegisters();
   }
   for (RingOp ring : collect<RingOp>(kernel))

@@ -25,7 +25,7 @@ using namespace gg::tile;
 
 namespace {
 
-/// A stretch of the ragged axis.
+/// A part of the ragged axis.
 struct Span {
   Int begin, length;
 };
@@ -214,21 +214,14 @@ private:
   Value parts;
 };
 
-LogicalResult scheduleKernel(KernelOp kernel, const gg::Config &config) {
-  for (CheckOp check : collect<CheckOp>(kernel))
-    expandCheck(check, config.target->warpLanes);
-  for (ForTilesOp tiles : collect<ForTilesOp>(kernel)) {
-    if (config.rounds > 1 && !tiles.getDivider())
-      return tiles.emitOpError("can be dealt in rounds only if its groups differ");
-    Scheduler(tiles, config).run();
-  }
-  return success();
-}
-
 struct Schedule : gg::tile::impl::SchedulePassBase<Schedule> {
   void runOnOperation() override {
-    if (failed(forEachKernel(getOperation(), scheduleKernel)))
-      signalPassFailure();
+    for (KernelOp kernel : collect<KernelOp>(getOperation())) {
+      for (const CheckOp check : collect<CheckOp>(kernel))
+        expandCheck(check, kernel.getTarget().warpLanes);
+      for (const ForTilesOp tiles : collect<ForTilesOp>(kernel))
+        Scheduler(tiles, kernel.getChoices()).run();
+    }
   }
 };
 

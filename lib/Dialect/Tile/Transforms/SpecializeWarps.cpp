@@ -6,8 +6,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "StagedLoop.h"
 #include "gg/Dialect/Tile/Emitter.h"
 #include "gg/Dialect/Tile/Passes.h"
+#include "gg/Target/Registers.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -25,8 +27,6 @@ using namespace mlir;
 using namespace gg::tile;
 
 namespace {
-
-constexpr int kQueueSlots = 4;
 
 template <typename... Ops>
 void eraseAll(Region &region) {
@@ -104,16 +104,15 @@ void takeTurns(CommitOp commit) {
 
 /// Fills start once the producer has asked for its last operands, as they do after a loader's work.
 /// A large fill that runs beside the tiles' loads adds far more than its own time.
-void holdBackFills(RolesOp roles, const gg::Config &config) {
-  Block &rest = roles.getRest().front();
+void holdBackFills(Block &producer, Block &rest, const gg::Config &config) {
   const auto first = llvm::find_if(rest, [](Operation &op) { return holds<FillOp>(&op); });
   if (first == rest.end())
     return;
-  const int team = config.teams[0] * config.teams[1];
+  const int team = config.countTeams(), threads = config.instruction->lanes();
   Emitter e(&*first);
-  e.make<BarrierOp>(Value(e(team)));
-  e.setInsertionPointToEnd(&roles.getProducer().front());
-  e.make<BarrierOp>(Value(e(team)));
+  e.make<BarrierOp>(Value(e(team)), threads);
+  e.setInsertionPointToEnd(&producer);
+  e.make<BarrierOp>(Value(e(team)), threads);
 }
 
 class Specializer {
@@ -128,28 +127,55 @@ public:
     if (!llvm::all_of(captured, [&](Value value) { return isShared(value); }))
       return work.emitOpError("uses a value that only the scheduler's warp would have");
 
+    if (llvm::any_of(
+            code, [](Operation *op) { return holds<WorkOp>(op) && holds<FillOp, ReportOp>(op); }))
+      return work.emitOpError("must stand apart from fills and reports, which other warps take");
     e.setInsertionPointToEnd(kernel.getBody());
-    // There is no ring if an epilogue takes no notice of the product.
-    SmallVector<RingOp> rings = collect<RingOp>(kernel);
-    const unsigned loaders = rings.empty() ? 0 : rings.front().getLoaders();
-    queue = e.make<RingOp>(kQueueSlots, 1, TileArguments::kCount, IntegerAttr(), loaders);
-    auto roles = e.make<RolesOp>();
-    e.fill(roles.getConsumer(), {}, [&](ValueRange) { buildConsumer(roles.getConsumer()); });
-    e.fill(roles.getProducer(), {}, [&](ValueRange) { buildProducer(roles.getProducer()); });
-    e.fill(roles.getRest(), {}, [&](ValueRange) {
-      if (loaders > 0)
-        buildLoaders(roles.getRest());
-      cloneCodeWithout<WorkOp>();
-    });
-    if (loaders == 0)
-      holdBackFills(roles, kernel.getChoices());
-    for (Operation *op : llvm::reverse(code))
+    buildRoles(kernel.getChoices());
+    for (Operation *op : llvm::reverse(code)) {
+      if (!op->use_empty())
+        return op->emitOpError("gives a value to another role than the one that runs it");
       op->erase();
+    }
     removeDeadCode(kernel);
     return success();
   }
 
 private:
+  void buildRoles(const gg::Config &config) {
+    // There is no ring if an epilogue takes no notice of the product.
+    SmallVector<RingOp> rings = collect<RingOp>(kernel);
+    SmallVector<SharedDotOp> dots = collect<SharedDotOp>(kernel);
+    const int loaders = rings.empty() ? 0 : rings.front().getType().getLoaders();
+    const int team = config.instruction->warps(), consumers = config.countTeams() * team;
+    queue = e.make<RingOp>(
+        RingType::get(e.getContext(), gg::kQueueSlots, consumers, loaders, 1, gg::kQueueWords),
+        IntegerAttr());
+    const std::optional<gg::RegisterShares> shares =
+        shareRegisters(config, !dots.empty() && dots[0].promotes(),
+                       !dots.empty() && dots[0].unpacks(), loaders > 0);
+
+    e.createBlock(&e.make<RolesOp>().getRegion());
+    auto addRole = [&](StringRef name, int first, int end, function_ref<void(Region &)> build) {
+      IntegerAttr registers;
+      if (shares)
+        registers = e.getI32IntegerAttr(first == 0 ? shares->consumer : shares->producer);
+      Region &region = e.make<RoleOp>(name, first, end, registers).getRegion();
+      e.fill(region, {}, [&](ValueRange) { build(region); });
+      return &region.front();
+    };
+    addRole("consumer", 0, consumers, [&](Region &region) { buildConsumer(region); });
+    Block *producer = addRole("producer", consumers, consumers + 1,
+                              [&](Region &region) { buildProducer(region); });
+    Block *rest = addRole("rest", consumers + 1, consumers + team, [&](Region &region) {
+      if (loaders > 0)
+        buildLoaders(region);
+      cloneCodeWithout<WorkOp>();
+    });
+    if (loaders == 0)
+      holdBackFills(*producer, *rest, config);
+  }
+
   bool isShared(Value value) {
     return value.getParentBlock() == kernel.getBody() && !code.contains(value.getDefiningOp());
   }
@@ -191,7 +217,6 @@ private:
     region.walk(takeTurns);
   }
 
-  /// It is built first, so every dot under the roles is its own.
   void buildConsumer(Region &region) {
     workOnReceivedTiles();
     const bool unpublished = llvm::any_of(collect<CopyOp>(work), isAsynchronous);
@@ -222,7 +247,7 @@ private:
     e.when(leader, [&] {
       e.make<SendOp>(queue, Values(TileArguments::kCount, e(0)));
       for (RingOp ring : kernel.getOps<RingOp>())
-        if (ring.getBlocks() > 1)
+        if (ring.getType().getBlocks() > 1)
           e.make<DrainOp>(ring);
     });
   }
@@ -235,13 +260,15 @@ private:
 };
 
 LogicalResult specializeKernel(KernelOp kernel, const gg::Config &config) {
-  if (config.copy != gg::Copy::Bulk || holds<RolesOp>(kernel))
+  if (!config.hasRoles() || holds<RolesOp>(kernel))
     return success();
   const SmallVector<WorkOp> work = collect<WorkOp>(kernel);
   if (work.empty() && !holds<ForTilesOp>(kernel))
     return success(); // The result is known to have no tiles.
   if (work.size() != 1 || holds<DotOp>(kernel))
     return kernel.emitOpError("has no ring to split; run --gg-schedule and --gg-stage-loads first");
+  if (failed(checkStagedLoops(kernel)))
+    return failure();
   return Specializer(kernel, work.front()).run();
 }
 

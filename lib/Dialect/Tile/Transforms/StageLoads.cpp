@@ -2,7 +2,7 @@
 
 #include "gg/Dialect/Tile/Emitter.h"
 #include "gg/Dialect/Tile/Passes.h"
-#include "gg/Target/Staging.h"
+#include "gg/Target/Rules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -27,7 +27,7 @@ gg::OperandFormat getFormat(const Window &window, int operand) {
   format.value = window.buffer.getType().getElementType();
   format.stored = window.stored().getType().getElementType();
   format.contiguousK = window.contiguous() != operand;
-  format.gathered = window.buffer.getDefiningOp<IndexedOp>() != nullptr;
+  format.gathered = window.rows() != nullptr;
   format.aligned = window.alignedLength() * window.bits() == gg::kVectorBytes * 8 &&
                    window.endsAtEdge(window.contiguous());
   if (auto view = window.buffer.getDefiningOp<ScaledOp>(); view && view.getScale()) {
@@ -44,15 +44,9 @@ public:
   Stages(Emitter &e, const Window &window, int operand, const Config &config)
       : config(config), operand(operand), format(getFormat(window, operand)),
         staging(planStaging(config, format, operand)), source(findSource(e, window)) {
-    // A tile lies as it does in its buffer, unless all pass through registers: there it can be
-    // turned, so that k is always contiguous.
-    const int contiguous = config.copy == gg::Copy::Registers ? 1 - operand : window.contiguous();
-    std::array<int64_t, 2> shape = {config.tileK, config.tileK};
-    shape[operand] = config.tile[operand];
-    data = allocate(e, shape, contiguous, staging.element);
+    data = allocate(e, planStages(config, format, operand));
     if (staging.scales > 0)
-      scales = allocate(e, {config.tile[operand] / format.alike, staging.scales}, 1,
-                        staging.scaleElement);
+      scales = allocate(e, planScales(config, format, operand));
   }
 
   /// Returns the bytes that bulk copies will bring.
@@ -65,7 +59,7 @@ public:
       Window window = load.getWindow(), scaled = window;
       window.buffer = source;
       window.create<CopyOp>(e, {}, data, slot, ring, shape, shift, AxisAttr(), Value(), multicast,
-                            staging.byLanes, evictFirst);
+                            staging.byLanes, evictFirst, config.instruction->isTf32());
       if (scales) {
         scaled.multiple = countAlignedScales(scaled);
         scaled.create<CopyOp>(e, {}, scales, slot, ring, shape, shift,
@@ -89,12 +83,8 @@ public:
   Value data, scales;
 
 private:
-  Value allocate(Emitter &e, std::array<int64_t, 2> shape, int contiguous, Type element) const {
-    SmallVector<int64_t> strides = {shape[0] * shape[1], shape[contiguous], shape[contiguous]};
-    strides[1 + contiguous] = 1;
-    return e.make<SharedOp>(MemRefType::get({config.stages, shape[0], shape[1]}, element,
-                                            StridedLayoutAttr::get(e.getContext(), 0, strides)),
-                            IntegerAttr());
+  static Value allocate(Emitter &e, const gg::SharedBuffer &buffer) {
+    return e.make<SharedOp>(SharedType::get(e.getContext(), buffer), IntegerAttr());
   }
 
   /// The view, less what is left for after the copy.
@@ -103,7 +93,9 @@ private:
     if (!view || (staging.unpacked == gg::Moment::Copy && staging.scales == 0))
       return window.buffer;
     if (staging.unpacked != gg::Moment::Copy)
-      return window.stored();
+      return view.getData();
+    const OpBuilder::InsertionGuard guard(e);
+    e.setInsertionPointAfter(view);
     auto unscaled = cast<ScaledOp>(e.clone(*view));
     unscaled.getScaleMutable().clear();
     return cast<TypedValue<MemRefType>>(unscaled.getResult());
@@ -150,33 +142,57 @@ void stageDot(DotOp dot, Value ring, const std::array<Stages, 2> &stages, const 
   replace(dot, sums);
 }
 
+Window windowOf(DotOp dot, int operand) {
+  return getLoads(dot->getOperand(operand))[0].getWindow();
+}
+
+/// The versions of a K loop differ only in width, and share the ring.
+LogicalResult checkDots(ArrayRef<DotOp> dots, const Config &config) {
+  for (DotOp dot : dots) {
+    if (getLoads(dot.getLhs()).size() != 1 || getLoads(dot.getRhs()).empty() ||
+        !dot->getParentOfType<WorkOp>() || !isa<scf::ForOp>(dot->getParentOp()))
+      return dot.emitOpError("cannot be staged; run --gg-mask and --gg-schedule first");
+    for (const int operand : {0, 1})
+      for (LoadOp load : getLoads(dot->getOperand(operand)))
+        if (load.getBuffer() != windowOf(dots[0], operand).buffer)
+          return load.emitOpError("must read the same buffer as the kernel's first dot");
+  }
+  DotOp first = dots[0];
+  const gg::Formats formats = {getFormat(windowOf(first, 0), 0), getFormat(windowOf(first, 1), 1)};
+  for (const int axis : {0, 1}) {
+    const gg::OperandFormat &format = formats[axis];
+    if (format.blockK == 0 || config.tile[axis] % format.alike != 0)
+      return first.emitOpError("needs scales that change along K, and tiles of whole alike rows");
+  }
+  if (!takesFormats(*config.instruction, formats))
+    return first.emitOpError("has operands that its config's instruction does not take");
+  const int wide = 1 - int(first->getParentOfType<WorkOp>().getPaired());
+  if (const gg::Broken broken = findBrokenRule(config, wide, formats))
+    return first.emitOpError() << "does not fit its kernel's config: " << *broken;
+  return success();
+}
+
 LogicalResult stageKernel(KernelOp kernel, const Config &config) {
   const SmallVector<DotOp> dots = collect<DotOp>(kernel);
   if (!config.instruction || dots.empty())
     return success();
-  for (DotOp dot : dots)
-    if (getLoads(dot.getLhs()).empty() || getLoads(dot.getRhs()).empty() ||
-        !dot->getParentOfType<WorkOp>() || !isa<scf::ForOp>(dot->getParentOp()))
-      return dot.emitOpError("cannot be staged; run --gg-mask and --gg-schedule first");
+  if (failed(checkDots(dots, config)))
+    return failure();
 
-  // The versions of a K loop differ only in width, and share the ring.
   Emitter e(&kernel.getBody()->front());
-  auto windowOf = [&](int operand) {
-    return getLoads(dots[0]->getOperand(operand))[0].getWindow();
-  };
-  std::array<Stages, 2> stages = {Stages(e, windowOf(0), 0, config),
-                                  Stages(e, windowOf(1), 1, config)};
+  std::array<Stages, 2> stages = {Stages(e, windowOf(dots[0], 0), 0, config),
+                                  Stages(e, windowOf(dots[0], 1), 1, config)};
   // A loader multiplies the two scales once, where each thread would wait for both amid its
   // products.
   for (const int operand : {0, 1})
-    if (config.copy == gg::Copy::Bulk && stages[operand].hasOneScale() &&
-        stages[1 - operand].scalesSums() && stages[1 - operand].scales)
+    if (config.hasRoles() && stages[operand].hasOneScale() && stages[1 - operand].scalesSums() &&
+        stages[1 - operand].scales)
       stages[operand].dropScales();
-  const bool helped =
-      config.copy == gg::Copy::Bulk && (stages[0].needsLanes() || stages[1].needsLanes());
-  const int spareWarps = config.instruction->lanes() / config.target->warpLanes - 1;
-  const Value ring =
-      e.make<RingOp>(config.stages, config.cluster, 0, IntegerAttr(), helped ? spareWarps : 0);
+  const bool helped = config.hasRoles() && (stages[0].needsLanes() || stages[1].needsLanes());
+  const int warps = config.instruction->warps();
+  const auto type = RingType::get(e.getContext(), config.stages, config.countTeams() * warps,
+                                  helped ? warps - 1 : 0, config.cluster, 0);
+  const Value ring = e.make<RingOp>(type, IntegerAttr());
   for (const DotOp dot : dots)
     stageDot(dot, ring, stages, config);
   removeDeadCode(kernel);

@@ -1,11 +1,12 @@
 //===- Access.h - A thread's accesses to global memory ----------*- C++ -*-===//
 //
-// `--gg-distribute` and `--gg-vectorize` both cut tiles into pieces, and share what follows.
+// `--gg-distribute` and `--gg-vectorize` both cut tiles into pieces, and share what follows with
+// the kernels of the row ops.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef GG_LIB_DIALECT_TILE_LANES_ACCESS_H
-#define GG_LIB_DIALECT_TILE_LANES_ACCESS_H
+#ifndef GG_DIALECT_TILE_ACCESS_H
+#define GG_DIALECT_TILE_ACCESS_H
 
 #include "gg/Dialect/Tile/Emitter.h"
 
@@ -48,6 +49,9 @@ mlir::VectorType carrierOf(mlir::Type element, int length);
 /// The values in such a vector, as f32.
 mlir::Value decode(Emitter &e, mlir::Value vector, mlir::Type element);
 
+/// The f32 values of a vector of integers that holds the bits of wide floats.
+mlir::Value widenBits(Emitter &e, mlir::Value bits, mlir::Type element);
+
 /// The operands of a lane's access to a kernel's buffer.
 struct Address {
   mlir::Value buffer;
@@ -57,7 +61,17 @@ struct Address {
   bool far = false;
 
   mlir::Value load(Emitter &e, int length) const;
+  mlir::Value load(Emitter &e, mlir::VectorType type) const;
+  void store(Emitter &e, mlir::Value vector) const;
+  /// Moves it to `row` of the buffer's dimension `dim`. It stays active only if there is such a
+  /// row.
+  void redirect(Emitter &e, int dim, Int row);
 };
+
+/// Where the scale of a row and a block lies within its tile of swizzled scales.
+Int locateInSwizzledTile(Int row, Int block);
+/// The entry of a list of rows. One that is not `active` gives zero.
+Int lookUpRow(Emitter &e, mlir::Value list, mlir::Value start, mlir::Value own, mlir::Value active);
 
 /// Of an element of a window, through its view.
 Address locate(Emitter &e, const Window &window, Point origin, Offset offset);
@@ -83,9 +97,6 @@ mlir::Value loadPiece(Emitter &e, const Window &window, const Piece &piece, int 
 void storePiece(Emitter &e, const Window &window, const Piece &piece, int longest,
                 mlir::Value value);
 
-/// This is warp `warp` of the `warps` that fill in each block.
-void lowerFill(FillOp op, Term warp, int warps, int lanes);
-
 } // namespace gg::tile
 
-#endif // GG_LIB_DIALECT_TILE_LANES_ACCESS_H
+#endif // GG_DIALECT_TILE_ACCESS_H

@@ -1,8 +1,8 @@
-//===- Frame.cpp - A matmul's kernel while it is being tiled --------------===//
+//===- KernelBuilder.cpp - A matmul's kernel while it is tiled ------------===//
 
-#include "Frame.h"
+#include "KernelBuilder.h"
 
-#include "Describe.h"
+#include "KernelBuffers.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -22,9 +22,9 @@ MemRefType typeOf(const Buffer &buffer, Extents known) {
   const auto tensor = cast<RankedTensorType>(buffer.value.getType());
   SmallVector<int64_t> shape(tensor.getShape());
   for (auto [size, symbol, block] : llvm::zip(shape, buffer.symbols, buffer.blocks))
-    if (symbol != '_' && ShapedType::isStatic(known[symbol]))
+    if (kSymbols.contains(symbol) && ShapedType::isStatic(known[symbol]))
       size = llvm::divideCeilSigned(known[symbol], block);
-  return getBufferType(shape, tensor.getElementType(), buffer.columnMajor);
+  return getBufferType(buffer, shape);
 }
 
 Value viewRows(Emitter &e, Value matrix, Value rows) {
@@ -36,7 +36,7 @@ Value viewRows(Emitter &e, Value matrix, Value rows) {
 
 } // namespace
 
-Frame::Frame(MatmulOp op, const Config &config)
+KernelBuilder::KernelBuilder(MatmulOp op, const Config &config)
     : fusion(op), op(op), form(op.getForm()), ragged(form == Form::RaggedK   ? K
                                                      : form == Form::RaggedN ? N
                                                                              : M),
@@ -46,13 +46,13 @@ Frame::Frame(MatmulOp op, const Config &config)
   tile[K].size = config.tileK;
   for (const int operand : {0, 1})
     headroom[operand] = getHeadroom(config, fusion.format(operand));
-  createKernel();
+  createKernel(config);
   e.setInsertionPointToStart(kernel.getBody());
   readExtents();
   createViews();
 }
 
-void Frame::createKernel() {
+void KernelBuilder::createKernel(const Config &config) {
   for (const Output &output : fusion.outputs)
     if (output.scatter && e.getInsertionPoint()->isBeforeInBlock(output.scatter))
       e.setInsertionPoint(output.scatter);
@@ -74,8 +74,9 @@ void Frame::createKernel() {
   }
 
   const auto descriptions = llvm::to_vector_of<Attribute>(llvm::map_range(all, describeBuffer));
-  kernel = e.make<KernelOp>(types, inputs, into, e.getArrayAttr(descriptions), op.getConfigAttr(),
-                            RuleAttr(), StringAttr(), IntegerAttr(), op.getOffsetsMultiple());
+  kernel = e.make<KernelOp>(types, inputs, into, e.getArrayAttr(descriptions),
+                            ConfigAttr::get(e.getContext(), config), LaunchAttr(), RuleAttr(),
+                            StringAttr(), IntegerAttr(), op.getOffsetsMultiple());
   if (op.getDivider() && !constants) {
     kernel.setRule(Rule(op.getRule()));
     kernel.setRagged(kSymbols.substr(ragged, 1));
@@ -88,17 +89,18 @@ void Frame::createKernel() {
   });
 }
 
-void Frame::readExtents() {
+void KernelBuilder::readExtents() {
   for (const Value buffer : kernel.getBody()->getArguments()) {
     const BufferAttr description = kernel.describe(buffer);
     for (auto [dim, symbol] : llvm::enumerate(description.getSymbols()))
-      if (symbol != '_' && description.getBlocks().empty() && !extent[kSymbols.find(symbol)])
+      if (kSymbols.contains(symbol) && description.getBlocks().empty() &&
+          !extent[kSymbols.find(symbol)])
         extent[kSymbols.find(symbol)] = e.createOrFold<memref::DimOp>(buffer, int64_t(dim));
   }
 }
 
 /// The rows that share their scales, in every tile.
-int Frame::countAlike(int operand) {
+int KernelBuilder::countAlike(int operand) {
   if (fusion.format(operand).alike == 1)
     return 1;
   const bool halved = operand == N && fusion.productPart() == Part::Concatenated;
@@ -108,18 +110,18 @@ int Frame::countAlike(int operand) {
       std::gcd(starts, DequantizeOp(fusion.sources[operand].dequantize).getBlock()[operand]));
 }
 
-void Frame::createViews() {
+void KernelBuilder::createViews() {
   for (const int operand : {0, 1}) {
     const StringRef name = operand == 0 ? "lhs" : "rhs";
-    const Value stored = operands[operand] = buffer(name);
+    operands[operand] = buffer(name);
     Source source = fusion.sources[operand];
     if (source.gather)
-      operands[operand] = viewRows(e, stored, buffer(name + "_rows"));
+      operands[operand] = viewRows(e, operands[operand], buffer(name + "_rows"));
     if (!source.dequantize)
       continue;
     const OperandFormat format = fusion.format(operand);
     operands[operand] = e.make<ScaledOp>(
-        cast<MemRefType>(stored.getType()).clone(format.value), stored,
+        cast<MemRefType>(operands[operand].getType()).clone(format.value), operands[operand],
         format.scale ? buffer(name + "_scale") : Value(), source.dequantize.getBlock(),
         source.dequantize.getSwizzled(), countAlike(operand), headroom[operand]);
   }
@@ -130,19 +132,19 @@ void Frame::createViews() {
   }
 }
 
-Values Frame::results() {
+Values KernelBuilder::results() {
   return llvm::map_to_vector(fusion.outputs, [&](const Output &output) -> Value {
     auto *found = llvm::find_if(written, [&](auto &one) { return one.value == output.stored(); });
     return kernel.getResult(found - written.begin());
   });
 }
 
-RankedTensorType Frame::tileType(Stretch rows, Stretch columns, Type element) {
+RankedTensorType KernelBuilder::tileType(Interval rows, Interval columns, Type element) {
   return RankedTensorType::get({rows.size, columns.size}, element);
 }
 
 /// What lies within the limits.
-Value Frame::slice(Value matrix, Stretch rows, Stretch columns) {
+Value KernelBuilder::slice(Value matrix, Interval rows, Interval columns) {
   const auto type = cast<MemRefType>(matrix.getType());
   const OpFoldResult one = e.getIndexAttr(1);
   SmallVector<OpFoldResult> offsets, sizes, strides(type.getRank(), one);
@@ -150,30 +152,30 @@ Value Frame::slice(Value matrix, Stretch rows, Stretch columns) {
     offsets.push_back(group);
     sizes.push_back(one);
   }
-  for (const Stretch &stretch : {rows, columns}) {
-    offsets.push_back(stretch.start);
-    const Value rest = e.make<arith::SubIOp>(stretch.limit, stretch.start);
-    sizes.push_back(e.make<arith::MinSIOp>(rest, e(stretch.size)).getResult());
+  for (const Interval &interval : {rows, columns}) {
+    offsets.push_back(interval.start);
+    const Value rest = e.make<arith::SubIOp>(interval.limit, interval.start);
+    sizes.push_back(e.make<arith::MinSIOp>(rest, e(interval.size)).getResult());
   }
   const MemRefType sliced = memref::SubViewOp::inferRankReducedResultType(
       {ShapedType::kDynamic, ShapedType::kDynamic}, type, offsets, sizes, strides);
   return e.make<memref::SubViewOp>(sliced, matrix, offsets, sizes, strides);
 }
 
-Value Frame::read(Value matrix, Stretch rows, Stretch columns) {
+Value KernelBuilder::read(Value matrix, Interval rows, Interval columns) {
   return e.make<PadOp>(tileType(rows, columns, getElementTypeOrSelf(matrix)),
                        slice(matrix, rows, columns));
 }
 
-void Frame::write(Value value, Value matrix, Stretch rows, Stretch columns) {
+void KernelBuilder::write(Value value, Value matrix, Interval rows, Interval columns) {
   const Value rounded = e.round(value, getElementTypeOrSelf(matrix));
   e.make<CropOp>(rounded, slice(matrix, rows, columns));
 }
 
-Stretch Frame::firstHalf() {
+Interval KernelBuilder::firstHalf() {
   return {e(tile[N].start) / 2, e(tile[N].limit) / 2, tile[N].size / 2};
 }
 
-Stretch Frame::secondHalf(Stretch columns) {
+Interval KernelBuilder::secondHalf(Interval columns) {
   return {e(columns.start) + columns.limit, e(columns.limit) * 2, columns.size};
 }

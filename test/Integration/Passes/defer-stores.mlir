@@ -21,7 +21,7 @@
 // CHECK: scf.yield %[[NEXT]],
 // CHECK: tile.store_box
 // CHECK-NOT: tile.store
-// CHECK: } producer {
+// CHECK: tile.role "producer"
 func.func @training(%x: !x, %w: !w, %offs: tensor<8xi32>) -> !y {
   %y = grouped_mm.matmul %x, %w offsets %offs : tensor<8xi32> {config = {width_step = 128}} : !x, !w -> !y
   return %y : !y

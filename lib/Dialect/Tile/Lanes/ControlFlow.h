@@ -1,7 +1,7 @@
-//===- Structure.h - Loops and branches around tiles ------------*- C++ -*-===//
+//===- ControlFlow.h - Loops and branches around tiles ----------*- C++ -*-===//
 
-#ifndef GG_LIB_DIALECT_TILE_LANES_STRUCTURE_H
-#define GG_LIB_DIALECT_TILE_LANES_STRUCTURE_H
+#ifndef GG_LIB_DIALECT_TILE_LANES_CONTROLFLOW_H
+#define GG_LIB_DIALECT_TILE_LANES_CONTROLFLOW_H
 
 #include "gg/Dialect/Tile/Emitter.h"
 
@@ -19,4 +19,4 @@ mlir::Value wrapPieces(Emitter &e, mlir::Type tile, mlir::ValueRange pieces);
 
 } // namespace gg::tile
 
-#endif // GG_LIB_DIALECT_TILE_LANES_STRUCTURE_H
+#endif // GG_LIB_DIALECT_TILE_LANES_CONTROLFLOW_H

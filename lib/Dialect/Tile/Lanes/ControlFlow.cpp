@@ -1,6 +1,6 @@
-//===- Structure.cpp - Loops and branches around tiles --------------------===//
+//===- ControlFlow.cpp - Loops and branches around tiles ------------------===//
 
-#include "Structure.h"
+#include "ControlFlow.h"
 
 #include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Transforms/DialectConversion.h"

@@ -1,5 +1,5 @@
 // DEFINE: %{passes} = --gg-tile --gg-mask --gg-elide-padding --gg-schedule --gg-stage-loads \
-// DEFINE:   --gg-specialize-warps --gg-prefetch --canonicalize --gg-distribute --cse
+// DEFINE:   --gg-specialize-warps --gg-prefetch --canonicalize --gg-assign-layouts --gg-allocate-shared --gg-distribute --cse
 // RUN: gg-opt %s --gg-select-config=target=sm_90a %{passes} | FileCheck %s --check-prefixes=CHECK,HOPPER
 // RUN: gg-opt %s --gg-select-config=target=sm_80 %{passes} | FileCheck %s --check-prefixes=CHECK,AMPERE
 // RUN: gg-opt %s --gg-select-config=target=gfx942 %{passes} | FileCheck %s --check-prefixes=CHECK,CDNA
@@ -9,7 +9,7 @@
 
 // HOPPER: tile.start
 // HOPPER: tile.set_registers 232 grow
-// HOPPER: %{{.*}}:32 = tile.shared_mma {{.*}} count {{.*}} {a_transposed, b_transposed, element = bf16, last, steps = 4
+// HOPPER: %{{.*}}:32 = tile.shared_mma {{.*}} count {{.*}} {a_transposed, b_transposed, depth = 64 : i32, element = bf16, last, steps = 4
 // HOPPER: tile.await_stores pending 0
 // HOPPER-COUNT-4: tile.store_matrices
 // HOPPER: tile.publish

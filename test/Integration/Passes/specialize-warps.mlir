@@ -4,9 +4,11 @@
 // RUN:   --implicit-check-not=tile.store --implicit-check-not=tile.fill --implicit-check-not=tile.report
 // RUN: gg-opt %s --gg-select-config=target=sm_80 %{passes} | FileCheck %s --check-prefix=WARPS
 
-// CHECK: %[[RING:.*]] = tile.ring 4 {blocks = 2
-// CHECK: %[[QUEUE:.*]] = tile.ring 4 {words = 6
-// CHECK: tile.roles consumer
+// CHECK: !ring = !tile.ring<slots = 4, consumers = 8, blocks = 2>
+// CHECK: !ring1 = !tile.ring<slots = 4, consumers = 8, words = 6>
+// CHECK: %[[RING:.*]] = tile.ring : !ring
+// CHECK: %[[QUEUE:.*]] = tile.ring : !ring1
+// CHECK: tile.role "consumer"
 // CHECK-NOT: %offsets
 // CHECK:   tile.receive %[[QUEUE]]
 // CHECK:   %[[SUMS:.*]] = scf.for
@@ -19,7 +21,7 @@
 // CHECK:   tile.release %[[RING]]
 // CHECK:   arith.truncf %[[READY]]
 // CHECK:   tile.store
-// CHECK: producer
+// CHECK: tile.role "producer"
 // CHECK:   memref.load %offsets
 // CHECK:   tile.send %[[QUEUE]]
 // CHECK:   tile.acquire %[[RING]]
@@ -27,7 +29,7 @@
 // CHECK:   tile.commit %[[RING]]
 // CHECK:   tile.send %[[QUEUE]]
 // CHECK:   tile.drain %[[RING]]
-// CHECK: rest
+// CHECK: tile.role "rest"
 // CHECK:   tile.report
 // CHECK-COUNT-2: tile.fill
 

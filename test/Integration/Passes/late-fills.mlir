@@ -3,13 +3,14 @@
 // RUN:   | FileCheck %s --implicit-check-not=tile.fill
 
 // Fills wait for the producer, at a barrier of its team. The check does not.
-// CHECK: tile.roles consumer
+// CHECK: tile.role "consumer"
 // CHECK-NOT: tile.report
 // CHECK: tile.store
-// CHECK: } producer {
+// CHECK: tile.role "producer"
 // CHECK: tile.drain
 // CHECK: tile.barrier team %c2
-// CHECK-NEXT: } rest {
+// CHECK-NEXT: {{^ *}}}
+// CHECK-NEXT: tile.role "rest"
 // CHECK: tile.report
 // CHECK: tile.barrier team %c2
 // CHECK: tile.fill {{.*}} past %counts

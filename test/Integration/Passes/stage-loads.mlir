@@ -3,20 +3,21 @@
 // RUN: gg-opt %s --gg-select-config=target=gfx942 %{passes} | FileCheck %s --check-prefix=TURNED
 // RUN: gg-opt %s %{passes} | FileCheck %s --check-prefix=CPU --implicit-check-not=tile.ring
 
-// CHECK: %[[A:.*]] = tile.shared : memref<4x128x64xbf16, strided<[8192, 1, 128]>>
-// CHECK: %[[B:.*]] = tile.shared : memref<4x64x256xbf16, strided<[16384, 256, 1]>>
-// CHECK: %[[RING:.*]] = tile.ring 4 {blocks = 2
+// CHECK: !ring = !tile.ring<slots = 4, consumers = 8, blocks = 2>
+// CHECK: %[[A:.*]] = tile.shared : !tile.shared<4x128x64xbf16, swizzled column_major>
+// CHECK: %[[B:.*]] = tile.shared : !tile.shared<4x64x256xbf16, swizzled row_major>
+// CHECK: %[[RING:.*]] = tile.ring
 // CHECK: %[[FREE:.*]] = tile.acquire %[[RING]]
-// CHECK: tile.copy %lhs{{.*}} to %[[A]][%[[FREE]]] of %[[RING]] {multiple
-// CHECK: tile.copy %rhs{{.*}} to %[[B]][%[[FREE]]] of %[[RING]] {multicast
+// CHECK: tile.copy %lhs{{.*}} to %[[A]][%[[FREE]]] of %[[RING]] : !ring {multiple
+// CHECK: tile.copy %rhs{{.*}} to %[[B]][%[[FREE]]] of %[[RING]] : !ring {multicast
 // CHECK: tile.commit %[[RING]] bytes 49152
 // CHECK: %[[FULL:.*]] = tile.wait %[[RING]]
 // CHECK: tile.shared_dot %[[A]], %[[B]][%[[FULL]]]
 // CHECK: tile.release %[[RING]]
 
 // Through registers, k becomes the contiguous dimension of both tiles.
-// TURNED: tile.shared : memref<{{.*}}, strided<[{{[0-9]+}}, {{[0-9]+}}, 1]>>
-// TURNED: tile.shared : memref<{{.*}}, strided<[{{[0-9]+}}, 1, {{[0-9]+}}]>>
+// TURNED: tile.shared : !tile.shared<{{.*}}, spread row_major>
+// TURNED: tile.shared : !tile.shared<{{.*}}, spread column_major>
 
 // CPU: tile.dot
 !transposed = tensor<256x?xbf16, #grouped_mm.layout<column_major>>

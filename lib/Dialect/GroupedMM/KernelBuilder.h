@@ -1,7 +1,7 @@
-//===- Frame.h - A matmul's kernel while it is being tiled ------*- C++ -*-===//
+//===- KernelBuilder.h - A matmul's kernel while it is tiled ----*- C++ -*-===//
 
-#ifndef GG_LIB_DIALECT_GROUPEDMM_FRAME_H
-#define GG_LIB_DIALECT_GROUPEDMM_FRAME_H
+#ifndef GG_LIB_DIALECT_GROUPEDMM_KERNELBUILDER_H
+#define GG_LIB_DIALECT_GROUPEDMM_KERNELBUILDER_H
 
 #include "gg/Dialect/GroupedMM/Fusion.h"
 #include "gg/Dialect/Tile/Emitter.h"
@@ -11,29 +11,29 @@ namespace gg::grouped_mm {
 constexpr int M = 0, N = 1, K = 2, G = 3;
 
 /// What a tile covers along one dimension of a buffer.
-struct Stretch {
+struct Interval {
   mlir::Value start, limit;
   int size = 0;
 };
 
 /// The kernel, its buffers and extents, and the tile at hand.
-struct Frame {
+struct KernelBuilder {
   /// Creates the kernel, and leaves `e` at its start.
-  Frame(MatmulOp op, const Config &config);
+  KernelBuilder(MatmulOp op, const Config &config);
 
   /// The results of the kernel, in the order of the fusion's outputs.
   tile::Values results();
   /// The buffer of a tensor that the kernel reads, by its name; null if there is none.
   mlir::Value buffer(const llvm::Twine &name) const { return buffers.lookup(name.str()); }
 
-  mlir::RankedTensorType tileType(Stretch rows, Stretch columns, mlir::Type element);
+  mlir::RankedTensorType tileType(Interval rows, Interval columns, mlir::Type element);
   /// Reads a tile of the current group, or writes one.
-  mlir::Value read(mlir::Value matrix, Stretch rows, Stretch columns);
-  void write(mlir::Value tile, mlir::Value matrix, Stretch rows, Stretch columns);
+  mlir::Value read(mlir::Value matrix, Interval rows, Interval columns);
+  void write(mlir::Value tile, mlir::Value matrix, Interval rows, Interval columns);
   /// The second half of a matrix whose first half has these columns.
-  Stretch secondHalf(Stretch columns);
+  Interval secondHalf(Interval columns);
   /// The first half of the product's columns, where the epilogue takes them as pairs.
-  Stretch firstHalf();
+  Interval firstHalf();
 
   const Fusion fusion;
   MatmulOp op;
@@ -52,14 +52,14 @@ struct Frame {
 
   mlir::Value group;
   /// Along M, N and K.
-  std::array<Stretch, 3> tile;
+  std::array<Interval, 3> tile;
 
 private:
-  void createKernel();
+  void createKernel(const Config &config);
   void readExtents();
   int countAlike(int operand);
   void createViews();
-  mlir::Value slice(mlir::Value matrix, Stretch rows, Stretch columns);
+  mlir::Value slice(mlir::Value matrix, Interval rows, Interval columns);
 
   llvm::StringMap<mlir::Value> buffers;
   /// The fusion's results, in the kernel's order.
@@ -67,8 +67,8 @@ private:
 };
 
 /// Turns the current tile's sums into each output, and writes them.
-void finishTile(Frame &frame, mlir::Value sums);
+void tileEpilogue(KernelBuilder &builder, mlir::Value sums);
 
 } // namespace gg::grouped_mm
 
-#endif // GG_LIB_DIALECT_GROUPEDMM_FRAME_H
+#endif // GG_LIB_DIALECT_GROUPEDMM_KERNELBUILDER_H

@@ -1,4 +1,4 @@
-//===- Prepare.cpp - The passes that run before tiling --------------------===//
+//===- SelectConfig.cpp - Recording the target and the choices ------------===//
 
 #include "gg/Dialect/GroupedMM/ConfigModel.h"
 #include "gg/Dialect/GroupedMM/Passes.h"

@@ -1,4 +1,4 @@
-//===- Generated.cpp - The tile dialect's generated definitions -----------===//
+//===- Dialect.cpp - Registering the tile dialect -------------------------===//
 
 #include "gg/Dialect/Tile/Tile.h"
 
@@ -15,7 +15,7 @@
 #include "gg/Dialect/Tile/Ops.cpp.inc"
 
 void gg::tile::TileDialect::initialize() {
-  addTypes<FetchedType, RingType>();
+  addTypes<FetchedType, RingType, SharedType>();
   addAttributes<
 #define GET_ATTRDEF_LIST
 #include "gg/Dialect/Tile/Attributes.cpp.inc"

@@ -1,6 +1,6 @@
 //===- Access.cpp - A thread's accesses to global memory ------------------===//
 
-#include "Access.h"
+#include "gg/Dialect/Tile/Access.h"
 
 #include "gg/Target/Staging.h"
 
@@ -66,29 +66,58 @@ Value gg::tile::decode(Emitter &e, Value vector, Type element) {
   return e.make<DecodeOp>(VectorType::get(length, e.getF32Type()), vector, element);
 }
 
+Value gg::tile::widenBits(Emitter &e, Value bits, Type element) {
+  const auto length = int(cast<VectorType>(bits.getType()).getNumElements());
+  if (!element.isBF16() || length == 1)
+    return e.round(e.bitsAs(bits, element), e.getF32Type());
+  // A bf16 is the upper half of its f32: one instruction for each, where a back end may take two.
+  const auto type = VectorType::get(length / 2, e.getI32Type());
+  const Value words = e.reinterpret(bits, type);
+  const std::array<Value, 2> halves = {e.make<arith::ShLIOp>(words, e.number(type, 16)),
+                                       e.make<arith::AndIOp>(words, e.number(type, -0x10000))};
+  const auto inTurn = llvm::map_to_vector(
+      llvm::seq(length), [&](int index) { return std::pair(halves[index % 2], index / 2); });
+  return e.bitsAs(e.gather(inTurn), e.getF32Type());
+}
+
 Value Address::load(Emitter &e, int length) const {
-  return e.make<GlobalLoadOp>(carrierOf(getElementTypeOrSelf(buffer), length), buffer, indices,
-                              own[0], own[1], active, far);
+  return load(e, carrierOf(getElementTypeOrSelf(buffer), length));
+}
+
+Value Address::load(Emitter &e, VectorType type) const {
+  return e.make<GlobalLoadOp>(type, buffer, indices, own[0], own[1], active, far);
+}
+
+void Address::store(Emitter &e, Value vector) const {
+  e.make<GlobalStoreOp>(buffer, indices, own[0], own[1], active, vector, far);
+}
+
+void Address::redirect(Emitter &e, int dim, Int row) {
+  const Value rows = e.createOrFold<memref::DimOp>(buffer, dim);
+  indices[dim] = e(0);
+  own[dim + 2 - indices.size()] = row;
+  active = (row >= 0) & (row < rows) & active;
+  far = true;
+}
+
+Int gg::tile::locateInSwizzledTile(Int row, Int block) {
+  return row % 32 * 16 + row % gg::kSwizzledRows / 32 * 4 + block % gg::kSwizzledBlocks;
+}
+
+Int gg::tile::lookUpRow(Emitter &e, Value list, Value start, Value own, Value active) {
+  const Address entry = {list, {start}, {e(0), own}, active};
+  return e(e.convert(e.make<vector::ExtractOp>(entry.load(e, 1), 0), e.getIndexType()));
 }
 
 Address gg::tile::locate(Emitter &e, const Window &window, Point origin, Offset offset) {
   const Point own = {e(origin[0]) + offset[0], e(origin[1]) + offset[1]};
   Address address = {window.stored(), Values(window.indices.begin(), window.indices.end()), own,
                      isInside(e, window, origin, offset)};
-  auto view = window.buffer.getDefiningOp<IndexedOp>();
-  if (!view)
+  if (!window.rows())
     return address;
   const int dim = 1 - window.contiguous();
-  const Address entry = {view.getRows(),
-                         {window.start(dim)},
-                         {e(0), own[dim]},
-                         isInside(e, window, origin, offset, dim)};
-  const Int row = e(e.convert(e.make<vector::ExtractOp>(entry.load(e, 1), 0), e.getIndexType()));
-  const Value rows = e.createOrFold<memref::DimOp>(address.buffer, dim);
-  address.indices[dim] = e(0);
-  address.own[dim] = row;
-  address.active = (row >= 0) & (row < rows) & address.active;
-  address.far = true;
+  const Bool listed = isInside(e, window, origin, offset, dim);
+  address.redirect(e, dim, lookUpRow(e, window.rows(), window.start(dim), own[dim], listed));
   return address;
 }
 
@@ -113,8 +142,7 @@ Address gg::tile::locateScale(Emitter &e, const Window &window, Point origin, Of
             block = e(start[1 - dim]) + address.own[1 - dim];
   address.indices.pop_back_n(2);
   address.indices.append({row / gg::kSwizzledRows, block / gg::kSwizzledBlocks, e(0)});
-  address.own = {e(0),
-                 row % 32 * 16 + row % gg::kSwizzledRows / 32 * 4 + block % gg::kSwizzledBlocks};
+  address.own = {e(0), locateInSwizzledTile(row, block)};
   address.far = true;
   return address;
 }
@@ -189,10 +217,10 @@ Value gg::tile::loadPiece(Emitter &e, const Window &window, const Piece &piece, 
 
 void gg::tile::storePiece(Emitter &e, const Window &window, const Piece &piece, int longest,
                           Value value) {
-  const int length = piece.runLength(window.contiguous(), longest);
+  const int packed = window.bits() < 8 ? 2 : 1;
+  const int length = piece.runLength(window.contiguous(), std::max(packed, longest));
   for (int first = 0; first < piece.size(); first += length) {
     const Address at = locate(e, window, piece.origin, piece.elements[first]);
-    e.make<GlobalStoreOp>(at.buffer, at.indices, at.own[0], at.own[1], at.active,
-                          e.slice(value, first, length), at.far);
+    at.store(e, e.slice(value, first / packed, length / packed));
   }
 }

@@ -1,0 +1,41 @@
+//===- Registers.h - What a kernel keeps in registers -----------*- C++ -*-===//
+
+#ifndef GG_TARGET_REGISTERS_H
+#define GG_TARGET_REGISTERS_H
+
+#include "gg/Target/Config.h"
+
+namespace gg {
+
+/// Warps trade registers four at a time, in units of eight a thread.
+constexpr int kTradingWarps = 4, kRegisterUnit = 8;
+
+inline bool isRegisterShare(int64_t count) {
+  return count % kRegisterUnit == 0 && count >= 24 && count <= 256;
+}
+
+/// A multiplying thread's sums. If it `promotes`, also the products that it keeps apart from them.
+int countSums(const TeamLayout &layout, bool promotes);
+
+/// Whether all blocks of a multiprocessor have room for their sums.
+bool fitsRegisters(const Config &config, bool promotes);
+
+/// Whether a rounded tile can wait beside the next one's sums.
+bool hasRoomToDefer(const Config &config, bool promotes);
+
+/// What a thread has left for scales while it holds so many sums and products.
+int countSpareRegisters(const TeamLayout &layout, int held);
+
+/// Of each thread that multiplies, and of each other one.
+struct RegisterShares {
+  int consumer, producer;
+};
+
+/// The producer's team needs few registers, and hands the rest over if the sums need them. With
+/// `loaders` it keeps what they do not need.
+std::optional<RegisterShares> shareRegisters(const Config &config, bool promotes, bool unpacks,
+                                             bool loaders);
+
+} // namespace gg
+
+#endif // GG_TARGET_REGISTERS_H

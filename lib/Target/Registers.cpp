@@ -1,0 +1,65 @@
+//===- Registers.cpp - What a kernel keeps in registers -------------------===//
+
+#include "gg/Target/Registers.h"
+
+using namespace gg;
+
+namespace {
+
+/// Of one thread: the most that it can be given, and what a producer needs.
+constexpr int kMost = 232, kProducer = 40;
+/// Beside its sums: the least with which it runs, what keeps it from spilling, and what it can use.
+constexpr int kLeast = 32, kEnough = 64, kAmple = 80;
+constexpr int kUnpacking = 24;
+
+/// An asynchronous product works on one row of instructions at a time.
+int countSumsAtOnce(const TeamLayout &layout) {
+  const int rows = layout.rowAxis();
+  const int strips =
+      layout.instruction->isAsynchronous() ? layout.tile[rows] / layout.span(rows) : 1;
+  return layout.tile[0] * layout.tile[1] / layout.multiplyingThreads() / std::max(1, strips);
+}
+
+int roundDown(int registers) { return registers / kRegisterUnit * kRegisterUnit; }
+
+} // namespace
+
+int gg::countSums(const TeamLayout &layout, bool promotes) {
+  return layout.tile[0] * layout.tile[1] / layout.multiplyingThreads() +
+         (promotes ? countSumsAtOnce(layout) : 0);
+}
+
+/// A producer's team hands its registers over, but one instruction must fit an even share.
+bool gg::fitsRegisters(const Config &config, bool promotes) {
+  const int sums = std::max(config.threads() * countSumsAtOnce(config),
+                            config.multiplyingThreads() * countSums(config, promotes));
+  return config.blocksPerMultiprocessor * (config.threads() * kLeast + sums) <=
+         config.target->registers;
+}
+
+bool gg::hasRoomToDefer(const Config &config, bool promotes) {
+  return !promotes && config.countTeams() <= 2 && countSums(config, false) <= 128 &&
+         config.blocksPerMultiprocessor == 1;
+}
+
+int gg::countSpareRegisters(const TeamLayout &layout, int held) {
+  // A consumer's share with two teams and with three, less its addresses and counters.
+  constexpr int kOfTwo = 212, kOfThree = 136;
+  return std::max(0, (layout.countTeams() > 2 ? kOfThree : kOfTwo) - held);
+}
+
+std::optional<RegisterShares> gg::shareRegisters(const Config &config, bool promotes, bool unpacks,
+                                                 bool loaders) {
+  const int teams = config.countTeams();
+  const int even =
+      roundDown(config.target->registers / (config.threads() * config.blocksPerMultiprocessor));
+  int sums = countSums(config, promotes);
+  sums += (config.defer ? sums / 2 : 0) + (unpacks ? kUnpacking : 0);
+  if (even >= std::min(kMost, sums + kEnough))
+    return std::nullopt;
+  const int all = even * (teams + 1), most = std::min(kMost, roundDown((all - kProducer) / teams));
+  if (!loaders)
+    return RegisterShares{most, kProducer};
+  const int taken = std::min(most, roundDown(sums + kAmple));
+  return RegisterShares{taken, std::min(even, all - teams * taken)};
+}

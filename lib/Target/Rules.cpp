@@ -1,0 +1,146 @@
+//===- Rules.cpp - What the passes require of a configuration -------------===//
+
+#include "gg/Target/Rules.h"
+
+#include "gg/Target/Registers.h"
+#include "gg/Target/SharedMemory.h"
+
+using namespace mlir;
+using namespace gg;
+using llvm::isPowerOf2_32;
+
+namespace {
+
+constexpr int kMostSums = 192, kPanel = 64;
+constexpr StringLiteral kSpanRule =
+    "tile_m, tile_n and width_step must be multiples of what the teams' instructions span";
+constexpr StringLiteral kSumsRule = "a thread may hold 192 sums at most";
+constexpr StringLiteral kRegistersRule = "the blocks' sums must fit a multiprocessor's registers";
+constexpr StringLiteral kDeferRule = "defer needs store_buffers, and the registers of one block "
+                                     "with two teams and 128 sums at most";
+constexpr StringLiteral kDepthRule = "tile_k must be 128 bytes; without shorten also 256 or 512, "
+                                     "but 128 of packed weights at most";
+
+Broken checkCpu(const Config &config) {
+  return findBroken({{config.tile[0] % 8 == 0 && config.tile[1] % 16 == 0 && config.tileK % 8 == 0,
+                      "tile_m and tile_k must be multiples of 8, and tile_n of 16"},
+                     {std::max({config.tile[0], config.tile[1], config.tileK}) <= 128,
+                      "tiles live on the stack, so no side may pass 128"}});
+}
+
+Broken checkFeatures(const Config &config) {
+  const Target &target = *config.target;
+  const bool bulk = config.copy == Copy::Bulk;
+  return findBroken(
+      {{config.instruction->isAsynchronous() == bulk, "wgmma and bulk copies go together"},
+       {config.copy != Copy::Async || target.asyncCopies, "the target has no async copies"},
+       {!bulk || target.bulkCopies, "the target has no bulk copies"},
+       {!config.hasRoles() || target.warpRoles, "the target's warps cannot take roles"},
+       {bulk || (config.cluster == 1 && config.storeBuffers == 0 && !config.defer),
+        "clusters, store_buffers and defer need bulk copies"},
+       {config.cluster == 1 || target.clusters, "the target has no clusters"},
+       {bulk || (!config.evictWeights && !config.evictResult),
+        "evict_weights and evict_result need bulk copies"}});
+}
+
+Broken checkSizes(const Config &config) {
+  const int rowBytes = config.tileK * config.instruction->bits / 8;
+  const bool bulk = config.copy == Copy::Bulk, deep = llvm::is_contained({256, 512}, rowBytes);
+  return findBroken(
+      {{config.tileK % config.depth() == 0, "tile_k must hold whole instructions"},
+       {config.threads() <= 512, "a block may have 512 threads at most"},
+       {fitsRegisters(config, false), kRegistersRule},
+       {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
+       {!bulk || rowBytes == kSwizzleBytes || (deep && !config.shorten), kDepthRule},
+       {bulk || rowBytes == kSwizzleBytes || rowBytes == kSwizzleBytes / 2 ||
+            (config.copy == Copy::Registers && deep),
+        "tile_k must be 64 or 128 bytes; copies through registers also take 256 or 512"},
+       {config.copy != Copy::Registers || config.stages <= 2,
+        "copies through registers use 1 or 2 stages"},
+       {config.exchange == 0 || config.storeBuffers == 0,
+        "an exchange takes the place of store_buffers"},
+       {!config.defer || (config.storeBuffers > 0 && hasRoomToDefer(config, false)), kDeferRule}});
+}
+
+Broken checkWidth(const Config &config, int wide) {
+  const bool async = config.instruction->isAsynchronous();
+  const int width = config.tile[wide], columns = 1 - config.rowAxis();
+  return findBroken(
+      {{config.widthStep % (config.span(wide) / (async ? config.teams[wide] : 1)) == 0, kSpanRule},
+       {config.exchange == 0 ||
+            (isPowerOf2_32(config.exchange) && config.exchange >= std::max(16, config.span(wide)) &&
+             width % config.exchange == 0),
+        "exchange must be a power of two that divides the tile's width, and at least 16 and what "
+        "the teams' instructions span"},
+       {config.exchange == 0 || isPowerOf2_32(config.tile[1 - wide] / config.teams[1 - wide]),
+        "an exchange needs each team's share of the tile to be a power of two"},
+       {!async || (columns == wide ? config.teams[columns] == 1
+                                   : config.tile[columns] % (config.teams[columns] * kPanel) == 0),
+        "along wgmma's N, the tile's width takes one team, and its other side 64 for each"},
+       {config.storeBuffers == 0 || width % kPanel == 0 || width < kPanel,
+        "the tile's width must be a multiple of 64"}});
+}
+
+} // namespace
+
+Broken gg::findBroken(ArrayRef<Requirement> requirements) {
+  for (const Requirement &requirement : requirements)
+    if (!requirement.holds)
+      return requirement.text;
+  return std::nullopt;
+}
+
+Broken gg::findBrokenRule(const TeamLayout &layout) {
+  const auto [rows, columns] = layout.tile;
+  return findBroken({{rows % layout.span(0) == 0 && columns % layout.span(1) == 0, kSpanRule},
+                     {countSums(layout, false) <= kMostSums, kSumsRule},
+                     {layout.instruction->isAsynchronous() ||
+                          (isPowerOf2_32(rows) && isPowerOf2_32(columns) &&
+                           isPowerOf2_32(layout.countTeams()) && std::min(rows, columns) >= 16),
+                      "tile sizes and teams must be powers of two, and tiles at least 16 wide"}});
+}
+
+Broken gg::findBrokenRule(const Config &config) {
+  if (!config.instruction)
+    return checkCpu(config);
+  if (const Broken broken = checkFeatures(config))
+    return broken;
+  if (const Broken broken = findBrokenRule(static_cast<const TeamLayout &>(config)))
+    return broken;
+  return checkSizes(config);
+}
+
+Broken gg::findBrokenRule(const Config &config, int wide) {
+  if (config.tile[wide] % config.widthStep != 0)
+    return "width_step must divide the tile";
+  if (const Broken broken = findBrokenRule(config))
+    return broken;
+  if (config.instruction)
+    return checkWidth(config, wide);
+  return findBroken({{config.widthStep % (wide == 0 ? 8 : 16) == 0,
+                      "width_step must be a multiple of 8 along M, or of 16 along N"}});
+}
+
+Broken gg::findBrokenRule(const Config &config, int wide, const Formats &formats) {
+  if (const Broken broken = findBrokenRule(config, wide))
+    return broken;
+  const bool promotes = promotesSums(config, formats), async = config.instruction->isAsynchronous();
+  const int rows = config.rowAxis();
+  const Staging a = planStaging(config, formats[rows], rows);
+  const bool packed = a.unpacked == Moment::Fragment;
+  return findBroken(
+      {{!promotes || kPromotionDepth % config.tileK == 0,
+        "FP8 sums and f32 scales need a tile_k that divides 128"},
+       {countSums(config, promotes) <= kMostSums, kSumsRule},
+       {fitsRegisters(config, promotes), kRegistersRule},
+       {countSharedBytes(config, formats, wide) <= config.target->blockSharedBytes,
+        "the stages must fit the target's shared memory"},
+       {config.cluster == 1 || !planStaging(config, formats[wide], wide).byLanes,
+        "blocks cannot share an operand that is gathered or unpacked, so cluster must be 1"},
+       {!async || !config.shorten || (!packed && !promotes),
+        "quantized operands cannot shorten their last step"},
+       {!async || rows != wide || (!packed && config.exchange == 0),
+        "packed weights and an exchange need the tile's width on wgmma's N"},
+       {!packed || config.tileK * a.bits() / 8 <= kSwizzleBytes, kDepthRule},
+       {!config.defer || hasRoomToDefer(config, promotes), kDeferRule}});
+}

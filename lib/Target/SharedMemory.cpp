@@ -1,0 +1,77 @@
+//===- SharedMemory.cpp - What a kernel keeps in shared memory ------------===//
+
+#include "gg/Target/SharedMemory.h"
+
+using namespace mlir;
+using namespace gg;
+using Layout = SharedBuffer::Layout;
+
+int SharedBuffer::slotBytes() const {
+  const int padding = layout == Layout::Padded ? kLinePadding * std::max(shape[0], shape[1]) : 0;
+  return int(llvm::alignTo((shape[0] * shape[1] + padding) * bits() / 8, kVectorBytes));
+}
+
+bool gg::operator==(const SharedBuffer &one, const SharedBuffer &other) {
+  auto fields = [](const SharedBuffer &of) {
+    return std::tie(of.slots, of.shape, of.element, of.layout, of.contiguous, of.alike);
+  };
+  return fields(one) == fields(other);
+}
+
+llvm::hash_code gg::hash_value(const SharedBuffer &buffer) {
+  return llvm::hash_combine(buffer.slots, buffer.shape[0], buffer.shape[1], buffer.element);
+}
+
+/// A tile lies as it does in its buffer, unless all pass through registers: there it can be turned,
+/// so that k is always contiguous.
+SharedBuffer gg::planStages(const Config &config, const OperandFormat &format, int axis) {
+  const bool turns = config.copy == Copy::Registers;
+  std::array<int, 2> shape = {config.tileK, config.tileK};
+  shape[axis] = config.tile[axis];
+  return {config.stages, shape, planStaging(config, format, axis).element,
+          turns ? Layout::Spread : Layout::Swizzled, turns || format.contiguousK ? 1 - axis : axis};
+}
+
+SharedBuffer gg::planScales(const Config &config, const OperandFormat &format, int axis) {
+  const Staging staging = planStaging(config, format, axis);
+  return {config.stages,
+          {config.tile[axis] / format.alike, staging.scales},
+          staging.scales > 0 ? staging.scaleElement : format.value,
+          Layout::Scales,
+          1,
+          format.alike};
+}
+
+SharedBuffer gg::planStoreBuffers(const Config &config, Type element, int contiguous) {
+  return {config.countTeams() * config.storeBuffers, config.storeBox(), element, Layout::Swizzled,
+          contiguous};
+}
+
+SharedBuffer gg::planExchange(const Config &config, MLIRContext *context, int axis,
+                              int contiguous) {
+  std::array<int, 2> shape = config.tile;
+  shape[axis] = config.exchange;
+  return {config.hasRoles() ? 2 : 1, shape, Float32Type::get(context), Layout::Padded, contiguous};
+}
+
+int gg::getStageBytes(const Config &config, const Formats &formats) {
+  int bytes = 0;
+  for (const int axis : {0, 1})
+    bytes += planStages(config, formats[axis], axis).slotBytes() +
+             planScales(config, formats[axis], axis).slotBytes();
+  return bytes;
+}
+
+int gg::countSharedBytes(const Config &config, const Formats &formats, int wide) {
+  MLIRContext *context = formats[0].value.getContext();
+  SharedAllocator memory;
+  memory.allocate(config.stages * getStageBytes(config, formats));
+  memory.allocate(planStoreBuffers(config, Float16Type::get(context), 1).bytes());
+  const int exchange = config.exchange > 0 ? planExchange(config, context, wide, 1).bytes() : 0;
+  if (config.hasRoles())
+    memory.allocate(exchange + config.stages * getRingSlotBytes(0) +
+                    kQueueSlots * getRingSlotBytes(kQueueWords));
+  else
+    memory.overlay(exchange);
+  return memory.bytes();
+}
