@@ -1,5 +1,5 @@
 /*===- gg.h - The C API of gg -------------------------------------*- C -*-===*\
-|* Compile grouped_mm IR into a kernel, and launch it on your own stream.     *|
+|* Compile grouped_mm IR, and launch it on your own stream.                   *|
 |* Every function may be called from several threads at once.                 *|
 |* libgg has them all. libgg-runtime lacks those that are marked "Compiler".  *|
 \*===----------------------------------------------------------------------===*/
@@ -48,14 +48,16 @@ GG_API GgStatus ggDeviceTarget(GgDevice device, const char **target);
 typedef struct GgCompileOptions {
   size_t size;
   const char *target;  /* NULL: that of the first GPU, else "cpu". */
-  const char *entry;   /* NULL: the only function. */
+  const char *entry;   /* NULL: the only public function. */
   int32_t emulate;     /* Run a GPU target's code on the CPU, lane by lane. */
   int32_t keepPadding; /* Switch padding elision off. */
 } GgCompileOptions;
 
+/* A compiled function: one kernel, or a program of several. */
 typedef struct GgKernel GgKernel;
 
-/* Compiler: compiles a `func.func`, or finds it in the disk cache. `options` may be NULL. */
+/* Compiler: compiles a `func.func`, from text or bytecode, or finds it in a cache. `options` may be
+   NULL. */
 GG_API GgStatus ggCompile(const char *ir, size_t length, const GgCompileOptions *options,
                           GgKernel **kernel);
 /* Loads what gg-compile wrote: a plan, and its binary or PTX. Both are copied. It refuses a pair
@@ -89,9 +91,20 @@ typedef struct GgBuffer {
 /* Queues the kernel on `stream` (a CUstream or hipStream_t; ignored on the CPU) and returns.
    `buffers` are the function's arguments in order, then its results, but for those that are written
    in place onto an argument. If an earlier launch on this stream met bad offsets, this reports
-   them, once, and launches nothing. On the CPU each thread is a stream. */
+   them, once, and launches nothing. On the CPU each thread is a stream. A program that
+   needs a workspace takes it from the device, in the stream's order; ggPlanKernel lets you own it. */
 GG_API GgStatus ggLaunch(GgKernel *kernel, const GgBuffer *buffers, size_t count, GgDevice device,
                          void *stream);
+
+/* Memory that is taken and given back while an operation's launches are queued, so it must be safe
+   in the stream's order, as that of a framework's caching allocator is. `index` is that of a result
+   whose address is null, with 0 `bytes`, or past those of all tensors for a temporary. Only
+   temporaries are released. `allocate` returns NULL if it fails. */
+typedef struct GgAllocator {
+  void *context;
+  void *(*allocate)(void *context, size_t index, size_t bytes);
+  void (*release)(void *context, size_t index, void *memory);
+} GgAllocator;
 
 /* Lets later launches, of all threads, use at most so many of a GPU's multiprocessors or of the
    CPU's cores, so that other work can run beside them; 0 lifts the limit. Results keep their bits.
@@ -116,8 +129,8 @@ GG_API GgStatus ggTakeFault(void);
 /* Waits for all work on the device, then calls ggTakeFault. */
 GG_API GgStatus ggSynchronize(GgDevice device);
 
-/* Compiler: calls of ggCompile in this process that ran the compiler, and that the disk cache
-   answered. */
+/* Compiler: the programs for which this process ran the compiler, and those that it read from the
+   disk cache. */
 GG_API void ggCacheInfo(int64_t *compiled, int64_t *diskHits);
 
 /* Compiler: a message about trouble that ggCompile worked around, such as a cache folder that it

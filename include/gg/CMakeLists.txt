@@ -25,3 +25,5 @@ gg_tablegen(Conversion/Passes.td Conversion/Passes.h.inc "-gen-pass-decls -name 
 gg_tablegen(Conversion/GroupedMMToLinalg.td
   Conversion/GroupedMMToLinalg.h.inc "-gen-pass-decls -name GroupedMMToLinalg")
 gg_tablegen(Embedding/RuntimeCalls.td Embedding/RuntimeCalls.h.inc "-gen-pass-decls -name Embedding")
+gg_tablegen(Dialect/GroupedMM/Programs.td
+  Dialect/GroupedMM/Programs.h.inc "-gen-pass-decls -name Programs")

@@ -3,7 +3,7 @@
 #ifndef GG_LIB_CAPI_BOUNDARY_H
 #define GG_LIB_CAPI_BOUNDARY_H
 
-#include "gg/Runtime/Executable.h"
+#include "gg/Runtime/Program.h"
 
 #include <exception>
 

@@ -29,15 +29,10 @@ GgStatus ggKernelLoad(const char *plan, size_t planLength, const void *binary, s
   return kernelBoundary(kernel, [&]() -> Result<std::unique_ptr<GgKernel>> {
     if (!plan || !binary)
       return invalidArgument("the plan or the binary is null");
-    Result<LaunchPlan> read = planFromJson({plan, planLength});
-    if (read.failed())
-      return read.status();
-    const std::string code(static_cast<const char *>(binary), binaryLength);
-    GG_TRY(checkPair(*read, {plan, planLength}, code));
-    Result<std::unique_ptr<Executable>> executable = loadExecutable(*read, code);
-    if (executable.failed())
-      return executable.status();
-    return std::make_unique<GgKernel>(std::move(*read), std::move(*executable));
+    Result<std::shared_ptr<const Program>> program =
+        Program::load({plan, planLength}, {static_cast<const char *>(binary), binaryLength});
+    GG_TRY(program.status());
+    return std::make_unique<GgKernel>(*program);
   });
 }
 

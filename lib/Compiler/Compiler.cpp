@@ -9,6 +9,7 @@
 #include "gg/Compiler/Isolation.h"
 #include "gg/Compiler/Parse.h"
 #include "gg/Compiler/Warnings.h"
+#include "gg/Dialect/GroupedMM/Programs.h"
 #include "gg/Target/Target.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -39,16 +40,58 @@ std::string print(const llvm::Module &module) {
   return text;
 }
 
-/// Removes the plan from the kernel, as LLVM has no use for it.
-mlir::LogicalResult takePlan(mlir::ModuleOp module, std::string &plan) {
-  for (mlir::Operation &op : *module.getBody()) {
-    if (auto json = llvm::dyn_cast_if_present<mlir::StringAttr>(
-            op.removeDiscardableAttr(kLaunchPlanAttribute))) {
-      plan = json.str();
-      return mlir::success();
-    }
+/// What --gg-form-kernels left of the entry. One kernel has no draft.
+struct Draft {
+  explicit Draft(mlir::ModuleOp module) {
+    const auto programs = llvm::dyn_cast_if_present<mlir::ArrayAttr>(
+        module->removeAttr(grouped_mm::kProgramsAttribute));
+    if (!programs)
+      return;
+    const auto program = llvm::cast<mlir::DictionaryAttr>(programs[0]);
+    plan = program.getAs<mlir::StringAttr>("plan").str();
+    for (const auto name : program.getAs<mlir::ArrayAttr>("kernels").getAsRange<mlir::StringAttr>())
+      kernels.push_back(name.str());
   }
-  return module.emitError("the function holds no grouped_mm.matmul and no row op");
+
+  std::string plan;
+  std::vector<std::string> kernels;
+};
+
+/// An op prints its aliases and resources only where it has no parent.
+std::string takeFunctions(mlir::ModuleOp module, const Draft &draft) {
+  std::string texts;
+  llvm::raw_string_ostream stream(texts);
+  for (const std::string &name : draft.kernels) {
+    const mlir::OwningOpRef<mlir::Operation *> function = module.lookupSymbol(name);
+    function.get()->remove();
+    function.get()->print(stream, mlir::OpPrintingFlags().enableDebugInfo(false));
+    stream << '\0';
+  }
+  return texts;
+}
+
+/// Removes each kernel's plan, as LLVM has no use for it. They stand in the order of the draft.
+mlir::LogicalResult takePlans(mlir::ModuleOp module, std::vector<std::string> &plans) {
+  for (mlir::Operation &op : *module.getBody())
+    if (auto json = llvm::dyn_cast_if_present<mlir::StringAttr>(
+            op.removeDiscardableAttr(kLaunchPlanAttribute)))
+      plans.push_back(json.str());
+  if (plans.empty())
+    return module.emitError("the function holds no grouped_mm op");
+  return mlir::success();
+}
+
+Result<ProgramPlan> joinPlans(const std::string &draft, const std::vector<std::string> &texts,
+                              const Processor &processor) {
+  std::vector<LaunchPlan> kernels;
+  for (const std::string &text : texts) {
+    Result<LaunchPlan> kernel = planFromJson(text);
+    GG_TRY(kernel.status());
+    kernels.emplace_back(std::move(*kernel)).extensions = processor.extensions;
+  }
+  if (draft.empty())
+    return ProgramPlan::of(kernels.front());
+  return completeDraft(draft, std::move(kernels));
 }
 
 std::unique_ptr<llvm::Module> translate(mlir::ModuleOp module, CodeGenerator &generator) {
@@ -80,7 +123,8 @@ public:
     if (request.output == Output::Emulated)
       GG_TRY(checkEmulated(target));
     GG_TRY(isolate(LlvmAccess::Shared, [&] { return generate(); }));
-    if (request.output == Output::Binary || request.output == Output::Native)
+    if (request.output == Output::Binary ||
+        (request.output == Output::Native && artifact.kernels.empty()))
       GG_TRY(finishBinary());
     return std::move(artifact);
   }
@@ -93,23 +137,36 @@ private:
     GG_TRY(processor.status());
     CodeGenerator generator(target, *processor);
     std::unique_ptr<llvm::Module> module;
+    std::vector<std::string> plans;
+    const bool loaded = request.output == Output::Native || request.output == Output::Emulated;
     GG_TRY(withEntry(request.source, [&](mlir::ModuleOp ir) {
-      mlir::PassManager passes(ir->getName());
-      buildPipeline(passes, target, request.pipeline);
-      dump.watch(passes);
-      if (mlir::succeeded(passes.run(ir)) && mlir::succeeded(takePlan(ir, artifact.plan)))
+      mlir::PassManager above(ir->getName()), below(ir->getName());
+      buildProgramPipeline(above, target);
+      buildKernelPipeline(below, target, request.pipeline);
+      dump.watch(above);
+      dump.watch(below);
+      if (mlir::failed(above.run(ir)))
+        return mlir::failure();
+      const Draft draft(ir);
+      artifact.plan = draft.plan;
+      if (loaded && !draft.kernels.empty())
+        artifact.kernels = takeFunctions(ir, draft);
+      else if (mlir::succeeded(below.run(ir)) && mlir::succeeded(takePlans(ir, plans)))
         module = translate(ir, generator);
-      return mlir::success(module != nullptr);
+      return mlir::success(module || !artifact.kernels.empty());
     }));
-    Result<LaunchPlan> plan = planFromJson(artifact.plan);
+    if (!module)
+      return {};
+    Result<ProgramPlan> plan = joinPlans(artifact.plan, plans, *processor);
     if (plan.failed())
       return compileFailure("the function cannot be launched: " + plan.status().message);
-    plan->extensions = processor->extensions;
     // These become two files, which can be parted.
-    plan->sealed = request.output != Output::Native && request.output != Output::Emulated;
+    plan->interface.sealed = !loaded;
     artifact.plan = toJson(*plan);
+    if (artifact.plan.size() >= kMaxPlanBytes)
+      return compileFailure("the program's launch plan is longer than the limit of 1 MiB");
     dump.write("plan.json", artifact.plan);
-    if (plan->sealed)
+    if (!loaded)
       addSymbol(*module, sealOf(artifact.plan));
 
     GG_TRY(generator.optimize(*module));
@@ -118,7 +175,7 @@ private:
     if (request.output == Output::LLVM)
       return assign(artifact.code, print(*module));
     if (request.output == Output::Emulated)
-      return assign(artifact.code, compileEmulated(*module, *plan));
+      return assign(artifact.code, compileEmulated(*module, plan->interface));
     return emit(generator, *module);
   }
 

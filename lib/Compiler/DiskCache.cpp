@@ -35,7 +35,7 @@ constexpr size_t kMaxEntryBytes = size_t(64) << 20;
 constexpr size_t kDigestBytes = 32;
 constexpr llvm::StringLiteral kSuffix = ".kernel";
 constexpr std::string Artifact::*kFields[] = {&Artifact::plan, &Artifact::code, &Artifact::ptx,
-                                              &Artifact::log};
+                                              &Artifact::log, &Artifact::kernels};
 
 Status lastError() { return invalidArgument(llvm::sys::StrError()); }
 

@@ -20,7 +20,7 @@ namespace {
 
 class PassDumper : public mlir::PassInstrumentation {
 public:
-  explicit PassDumper(const Dump &dump) : dump(dump) {}
+  PassDumper(const Dump &dump, int &passes) : dump(dump), passes(passes) {}
 
   void runAfterPass(mlir::Pass *pass, mlir::Operation *op) override { write(pass, op, ""); }
   void runAfterPassFailed(mlir::Pass *pass, mlir::Operation *op) override {
@@ -41,7 +41,7 @@ private:
   }
 
   const Dump &dump;
-  int passes = 0;
+  int &passes;
 };
 
 } // namespace
@@ -70,5 +70,5 @@ void Dump::write(llvm::StringRef name, llvm::StringRef contents) const {
 
 void Dump::watch(mlir::PassManager &manager) const {
   if (!folder.empty())
-    manager.addInstrumentation(std::make_unique<PassDumper>(*this));
+    manager.addInstrumentation(std::make_unique<PassDumper>(*this, passes));
 }

@@ -23,6 +23,7 @@ public:
 
 private:
   std::string folder;
+  mutable int passes = 0;
 };
 
 } // namespace gg

@@ -2,7 +2,6 @@
 
 #include "gg/Compiler/Parse.h"
 
-#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Parser/Parser.h"
@@ -32,6 +31,10 @@ FailureOr<func::FuncOp> pickEntry(ModuleOp module, const Source &source, raw_ost
   }
   if (functions.size() == 1 && source.entry.empty())
     return functions.front();
+  if (const auto visible =
+          llvm::filter_to_vector(functions, [](func::FuncOp one) { return one.isPublic(); });
+      visible.size() == 1 && source.entry.empty())
+    return visible.front();
   errors << source.name << ": error: ";
   if (functions.empty())
     errors << "there is no func.func with a body";
@@ -40,6 +43,23 @@ FailureOr<func::FuncOp> pickEntry(ModuleOp module, const Source &source, raw_ost
   else
     errors << "there is no function '" << source.entry << "', only: " << llvm::join(names, ", ");
   return failure();
+}
+
+/// The entry comes first. The others are private, so that they go once they are inlined.
+OwningOpRef<ModuleOp> takeWithCallees(func::FuncOp entry) {
+  const SymbolTable symbols(entry->getParentOp());
+  OwningOpRef<ModuleOp> module = ModuleOp::create(entry.getLoc());
+  llvm::SetVector<Operation *> reached;
+  reached.insert(entry);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    reached[next]->moveBefore(module->getBody(), module->getBody()->end());
+    reached[next]->walk([&](func::CallOp call) {
+      if (auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+          callee && reached.insert(callee))
+        callee.setPrivate();
+    });
+  }
+  return module;
 }
 
 } // namespace
@@ -71,7 +91,7 @@ Status gg::withEntry(const Source &source, function_ref<LogicalResult(ModuleOp)>
   const SourceMgrDiagnosticHandler handler(sources, &context, errors);
 
   Block block;
-  if (succeeded(parseAsmSourceFile(sources, &block, ParserConfig(&context)))) {
+  if (succeeded(parseSourceFile(sources, &block, ParserConfig(&context)))) {
     const Location start = FileLineColLoc::get(&context, source.name, 1, 1);
     OwningOpRef<ModuleOp> parsed =
         detail::constructContainerOpForParserIfNecessary<ModuleOp>(&block, &context, start);
@@ -79,8 +99,7 @@ Status gg::withEntry(const Source &source, function_ref<LogicalResult(ModuleOp)>
     if (parsed)
       entry = pickEntry(*parsed, source, errors);
     if (succeeded(entry)) {
-      OwningOpRef<ModuleOp> module = ModuleOp::create(entry->getLoc());
-      (*entry)->moveBefore(module->getBody(), module->getBody()->end());
+      OwningOpRef<ModuleOp> module = takeWithCallees(*entry);
       if (succeeded(use(*module)))
         return {};
     }

@@ -1,3 +1,3 @@
 gg_mlir_library(GGPipeline Pipeline.cpp
-  LINK GGElementwise GGFolding GGGroupedMMToLinalg GGGroupedMMTransforms GGTileTransforms GGTileToLLVM
-    MLIRFuncInlinerExtension MLIRTransforms)
+  LINK GGElementwise GGFolding GGGroupedMMToLinalg GGGroupedMMTransforms GGPrograms
+    GGTileTransforms GGTileToLLVM MLIRFuncInlinerExtension MLIRTransforms)

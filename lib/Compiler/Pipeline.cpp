@@ -8,6 +8,7 @@
 #include "gg/Dialect/GroupedMM/Elementwise.h"
 #include "gg/Dialect/GroupedMM/Folding.h"
 #include "gg/Dialect/GroupedMM/Passes.h"
+#include "gg/Dialect/GroupedMM/Programs.h"
 #include "gg/Dialect/Tile/Passes.h"
 #include "gg/Dialect/Tile/Tile.h"
 
@@ -29,10 +30,16 @@ using namespace mlir;
 
 namespace {
 
-/// Each pass leaves alone the kernels that do not need it, so one list serves every target.
-void addPasses(OpPassManager &manager, StringRef target, bool elidePadding) {
+/// Blocks are expanded as kernels are formed, since their kernels depend on the rows.
+void addProgramPasses(OpPassManager &manager, StringRef target) {
+  manager.addPass(gg::grouped_mm::createInlineCallsPass());
   manager.addPass(gg::grouped_mm::createFoldElementwisePass());
   manager.addPass(gg::grouped_mm::createVerifyOffsetsPass());
+  manager.addPass(gg::grouped_mm::createFormKernelsPass({target.str()}));
+}
+
+/// Each pass leaves alone the kernels that do not need it, so one list serves every target.
+void addKernelPasses(OpPassManager &manager, StringRef target, bool elidePadding) {
   manager.addPass(gg::grouped_mm::createSelectConfigPass({target.str()}));
   manager.addPass(gg::grouped_mm::createLowerRowsPass());
   manager.addPass(gg::grouped_mm::createLowerElementwisePass({target.str()}));
@@ -69,7 +76,17 @@ struct CommandLineOptions : PassPipelineOptions<CommandLineOptions> {
 
 void gg::buildPipeline(OpPassManager &manager, const Target &target,
                        const PipelineOptions &options) {
-  addPasses(manager, target.name, options.elidePadding);
+  buildProgramPipeline(manager, target);
+  buildKernelPipeline(manager, target, options);
+}
+
+void gg::buildProgramPipeline(OpPassManager &manager, const Target &target) {
+  addProgramPasses(manager, target.name);
+}
+
+void gg::buildKernelPipeline(OpPassManager &manager, const Target &target,
+                             const PipelineOptions &options) {
+  addKernelPasses(manager, target.name, options.elidePadding);
 }
 
 void gg::registerDialects(DialectRegistry &registry) {
@@ -85,6 +102,7 @@ void gg::registerPasses() {
   grouped_mm::registerElementwisePasses();
   grouped_mm::registerFoldingPasses();
   grouped_mm::registerGroupedMMPasses();
+  grouped_mm::registerProgramsPasses();
   tile::registerTilePasses();
   registerConversionPasses();
   registerGroupedMMToLinalgPasses();
@@ -93,7 +111,8 @@ void gg::registerPasses() {
   static const PassPipelineRegistration<CommandLineOptions> pipeline(
       "gg-pipeline", "Run every pass, from grouped_mm IR to the LLVM dialect",
       [](OpPassManager &manager, const CommandLineOptions &options) {
-        addPasses(manager, options.target, options.elidePadding);
+        addProgramPasses(manager, options.target);
+        addKernelPasses(manager, options.target, options.elidePadding);
       });
 }
 

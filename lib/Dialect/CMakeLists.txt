@@ -1,4 +1,5 @@
 add_subdirectory(GroupedMM)
 add_subdirectory(GroupedMM/Elementwise)
 add_subdirectory(GroupedMM/Folding)
+add_subdirectory(GroupedMM/Programs)
 add_subdirectory(Tile)

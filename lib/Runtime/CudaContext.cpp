@@ -78,6 +78,14 @@ public:
 
   Result<GpuFacts> facts() override { return factsOf(index); }
   Status synchronize() override { return call("wait for the device", cu.cuCtxSynchronize); }
+  Result<void *> allocateOn(void *stream, size_t bytes) override {
+    void *memory = nullptr;
+    GG_TRY(call("allocate a workspace", cu.cuMemAllocAsync, &memory, bytes, stream));
+    return memory;
+  }
+  Status releaseOn(void *stream, void *memory) override {
+    return call("free a workspace", cu.cuMemFreeAsync, memory, stream);
+  }
   Result<void *> allocate(size_t bytes) override {
     void *memory = nullptr;
     GG_TRY(call("allocate memory", cu.cuMemAlloc_v2, &memory, bytes));

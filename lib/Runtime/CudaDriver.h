@@ -96,6 +96,8 @@ struct alignas(8) Resource {
   X(cuMemHostAlloc, (void **memory, size_t bytes, unsigned flags))                                 \
   X(cuMemHostGetDevicePointer_v2, (void **address, void *memory, unsigned flags))                  \
   X(cuMemAlloc_v2, (void **address, size_t bytes))                                                 \
+  X(cuMemAllocAsync, (void **address, size_t bytes, void *stream))                                 \
+  X(cuMemFreeAsync, (void *address, void *stream))                                                 \
   X(cuMemFree_v2, (void *address))                                                                 \
   X(cuMemcpyHtoD_v2, (void *to, const void *from, size_t bytes))                                   \
   X(cuMemcpyDtoH_v2, (void *to, void *from, size_t bytes))

@@ -3,7 +3,6 @@
 #include "gg/Runtime/Executable.h"
 
 #include "Backends.h"
-#include "gg/Runtime/Faults.h"
 #include "gg/Runtime/Multiprocessors.h"
 #include "gg/Runtime/Processor.h"
 
@@ -97,20 +96,20 @@ Result<std::unique_ptr<Executable>> gg::loadExecutable(const LaunchPlan &plan, s
   return loadSharedObject(code, plan.entry);
 }
 
-GgKernel::GgKernel(LaunchPlan plan, std::unique_ptr<Executable> executable)
-    : plan(std::move(plan)), json(toJson(this->plan)), signature(this->plan),
-      executable(std::move(executable)) {}
+CompiledKernel::CompiledKernel(LaunchPlan plan, std::unique_ptr<Executable> executable)
+    : plan(std::move(plan)), signature(this->plan), executable(std::move(executable)) {}
 
-Status GgKernel::launch(const GgBuffer *buffers, size_t count, GgDevice device, void *stream) {
-  if (device.kind != executable->deviceKind())
-    return invalidArgument("this kernel (target " + plan.target + ") runs on " +
-                           describeKind(executable->deviceKind()) + ", not on " +
-                           describeKind(device.kind));
-  GgBuffer checked[kMaxBuffers];
-  GG_TRY(signature.check(buffers, count, checked));
+Status CompiledKernel::checkDevice(GgDevice device) const {
+  if (device.kind == executable->deviceKind())
+    return {};
+  return invalidArgument("this kernel (target " + plan.target + ") runs on " +
+                         describeKind(executable->deviceKind()) + ", not on " +
+                         describeKind(device.kind));
+}
+
+Status CompiledKernel::queue(const GgBuffer *checked, GgDevice device, void *stream) const {
   if (device.kind == GG_DEVICE_CPU)
     GG_TRY(checkTables(plan, checked));
-  GG_TRY(takeFault({device, stream}));
 
   // A kernel that has nothing to write still runs if it has offsets to check.
   bool needed = plan.offsets && !isEmpty(checked[plan.offsets->buffer]);
@@ -118,7 +117,7 @@ Status GgKernel::launch(const GgBuffer *buffers, size_t count, GgDevice device, 
     if (const int64_t extent = signature.raggedExtent(checked))
       return {GG_INVALID_OFFSETS, "there are no groups, so offsets end at 0, but the extent is " +
                                       std::to_string(extent) + "; allow that with `tail zero`"};
-  for (size_t index = 0; index < count; ++index)
+  for (size_t index = 0; index < plan.buffers.size(); ++index)
     needed |= plan.buffers[index].access != BufferPlan::Access::Read && !isEmpty(checked[index]);
   if (!needed)
     return {};

@@ -58,6 +58,14 @@ public:
     return facts;
   }
   Status synchronize() override { return call("wait for the device", api.hipDeviceSynchronize); }
+  Result<void *> allocateOn(void *stream, size_t bytes) override {
+    void *memory = nullptr;
+    GG_TRY(call("allocate a workspace", api.hipMallocAsync, &memory, bytes, stream));
+    return memory;
+  }
+  Status releaseOn(void *stream, void *memory) override {
+    return call("free a workspace", api.hipFreeAsync, memory, stream);
+  }
   Result<void *> allocate(size_t bytes) override {
     void *memory = nullptr;
     GG_TRY(call("allocate memory", api.hipMalloc, &memory, bytes));

@@ -52,6 +52,8 @@ struct alignas(8) DeviceProperties {
   X(hipHostMalloc, (void **memory, size_t bytes, unsigned flags))                                  \
   X(hipHostGetDevicePointer, (void **address, void *memory, unsigned flags))                       \
   X(hipMalloc, (void **address, size_t bytes))                                                     \
+  X(hipMallocAsync, (void **address, size_t bytes, void *stream))                                  \
+  X(hipFreeAsync, (void *address, void *stream))                                                   \
   X(hipFree, (void *address))                                                                      \
   X(hipMemcpy, (void *to, const void *from, size_t bytes, int direction))
 

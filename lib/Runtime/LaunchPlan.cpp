@@ -1,24 +1,14 @@
-//===- LaunchPlan.cpp - The launch plan's stored form ---------------------===//
+//===- LaunchPlan.cpp - The stored form of a kernel's plan ----------------===//
 
-#include "gg/Runtime/LaunchPlan.h"
+#include "PlanJson.h"
 
-#include <nlohmann/json.hpp>
-
-#include <algorithm>
-#include <array>
 #include <bitset>
-#include <set>
-#include <stdexcept>
 
 using namespace gg;
-using Json = nlohmann::ordered_json;
+using namespace gg::stored;
 using Kind = ArgumentPlan::Kind;
 
 namespace {
-
-constexpr int64_t kFormatVersion = 3;
-constexpr std::string_view kSealPrefix = "gg$plan$";
-constexpr int kMaxDepth = 8;
 
 // In the order of the enumerators.
 constexpr std::array kAccessNames{"read", "write", "read_write"};
@@ -67,100 +57,6 @@ Json write(const ArgumentPlan &argument) {
   }
   return json;
 }
-
-/// Reads the fields of one JSON object. What it throws stops at `planFromJson`.
-class Fields {
-public:
-  Fields(const Json &json, std::string path) : json(json), path(std::move(path)) {
-    if (!json.is_object())
-      throw std::runtime_error((this->path.empty() ? "it" : this->path) + " must be an object");
-  }
-
-  void require(bool condition, const char *key, const std::string &complaint) const {
-    if (!condition)
-      throw std::runtime_error(pathOf(key) + " " + complaint);
-  }
-
-  bool has(const char *key) const { return json.contains(key); }
-
-  int64_t integer(const char *key, int64_t least, int64_t most) {
-    const Json &value = at(key);
-    const bool fits = value.is_number_unsigned() ? value.get<uint64_t>() <= uint64_t(INT64_MAX)
-                                                 : value.is_number_integer();
-    require(fits && value.get<int64_t>() >= least && value.get<int64_t>() <= most, key,
-            "must be an integer from " + std::to_string(least) + " to " + std::to_string(most));
-    return value.get<int64_t>();
-  }
-  int small(const char *key, int least, int most) { return int(integer(key, least, most)); }
-
-  bool flag(const char *key) {
-    require(at(key).is_boolean(), key, "must be true or false");
-    return at(key).get<bool>();
-  }
-
-  std::string word(const char *key) {
-    std::string text = at(key).is_string() ? at(key).get<std::string>() : "";
-    auto plain = [](char c) {
-      return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z');
-    };
-    require(!text.empty() && std::all_of(text.begin(), text.end(), plain), key,
-            "must be a string of letters, digits and underscores");
-    return text;
-  }
-
-  std::vector<std::string> strings(const char *key) {
-    const Json &value = at(key);
-    auto printable = [](const Json &item) {
-      const auto *text = item.get_ptr<const std::string *>();
-      return text &&
-             std::all_of(text->begin(), text->end(), [](char c) { return c > ' ' && c <= '~'; });
-    };
-    require(value.is_array() && std::all_of(value.begin(), value.end(), printable), key,
-            "must be a list of names");
-    return value;
-  }
-
-  template <typename Enum, size_t Count>
-  Enum choice(const char *key, const std::array<const char *, Count> &names) {
-    auto found = std::find(names.begin(), names.end(), word(key));
-    std::string all;
-    for (const char *name : names)
-      all += (all.empty() ? "" : ", ") + std::string(name);
-    require(found != names.end(), key, "must be one of " + all);
-    return Enum(found - names.begin());
-  }
-
-  Fields object(const char *key) { return {at(key), pathOf(key)}; }
-
-  std::vector<Fields> list(const char *key, size_t least, size_t most) {
-    const Json &value = at(key);
-    require(value.is_array() && value.size() >= least && value.size() <= most, key,
-            "must be a list of " + std::to_string(least) + " to " + std::to_string(most) +
-                " objects");
-    std::vector<Fields> items;
-    for (const Json &item : value)
-      items.emplace_back(item, pathOf(key) + "[" + std::to_string(items.size()) + "]");
-    return items;
-  }
-
-  /// A field that is not understood might change what the kernel needs.
-  void finish() const {
-    for (auto field = json.begin(); field != json.end(); ++field)
-      require(seen.count(field.key()), field.key().c_str(), "is not a known field");
-  }
-
-private:
-  const Json &at(const char *key) {
-    require(has(key), key, "is missing");
-    seen.insert(key);
-    return json[key];
-  }
-  std::string pathOf(const char *key) const { return path.empty() ? key : path + "." + key; }
-
-  const Json &json;
-  std::string path;
-  std::set<std::string> seen;
-};
 
 BufferPlan readBuffer(Fields &fields) {
   BufferPlan buffer;
@@ -256,14 +152,11 @@ ArgumentPlan readArgument(Fields &fields, const LaunchPlan &plan,
   return argument;
 }
 
-LaunchPlan readPlan(Fields fields) {
-  const int64_t version = fields.integer("format_version", 1, INT32_MAX);
-  fields.require(version <= kFormatVersion, "format_version",
-                 "is " + std::to_string(version) + ", and this release of gg reads up to " +
-                     std::to_string(kFormatVersion));
+} // namespace
+
+LaunchPlan stored::readInterface(Fields &fields) {
   LaunchPlan plan;
   plan.target = fields.word("target");
-  plan.entry = fields.word("entry");
   if (fields.has("extensions"))
     plan.extensions = fields.strings("extensions");
   plan.sealed = fields.has("sealed") && fields.flag("sealed");
@@ -273,6 +166,12 @@ LaunchPlan readPlan(Fields fields) {
     for (const Extent &extent : buffer.shape)
       fields.require(extent.symbol == "_" || defines(plan, extent.symbol), "buffers",
                      "hold the symbol " + extent.symbol + " only in blocks");
+  return plan;
+}
+
+LaunchPlan stored::readKernel(Fields &fields) {
+  LaunchPlan plan = readInterface(fields);
+  plan.entry = fields.word("entry");
   if (fields.has("offsets"))
     plan.offsets = readOffsets(fields.object("offsets"), plan);
   plan.argumentBytes = fields.small("argument_bytes", 1, kMaxArgumentBytes);
@@ -284,11 +183,8 @@ LaunchPlan readPlan(Fields fields) {
   plan.blocksPerMultiprocessor = fields.small("blocks_per_multiprocessor", 1, 64);
   plan.sharedBytes = fields.small("shared_bytes", 0, 1 << 24);
   plan.dependentLaunch = fields.flag("dependent_launch");
-  fields.finish();
   return plan;
 }
-
-} // namespace
 
 int gg::elementBits(std::string_view type) {
   for (const auto &[name, bits] : kElementBits)
@@ -299,14 +195,20 @@ int gg::elementBits(std::string_view type) {
 
 int gg::elementBytes(std::string_view type) { return int(toBytes(1, elementBits(type))); }
 
-std::string gg::toJson(const LaunchPlan &plan) {
-  Json json = {{"format_version", kFormatVersion}, {"target", plan.target}, {"entry", plan.entry}};
+Json stored::writeInterface(const LaunchPlan &plan) {
+  Json json = {{"target", plan.target}};
   if (!plan.extensions.empty())
     json["extensions"] = plan.extensions;
   if (plan.sealed)
     json["sealed"] = true;
   for (const BufferPlan &buffer : plan.buffers)
     json["buffers"].push_back(write(buffer));
+  return json;
+}
+
+Json stored::writeKernel(const LaunchPlan &plan) {
+  Json json = writeInterface(plan);
+  json["entry"] = plan.entry;
   if (plan.offsets)
     json["offsets"] = {{"buffer", plan.offsets->buffer},
                        {"rule", kRuleNames[size_t(plan.offsets->rule)]},
@@ -321,51 +223,5 @@ std::string gg::toJson(const LaunchPlan &plan) {
   json["blocks_per_multiprocessor"] = plan.blocksPerMultiprocessor;
   json["shared_bytes"] = plan.sharedBytes;
   json["dependent_launch"] = plan.dependentLaunch;
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-Result<LaunchPlan> gg::planFromJson(std::string_view text) {
-  if (text.size() > kMaxPlanBytes)
-    return invalidArgument("invalid launch plan: it is longer than the limit of 1 MiB");
-  // An ordered object finds keys by a linear search, so their number is bounded as well.
-  size_t keys = 0;
-  auto limit = [&](int depth, Json::parse_event_t event, Json &) {
-    keys += event == Json::parse_event_t::key;
-    if (depth > kMaxDepth || keys > 2 * size_t(kMaxArgumentBytes))
-      throw std::runtime_error("it is nested too deeply, or has too many fields");
-    return true;
-  };
-  try {
-    const Json json = Json::parse(text, limit);
-    return readPlan({json, ""});
-  } catch (const std::exception &error) {
-    return invalidArgument(std::string("invalid launch plan: ") + error.what());
-  }
-}
-
-/// FNV-1a: it guards against accidents, and a binary is trusted anyway.
-std::string gg::sealOf(std::string_view text) {
-  uint64_t digest = 0xcbf29ce484222325;
-  for (const unsigned char byte : nlohmann::json::parse(text).dump())
-    digest = (digest ^ byte) * 0x100000001b3;
-  return std::string(kSealPrefix) + std::to_string(digest);
-}
-
-Status gg::checkPair(const LaunchPlan &plan, std::string_view text, std::string_view code) {
-  // The compiler leaves no more room between fields than their alignment needs.
-  std::vector<ArgumentPlan> fields = plan.arguments;
-  std::sort(fields.begin(), fields.end(), [](auto &a, auto &b) { return a.offset < b.offset; });
-  int end = 0;
-  for (const ArgumentPlan &field : fields) {
-    if (field.offset - end >= bytesOf(field.kind))
-      break;
-    end = field.offset + bytesOf(field.kind);
-  }
-  if (end != plan.argumentBytes)
-    return invalidArgument("invalid launch plan: it lacks the argument at byte " +
-                           std::to_string(end));
-  if (plan.sealed ? code.find(sealOf(text)) == code.npos : code.find(kSealPrefix) != code.npos)
-    return invalidArgument("the launch plan is not the one that was written with this binary: it "
-                           "has been changed, or belongs to another build");
-  return {};
+  return json;
 }

@@ -195,14 +195,18 @@ Status Signature::checkRelations(size_t index, const GgBuffer *buffers) const {
   return {};
 }
 
+Status Signature::checkCount(const GgBuffer *buffers, size_t count) const {
+  if (count == plan.buffers.size() && buffers)
+    return {};
+  std::string names;
+  for (const BufferPlan &buffer : plan.buffers)
+    names += (names.empty() ? "" : ", ") + buffer.name;
+  return invalidArgument("the kernel takes " + to_string(plan.buffers.size()) + " buffers (" +
+                         names + "), but was given " + to_string(buffers ? count : 0));
+}
+
 Status Signature::check(const GgBuffer *buffers, size_t count, GgBuffer *checked) const {
-  if (count != plan.buffers.size() || !buffers) {
-    std::string names;
-    for (const BufferPlan &buffer : plan.buffers)
-      names += (names.empty() ? "" : ", ") + buffer.name;
-    return invalidArgument("the kernel takes " + to_string(plan.buffers.size()) + " buffers (" +
-                           names + "), but was given " + to_string(buffers ? count : 0));
-  }
+  GG_TRY(checkCount(buffers, count));
   for (size_t index = 0; index < count; ++index)
     if (entries[index].elementBits)
       GG_TRY(checkSizes(index, buffers));

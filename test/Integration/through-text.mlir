@@ -2,7 +2,8 @@
 
 // DEFINE: %{target} =
 // DEFINE: %{input} = %s
-// DEFINE: %{compare} = gg-opt %{input} --gg-verify-offsets | gg-opt --gg-select-config=target=%{target} \
+// DEFINE: %{compare} = gg-opt %{input} --gg-verify-offsets | gg-opt --gg-form-kernels=target=%{target} \
+// DEFINE:   | gg-opt --gg-select-config=target=%{target} \
 // DEFINE:   | gg-opt --gg-tile | gg-opt --gg-mask | gg-opt --gg-elide-padding | gg-opt --gg-schedule \
 // DEFINE:   | gg-opt --gg-stage-loads | gg-opt --gg-specialize-warps | gg-opt --gg-defer-stores \
 // DEFINE:   | gg-opt --gg-prefetch | gg-opt --canonicalize | gg-opt --gg-assign-layouts | gg-opt --gg-allocate-shared \

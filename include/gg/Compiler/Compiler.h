@@ -1,14 +1,14 @@
-//===- Compiler.h - From the text of a function to its code -----*- C++ -*-===//
+//===- Compiler.h - From a function's IR to its code ------------*- C++ -*-===//
 
 #ifndef GG_COMPILER_COMPILER_H
 #define GG_COMPILER_COMPILER_H
 
 #include "gg/Compiler/Pipeline.h"
-#include "gg/Runtime/Executable.h"
+#include "gg/Runtime/Program.h"
 
 namespace gg {
 
-/// A function in a text.
+/// A function in a text, or in bytecode.
 struct Source {
   llvm::StringRef text;
   /// Empty for the only function.
@@ -42,6 +42,9 @@ struct Artifact {
   std::string ptx;
   /// What ptxas said.
   std::string log;
+  /// Of a program that is to be loaded here and has several kernels: their functions, each ending
+  /// in a null character. They are compiled and cached one by one; `plan` is a draft.
+  std::string kernels;
   /// False if another try might give better code.
   bool reusable = true;
 };
@@ -49,12 +52,19 @@ struct Artifact {
 /// Runs the compiler. Calls from several threads run in parallel.
 Result<Artifact> compile(const CompileRequest &request);
 
-/// Compiles a Native or Emulated request, or finds it in the disk cache, and loads it.
-Result<std::unique_ptr<GgKernel>> createKernel(const CompileRequest &request);
+/// Compiles a Native or Emulated request, or finds it in memory or in the disk cache, and loads it.
+/// Its kernels compile side by side. It stays in memory while it is held, or with `keep` for good.
+Result<std::shared_ptr<const Program>> findProgram(const CompileRequest &request,
+                                                   bool keep = false);
+/// The same, as the C API hands it out.
+Result<std::unique_ptr<GgKernel>> createKernel(const CompileRequest &request, bool keep = false);
 
-/// Calls of `createKernel` that ran the compiler, and that the disk cache answered.
+/// For a caller that has found a program in a memory of its own.
+void countMemoryHit();
+
+/// Requests for a program that ran the compiler, and that the disk or the memory answered.
 struct CacheCounts {
-  int64_t compiled, diskHits;
+  int64_t compiled, diskHits, memoryHits;
 };
 CacheCounts cacheCounts();
 

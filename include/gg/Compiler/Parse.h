@@ -18,7 +18,7 @@ std::string decodeText(llvm::StringRef text);
 Status checkLimits(const Source &source);
 
 /// Parses and verifies `source` in a context of its own, and gives `use` a module that holds only
-/// the entry. If either fails, the message holds the diagnostics.
+/// the entry and what it calls. If either fails, the message holds the diagnostics.
 Status withEntry(const Source &source, llvm::function_ref<llvm::LogicalResult(mlir::ModuleOp)> use);
 
 } // namespace gg

@@ -21,11 +21,14 @@ struct PipelineOptions {
   bool elidePadding = true;
 };
 
-/// Adds every pass to a manager of `builtin.module`. Each function that holds one
-/// `grouped_mm.matmul` with the ops that fuse into it, or one row op, becomes an `llvm.func` kernel
-/// for `target`.
+/// Adds every pass to a manager of `builtin.module`. Each function that holds `grouped_mm` ops
+/// becomes one or more `llvm.func` kernels for `target`.
 void buildPipeline(mlir::OpPassManager &manager, const Target &target,
                    const PipelineOptions &options = {});
+/// Its two halves: from any function to one for each kernel, and from those to the LLVM dialect.
+void buildProgramPipeline(mlir::OpPassManager &manager, const Target &target);
+void buildKernelPipeline(mlir::OpPassManager &manager, const Target &target,
+                         const PipelineOptions &options = {});
 
 /// Registers gg's dialects and the upstream ones that its passes read or write.
 void registerDialects(mlir::DialectRegistry &registry);

@@ -19,6 +19,7 @@ public:
   /// `plan` must outlive the signature.
   explicit Signature(const LaunchPlan &plan);
 
+  Status checkCount(const GgBuffer *buffers, size_t count) const;
   /// Checks one buffer for each of the plan's, and copies them to `checked`. Strides that address
   /// nothing are replaced there by ones that the kernel can take.
   Status check(const GgBuffer *buffers, size_t count, GgBuffer *checked) const;

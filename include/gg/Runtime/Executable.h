@@ -43,23 +43,24 @@ Result<std::unique_ptr<Executable>> loadExecutable(const LaunchPlan &plan, std::
 /// The kind of device that runs a target's code natively.
 GgDeviceKind deviceKindOf(std::string_view target);
 
-} // namespace gg
-
-/// A plan and its code.
-struct GgKernel {
+/// A kernel's plan and its code.
+class CompiledKernel {
 public:
-  GgKernel(gg::LaunchPlan plan, std::unique_ptr<gg::Executable> executable);
-  GgKernel(const GgKernel &) = delete;
-  GgKernel &operator=(const GgKernel &) = delete;
+  CompiledKernel(LaunchPlan plan, std::unique_ptr<Executable> executable);
+  CompiledKernel(const CompiledKernel &) = delete;
+  CompiledKernel &operator=(const CompiledKernel &) = delete;
 
-  const std::string &planJson() const { return json; }
-  gg::Status launch(const GgBuffer *buffers, size_t count, GgDevice device, void *stream);
+  Status checkDevice(GgDevice device) const;
+  /// Takes buffers that the signature has checked.
+  Status queue(const GgBuffer *checked, GgDevice device, void *stream) const;
+
+  const LaunchPlan plan;
+  const Signature signature;
 
 private:
-  const gg::LaunchPlan plan;
-  const std::string json;
-  const gg::Signature signature;
-  const std::unique_ptr<gg::Executable> executable;
+  const std::unique_ptr<Executable> executable;
 };
+
+} // namespace gg
 
 #endif // GG_RUNTIME_EXECUTABLE_H

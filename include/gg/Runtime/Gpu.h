@@ -29,6 +29,9 @@ public:
 
   virtual Result<GpuFacts> facts() = 0;
   virtual Status synchronize() = 0;
+  /// In the order of a stream's work, so without a wait. A graph can capture both.
+  virtual Result<void *> allocateOn(void *stream, size_t bytes) = 0;
+  virtual Status releaseOn(void *stream, void *memory) = 0;
 
   // A launch needs none of these. They let gg-run work with a driver alone.
   virtual Result<void *> allocate(size_t bytes) = 0;

@@ -160,16 +160,8 @@ struct LaunchPlan {
 /// The plan as JSON, with a format version.
 std::string toJson(const LaunchPlan &plan);
 
-/// Reads what `toJson` wrote, in this release or an earlier one. Every index, offset and size of a
-/// plan that it returns is in range.
+/// The part of a program's plan that describes its buffers; for one kernel, all of it.
 Result<LaunchPlan> planFromJson(std::string_view text);
-
-/// Whether this plan, which `planFromJson` has read from `text`, is the one that `code` was written
-/// with. That can be proved only where they are sealed.
-Status checkPair(const LaunchPlan &plan, std::string_view text, std::string_view code);
-
-/// The symbol in the binary of a sealed plan. White space and the order of keys do not change it.
-std::string sealOf(std::string_view text);
 
 /// The size of an element of a BufferPlan's type, or 0 if there is no such type.
 int elementBits(std::string_view type);

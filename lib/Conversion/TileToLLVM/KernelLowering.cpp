@@ -24,19 +24,6 @@ using namespace gg;
 using namespace gg::tile;
 using Field = ArgumentPlan::Kind;
 
-namespace {
-
-/// A name that every assembler takes, and that is no function of the C library.
-std::string entryName(StringRef function) {
-  constexpr size_t kLongest = 100;
-  std::string name = function.starts_with("gg_") ? "" : "gg_";
-  for (const char letter : function.take_front(kLongest))
-    name += llvm::isAlnum(letter) ? letter : '_';
-  return name;
-}
-
-} // namespace
-
 KernelLowering::KernelLowering(KernelOp kernel, ArgumentBlock arguments)
     : kernel(kernel), target(kernel.getTarget()), launch(kernel.describeLaunch()),
       threads(launch.getWarps() * target.warpLanes), hasRings(!kernel.getOps<RingOp>().empty()),

@@ -1,5 +1,6 @@
-gg_mlir_library(GGGroupedMMDialect Dialect.cpp Fusion.cpp GroupedMM.cpp MatmulVerifier.cpp
-  ResultVerifier.cpp Retyping.cpp RowOps.cpp Shapes.cpp SourceVerifier.cpp TypeChecks.cpp
+gg_mlir_library(GGGroupedMMDialect BlockOps.cpp Dialect.cpp Fusion.cpp GroupedMM.cpp
+  MatmulVerifier.cpp ResultVerifier.cpp Retyping.cpp RowOps.cpp Shapes.cpp SourceVerifier.cpp
+  TypeChecks.cpp
   LINK GGOffsets MLIRArithDialect MLIRIR MLIRSideEffectInterfaces MLIRTensorDialect)
 
 add_subdirectory(Offsets)

@@ -77,24 +77,30 @@ static void printFactorAndWithin(OpAsmPrinter &printer, QuantizeOp op, OperandRa
             << other.getType();
 }
 
+static ParseResult parsePart(OpAsmParser &parser, PartAttr &attribute) {
+  const SMLoc at = parser.getCurrentLocation();
+  StringRef word;
+  if (parser.parseKeyword(&word))
+    return failure();
+  const std::optional<Part> part = symbolizePart(word);
+  if (!part)
+    return parser.emitError(at,
+                            "a part is element, concatenated, interleaved, row, column or sums");
+  attribute = PartAttr::get(parser.getContext(), *part);
+  return success();
+}
+
+static void printPart(OpAsmPrinter &printer, Operation *, PartAttr part) {
+  printer << stringifyPart(part.getValue());
+}
+
 /// parts ::= `[` keywords `]`
 static ParseResult parseParts(OpAsmParser &parser, ArrayAttr &parts) {
-  SmallVector<Attribute> list;
-  auto parseOne = [&]() -> ParseResult {
-    const SMLoc at = parser.getCurrentLocation();
-    StringRef word;
-    if (parser.parseKeyword(&word))
-      return failure();
-    const std::optional<Part> part = symbolizePart(word);
-    if (!part)
-      return parser.emitError(at,
-                              "a part is element, concatenated, interleaved, row, column or sums");
-    list.push_back(PartAttr::get(parser.getContext(), *part));
-    return success();
-  };
-  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseOne))
+  SmallVector<PartAttr> list;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
+                                     [&] { return parsePart(parser, list.emplace_back()); }))
     return failure();
-  parts = parser.getBuilder().getArrayAttr(list);
+  parts = parser.getBuilder().getArrayAttr(llvm::to_vector_of<Attribute>(list));
   return success();
 }
 

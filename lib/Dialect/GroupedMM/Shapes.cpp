@@ -19,40 +19,32 @@ namespace {
 
 constexpr int64_t kDynamic = ShapedType::kDynamic;
 
-/// A length that is `known`, or else `ceil(size(tensor, dim) * times / over)`. With neither,
-/// nothing tells it.
-struct Length {
-  int64_t known = kDynamic;
-  Value tensor;
-  int64_t dim = 0, times = 1, over = 1;
+} // namespace
 
-  static Length of(Value tensor, int64_t dim) { return {kDynamic, tensor, dim}; }
+int64_t Length::from(int64_t size) const {
+  return ShapedType::isDynamic(size) || size > kMaxExtent
+             ? kDynamic
+             : llvm::divideCeilSigned(size * times, over);
+}
 
-  int64_t from(int64_t size) const {
-    return ShapedType::isDynamic(size) || size > kMaxExtent
-               ? kDynamic
-               : llvm::divideCeilSigned(size * times, over);
-  }
+OpFoldResult Length::build(OpBuilder &b, Location at) const {
+  if (ShapedType::isStatic(known))
+    return b.getIndexAttr(known);
+  if (!tensor)
+    return nullptr;
+  auto number = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(b, at, value);
+  };
+  Value size = b.createOrFold<tensor::DimOp>(at, tensor, dim);
+  if (times != 1)
+    size = b.createOrFold<arith::MulIOp>(at, size, number(times));
+  if (over != 1)
+    size = b.createOrFold<arith::DivUIOp>(
+        at, b.createOrFold<arith::AddIOp>(at, size, number(over - 1)), number(over));
+  return size;
+}
 
-  OpFoldResult build(OpBuilder &b, Location at) const {
-    if (ShapedType::isStatic(known))
-      return b.getIndexAttr(known);
-    if (!tensor)
-      return nullptr;
-    auto number = [&](int64_t value) -> Value {
-      return arith::ConstantIndexOp::create(b, at, value);
-    };
-    Value size = b.createOrFold<tensor::DimOp>(at, tensor, dim);
-    if (times != 1)
-      size = b.createOrFold<arith::MulIOp>(at, size, number(times));
-    if (over != 1)
-      size = b.createOrFold<arith::DivUIOp>(
-          at, b.createOrFold<arith::AddIOp>(at, size, number(over - 1)), number(over));
-    return size;
-  }
-};
-
-Length measure(MatmulOp op, char symbol) {
+Length grouped_mm::measure(MatmulOp op, char symbol) {
   if (const int64_t known = op.getExtents()[symbol]; ShapedType::isStatic(known))
     return {known, {}};
   for (const Buffer &input : Fusion(op).inputs())
@@ -64,11 +56,11 @@ Length measure(MatmulOp op, char symbol) {
   return {};
 }
 
-Length measureProduct(MatmulOp op, int64_t dim) {
+static Length measureProduct(MatmulOp op, int64_t dim) {
   return measure(op, op.getNamedTensors().back().symbols[dim]);
 }
 
-Length measureRows(OpResult result, int64_t dim) {
+static Length measureRows(OpResult result, int64_t dim) {
   const SmallVector<Buffer> buffers = getRowBuffers(result.getOwner());
   const ArrayRef<Buffer> inputs = ArrayRef(buffers).take_front(result.getOwner()->getNumOperands());
   const Buffer &own = buffers[inputs.size() + result.getResultNumber()];
@@ -80,7 +72,7 @@ Length measureRows(OpResult result, int64_t dim) {
   return {};
 }
 
-Length measure(OpResult result, int64_t dim) {
+Length grouped_mm::measure(OpResult result, int64_t dim) {
   if (auto type = cast<ShapedType>(result.getType()); !type.isDynamicDim(dim))
     return {type.getDimSize(dim), {}};
   if (isRowOp(result.getOwner()))
@@ -95,8 +87,15 @@ Length measure(OpResult result, int64_t dim) {
                                            : Length::of(op.getSource(), dim);
       })
       .Case([&](ScatterOp op) { return Length::of(op.getInto(), dim); })
+      .Case([&](MoeOp op) {
+        const bool ofTokens = result == op.getResult() || result == op.getKept()[3];
+        return Length{kDynamic, op.getIds(), 0, ofTokens ? 1 : op.getIds().getType().getDimSize(1)};
+      })
+      .Case([&](MoeBackwardOp op) { return Length::of(op.getGradient(), 0); })
       .Default(Length());
 }
+
+namespace {
 
 /// `steps` bounds the search, which in a graph region could go round in circles.
 int64_t findSize(Value tensor, int64_t dim, int steps) {
@@ -157,5 +156,5 @@ int64_t grouped_mm::findStaticSize(Value tensor, int64_t dim) {
 
 void grouped_mm::attachShapeInterfaces(MLIRContext &context) {
   attachReification<AmaxOp, CombineOp, DequantizeOp, EpilogueOp, GatherOp, HistogramOp, MatmulOp,
-                    QuantizeOp, RouteOp, ScatterOp, SumRowsOp>(context);
+                    MoeBackwardOp, MoeOp, QuantizeOp, RouteOp, ScatterOp, SumRowsOp>(context);
 }

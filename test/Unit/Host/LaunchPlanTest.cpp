@@ -83,11 +83,11 @@ TEST(LaunchPlan, ASealDependsOnlyOnWhatThePlanSays) {
 
 TEST(LaunchPlan, AnUnsealedPlanThatLacksAnArgumentIsRefused) {
   const LaunchPlan whole = *planFromJson(kVersion1);
-  EXPECT_THAT(checkPair(whole, kVersion1, ""), succeeds());
+  EXPECT_THAT(checkPair(ProgramPlan::of(whole), kVersion1, ""), succeeds());
   for (const int index : {0, 1, 2, 5}) { // The others leave only what might be padding.
     LaunchPlan plan = whole;
     plan.arguments.erase(plan.arguments.begin() + index);
-    EXPECT_THAT(checkPair(plan, toJson(plan), ""),
+    EXPECT_THAT(checkPair(ProgramPlan::of(plan), toJson(plan), ""),
                 fails(GG_INVALID_ARGUMENT, "lacks the argument"));
   }
 }

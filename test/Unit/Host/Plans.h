@@ -5,9 +5,9 @@
 
 #include "Matchers.h"
 #include "gg/Kernel.h"
-#include "gg/Runtime/Executable.h"
 #include "gg/Runtime/Multiprocessors.h"
 #include "gg/Runtime/Offsets.h"
+#include "gg/Runtime/Program.h"
 
 #include <cstring>
 #include <elf.h>

@@ -129,8 +129,9 @@ def GroupedMM_EpilogueOp : Op<GroupedMM_Dialect, "epilogue",
   }];
 }
 
-def GroupedMM_YieldOp : Op<GroupedMM_Dialect, "yield", [Pure, Terminator, HasParent<"EpilogueOp">]> {
-  let summary = "Ends an epilogue with the values of its results";
+def GroupedMM_YieldOp : Op<GroupedMM_Dialect, "yield", [
+    Pure, Terminator, ParentOneOf<["EpilogueOp", "MoeOp", "MoeBackwardOp"]>]> {
+  let summary = "Ends an epilogue, or an activation, with the values of its results";
   let arguments = (ins Variadic<F32>:$values);
   let assemblyFormat = "$values attr-dict";
 }

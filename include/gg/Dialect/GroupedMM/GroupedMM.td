@@ -137,5 +137,6 @@ def GroupedMM_MatmulOp : Op<GroupedMM_Dialect, "matmul", [NoMemoryEffect, AttrSi
 include "gg/Dialect/GroupedMM/CallOp.td"
 include "gg/Dialect/GroupedMM/FusedOps.td"
 include "gg/Dialect/GroupedMM/RowOps.td"
+include "gg/Dialect/GroupedMM/BlockOps.td"
 
 #endif // GG_DIALECT_GROUPEDMM_GROUPEDMM_TD

@@ -14,6 +14,24 @@ inline char raggedSymbol(Form form) {
   return form == Form::RaggedK ? 'K' : form == Form::RaggedN ? 'N' : 'M';
 }
 
+/// A length that is `known`, or else `ceil(size(tensor, dim) * times / over)`. With neither,
+/// nothing tells it.
+struct Length {
+  int64_t known = mlir::ShapedType::kDynamic;
+  mlir::Value tensor;
+  int64_t dim = 0, times = 1, over = 1;
+
+  static Length of(mlir::Value tensor, int64_t dim) {
+    return {mlir::ShapedType::kDynamic, tensor, dim};
+  }
+  int64_t from(int64_t size) const;
+  mlir::OpFoldResult build(mlir::OpBuilder &b, mlir::Location at) const;
+};
+
+/// Of a matmul's dimension 'G', 'M', 'N' or 'K', and of a result of one of the dialect's ops.
+Length measure(MatmulOp op, char symbol);
+Length measure(mlir::OpResult result, int64_t dim);
+
 /// The length of a matmul's dimension 'G', 'M', 'N' or 'K', from the tensors that its kernel reads.
 mlir::OpFoldResult buildExtent(mlir::OpBuilder &b, MatmulOp op, char symbol);
 

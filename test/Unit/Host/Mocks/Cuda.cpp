@@ -268,6 +268,13 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   *address = reinterpret_cast<CUdeviceptr>(std::malloc(bytes));
   return bytes ? unsafeUnderCapture() : CUDA_ERROR_INVALID_VALUE;
 }
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream) {
+  *address = reinterpret_cast<CUdeviceptr>(std::malloc(bytes));
+  return bytes ? needContext() : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream) {
+  return std::free(reinterpret_cast<void *>(address)), needContext();
+}
 CUresult cuMemFree(CUdeviceptr address) {
   return std::free(reinterpret_cast<void *>(address)), unsafeUnderCapture();
 }

@@ -97,6 +97,10 @@ hipError_t hipHostGetDevicePointer(void **address, void *memory, unsigned flags)
 hipError_t hipMalloc(void **address, size_t bytes) {
   return *address = std::malloc(bytes), unsafeUnderCapture();
 }
+hipError_t hipMallocAsync(void **address, size_t bytes, hipStream_t) {
+  return *address = std::malloc(bytes), hipSuccess;
+}
+hipError_t hipFreeAsync(void *address, hipStream_t) { return std::free(address), hipSuccess; }
 hipError_t hipFree(void *address) { return std::free(address), unsafeUnderCapture(); }
 hipError_t hipMemcpy(void *to, const void *from, size_t bytes, hipMemcpyKind kind) {
   std::memcpy(to, from, bytes);
