@@ -1,6 +1,6 @@
 """Random functions that are sound: one matmul, and the ops that fuse into it."""
 
-FEATURES = ["dequantize", "gather", "epilogue", "scatter", "separate"]
+FEATURES = ["dequantize", "gather", "epilogue", "scatter", "separate", "quantize"]
 FORMS = [
     ("MK", "GKN", "MN", "M"),
     ("MK", "GKN", "MN", "M"),
@@ -35,6 +35,7 @@ USES = [
     ({"dequantize"}, [(None, format) for format in FORMATS[-2:]]),
     ({"dequantize"}, [pair for format in FORMATS for pair in [(format, format), (format, None)]]),
     ({"gather"}, [(None, None)]),
+    ({"gather", "dequantize"}, [BLOCKED, FORMATS[:1] * 2, *((one, None) for one in FORMATS)]),
     ({"gather", "epilogue", "dequantize"}, [(None, format) for format in FORMATS[-2:]]),
     ({"gather", "epilogue"}, [(None, None)]),
     ({"dequantize", "epilogue"}, [(None, None), BLOCKED]),
@@ -154,14 +155,23 @@ class Function:
         return plans
 
     def dequantize(self, name, dims, order, format):
+        """Rows that are contiguous and have scales of their own may be gathered after it."""
         data, scale, *block = format
         # The input gradient contracts the other dimension than the one that blocks run along.
         if (name == "b") != (not self.typical and self.chance(0.25)):
             block.reverse()
         along_k = block[dims[-2:].index("K")]
-        if self.ragged == "K":
+        shape, dim = self.shape(dims), ["row_major", "column_major"].index(order)
+        gathers = (
+            "gather" in self.features
+            and len(dims) == 2
+            and (dims[dim], block[dim]) == (self.ragged, 1)
+            and dims[1 - dim] not in self.dynamic
+        )
+        if gathers:
+            shape[dim] = self.rng.choice([None, None, 0, 1, 50])
+        elif self.ragged == "K":
             self.multiple = max(self.multiple, along_k)
-        shape = self.shape(dims)
         blocks = [count_blocks(size, side) for size, side in zip(shape[-2:], block, strict=True)]
         swizzled = min(block) == 1 and max(block) > 1 and self.chance(0.3)
         if swizzled:
@@ -172,24 +182,29 @@ class Function:
         encoding = self.layout(scale, "row_major" if swizzled else None) * self.chance(0.6)
         stored = self.argument(f"{name}_data", shape, data, self.layout(data, order))
         scales = self.argument(f"{name}_scale", groups + blocks, scale, encoding)
-        factor = ""
+        factor, factors = "", [[1]] if gathers else [[1], self.shape("G")]
         if self.chance(0.3):
-            type = self.argument(f"{name}_factor", self.rng.choice([[1], self.shape("G")]), "f32")
+            type = self.argument(f"{name}_factor", self.rng.choice(factors), "f32")
             factor = f" factor %{name}_factor : {type}"
-        self.types[name] = self.tensor(shape, self.element)
+        made = f"{name}_source" if gathers else name
+        self.types[made] = self.tensor(shape, self.element)
         self.lines.append(
-            f"%{name} = grouped_mm.dequantize %{name}_data, %{name}_scale block {block}"
-            f"{' swizzled' * swizzled}{factor} : {stored}, {scales} -> {self.types[name]}"
+            f"%{made} = grouped_mm.dequantize %{name}_data, %{name}_scale block {block}"
+            f"{' swizzled' * swizzled}{factor} : {stored}, {scales} -> {self.types[made]}"
         )
+        if gathers:
+            self.gather(name, dims)
 
     def gather(self, name, dims):
         dim = dims.index(self.ragged)
         shape = self.shape(dims)
         self.types[name] = self.tensor(shape, self.element)
         rows = self.argument(f"{name}_rows", [shape[dim]], "i32")
-        shape[dim] = self.rng.choice([None, None, 0, 1, 50])
-        layout = self.layout(self.element, ["row_major", "column_major"][dim])
-        source = self.argument(f"{name}_source", shape, self.element, layout)
+        if f"{name}_source" not in self.types:
+            shape[dim] = self.rng.choice([None, None, 0, 1, 50])
+            layout = self.layout(self.element, ["row_major", "column_major"][dim])
+            self.argument(f"{name}_source", shape, self.element, layout)
+        source = self.types[f"{name}_source"]
         self.lines.append(
             f"%{name} = grouped_mm.gather %{name}_source[%{name}_rows] dim {dim}"
             f" : {source}, {rows} -> {self.types[name]}"
@@ -305,6 +320,19 @@ class Function:
         )
         return f"{name}_out"
 
+    def quantize(self, name, columns, block):
+        rng, front = self.rng, self.shape(self.out)[:-1]
+        code, scale = rng.choice([FP4, FP8, FP8, FNUZ]), rng.choice(["f32", E8M0, FP8])
+        made = [f"{name}_codes", f"{name}_scales"]
+        self.types[made[0]] = self.tensor([*front, columns], code, self.layout(code, "row_major"))
+        encoding = self.layout(scale) * self.chance(0.5)
+        self.types[made[1]] = self.tensor([*front, columns // block], scale, encoding)
+        self.lines.append(
+            f"{self.values(made)} = grouped_mm.quantize %{name} block [1, {block}]"
+            f" : {self.types[name]} -> {self.types_of(made)}"
+        )
+        return made + [name] * self.chance(0.3)
+
     @staticmethod
     def values(names):
         return ", ".join(f"%{name}" for name in names)
@@ -321,9 +349,15 @@ class Function:
             self.dynamic.discard("N")
         if product_part in PAIRS:
             self.make_even("N")
+        block = 0
+        if "quantize" in self.features and self.ragged in ("M", "") and not scatters:
+            paired = count_values([product_part])
+            block = self.rng.choice([16, 32, 64, 128 // paired])
+            self.dynamic.discard("N")
+            self.sizes["N"] = max(1, self.sizes["N"] // (block * paired)) * block * paired
         for name, dims, plan in zip("ab", [self.lhs, self.rhs], self.plan_operands(), strict=True):
             self.operand(name, dims, *plan)
-        element = self.matmul(stored=not has_epilogue and not scatters)
+        element = self.matmul(stored=not (has_epilogue or scatters or block))
         results = [("y", "element", self.shape("N")[0], element)]
         if has_epilogue:
             results = self.epilogue(product_part, mixes)
@@ -333,6 +367,9 @@ class Function:
             else name
             for name, part, columns, element in results
         ]
+        name, part, columns, _ = results[0]
+        if block and part == "element" and "column_major" not in self.types[name]:
+            returned[:1] = self.quantize(name, columns, block)
         if self.chance(0.1):
             self.argument("unused", [4], "f32")
         self.rng.shuffle(self.arguments)

@@ -55,6 +55,9 @@ ALIKE = [
 FLAGS = ["by_lanes", "multicast", "async", "far", "counts", "overlay", "swizzled", "interleaved"]
 SETTINGS = ["cluster = 2", "defer = true", "exchange = 32", "store_buffers = 2", "rounds = 2"]
 VALUE = re.compile(r"%\w+(?:#\d+)?")
+SETTING = re.compile(
+    r"(\w+ = |array<i64: |block \[|global<|\b(?:warps|to|bytes|pending|step|scales) )\d"
+)
 TYPE = re.compile(r"(?:tensor|vector|memref|shared)<[^<>,]*")
 
 
@@ -86,7 +89,7 @@ def damage(text, rng):
             kinds.setdefault(kind[0], []).append(number)
     at = rng.choice(rng.choice(list(kinds.values())))
     line = lines[at]
-    match rng.randrange(10):
+    match rng.randrange(13):
         case 0:
             del lines[at]
         case 1:
@@ -105,6 +108,10 @@ def damage(text, rng):
         case 6 | 7:  # Wherever it stands, so that only a verifier can object.
             old = rng.choice(TYPE.findall(line) or TYPE.findall(text))
             return text.replace(old, change_word(old, rng))
+        case 8 | 9 | 10:  # An attribute's number, which no type has to follow.
+            kind = rng.choice(sorted(set(SETTING.findall(text))))
+            numbers = rf"(?<={re.escape(kind)})\d+"
+            return replace_one(numbers, text, lambda _: str(rng.choice(NUMBERS)), rng)
         case _:
             lines[at] = change_word(line, rng)
     return "\n".join(lines)
@@ -125,7 +132,7 @@ def run(command, text):
 
 def find_fault(command, texts):
     """The first of these texts that ends in neither a result nor a diagnostic, and how it ends."""
-    code, _, errors = run([*command, "--split-input-file"], "\n// -----\n".join(texts))
+    code, _, errors = run(command, "\n// -----\n".join(texts))
     if code in (0, 1) and "internal error" not in errors:
         return None
     if len(texts) == 1:
@@ -140,13 +147,20 @@ def try_case(options, seed):
     text = Function(rng, SIZES, rng.choice([FEATURES, FEATURES, []])).write()
     target = rng.choice(options.targets)
     done = rng.randint(1, LAST_WITH_TILE_OPS + 1)
-    first = ["--gg-verify-offsets", f"--gg-select-config=target={target}", *PASSES[:done]]
+    first = [f"--gg-select-config=target={target}", *PASSES[:done]]
     code, printed, errors = run(["gg-opt", *first], text)
-    later = ["gg-opt", "--mlir-disable-threading", "-o", "/dev/null", *PASSES[done:]]
-    if code != 0 or run(later, printed)[0] != 0:
+    later = ["gg-opt", "--no-limits", "--mlir-disable-threading", "-o", "/dev/null", *PASSES[done:]]
+    if code == 0:
+        code, _, errors = run(later, printed)
+    if code != 0:
         fault = text, f"the sound function is refused: {errors[:300]}"
     else:
-        fault = find_fault(later, [damage(printed, rng) for _ in range(options.damages)])
+        texts = [damage(printed, rng) for _ in range(options.damages)]
+        if options.llvm:
+            later = ["gg-compile", "-", f"--target={target}", "--emit=asm"]
+            fault = next(filter(None, (find_fault(later, [one]) for one in texts)), None)
+        else:
+            fault = find_fault([*later, "--split-input-file"], texts)
     if fault:
         (options.keep / f"tiles-{seed}.mlir").write_text(f"// {' '.join(later)}\n{fault[0]}")
         print(f"case {seed} on {target}, after {PASSES[done - 1]}: {fault[1]}", flush=True)
@@ -159,6 +173,7 @@ def main():
     parser.add_argument("--cases", type=int, default=300)
     parser.add_argument("--damages", type=int, default=30, help="the damaged copies of each case")
     parser.add_argument("--targets", nargs="+", default=TARGETS)
+    parser.add_argument("--llvm", action="store_true", help="compile each copy to assembly")
     parser.add_argument("--keep", type=Path, default=Path(), help="the folder for findings")
     parser.add_argument("--jobs", type=int, default=1, help="the cases that run at a time")
     options = parser.parse_args()
