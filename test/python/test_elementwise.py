@@ -259,3 +259,20 @@ def test_fp4_with_scales(order):
     scales = torch.randint(120, 130, (70,), dtype=torch.uint8, device=DEVICE)
     gg.torch.launch(kernel, packed, scales, out := guarded((70, 70), BF16)[0])
     assert_exact(out, values * 2.0 ** (scales[:, None] - 127.0))
+
+
+@pytest.mark.parametrize("order", ["row", "column"])
+def test_a_scatter_on_its_own(order):
+    value, into = tensor("?x?", BF16, order), tensor("?x?", BF16, "row")
+    kernel = compile_text(f"""
+      func.func @f(%x: {value}, %out: {into}, %rows: tensor<?xi32>) -> {into} {{
+        %y = grouped_mm.scatter %x into %out[%rows] : {value}, tensor<?xi32> -> {into}
+        return %y : {into}
+      }}""")
+    x = guarded((70, 45), BF16, order)[0].copy_(integers(70, 45))
+    out = guarded((60, 45), BF16)[0].copy_(integers(60, 45))
+    rows = torch.randperm(90)[:70].to(I32).to(DEVICE) - 10
+    inside, want = (rows >= 0) & (rows < 60), out.clone()
+    want[rows[inside]] = x[inside]
+    gg.torch.launch(kernel, x, out, rows)
+    assert_exact(out, want)

@@ -14,6 +14,8 @@ struct Choices {
   std::optional<int64_t> rows;
   std::optional<std::vector<int64_t>> counts;
   uint64_t seed = 0;
+  /// The function that the reference reads, if it is not the one that runs.
+  std::string against;
 };
 
 /// Of each tensor that a function's body takes or makes.

@@ -303,8 +303,7 @@ Status checkSameType(Source source, llvm::StringRef other) {
   return invalidArgument("--against names a function of type " + types[1] + ", not " + types[0]);
 }
 
-Status runFile(CompileRequest request, bool emulate, const Choices &choices,
-               const std::string &against) {
+Status runFile(CompileRequest request, bool emulate, const Choices &choices) {
   Result<GgDevice> device = chooseDevice(request, emulate);
   if (device.failed())
     return device.status();
@@ -329,9 +328,9 @@ Status runFile(CompileRequest request, bool emulate, const Choices &choices,
   GG_TRY(plan.status());
   Runner runner(**kernel, *device, gpu.get());
   Status status;
-  if (!against.empty()) {
-    GG_TRY(checkSameType(request.source, against));
-    request.source.entry = against;
+  if (!choices.against.empty()) {
+    GG_TRY(checkSameType(request.source, choices.against));
+    request.source.entry = choices.against;
   }
   GG_TRY(withEntry(request.source, [&](mlir::ModuleOp module) {
     status = checkAndTime(runner, *plan, entryOf(module).front(), choices, emulated);
@@ -352,15 +351,15 @@ int ggToolRun(int argc, char **argv) {
                            cl::value_desc("a,b,.."), cl::CommaSeparated, cl::cat(common.category));
   cl::opt<uint64_t> seed("seed", cl::desc("Seeds the operands and the groups"), cl::value_desc("N"),
                          cl::cat(common.category));
-  cl::opt<std::string> againstFlag(
+  cl::opt<std::string> against(
       "against", cl::desc("Check against this function of the file, which has the same type"),
       cl::value_desc("name"), cl::cat(common.category));
   common.parse(argc, argv,
                "Compiles a grouped_mm function, runs it on random operands, checks the result and "
                "times it.\n");
 
-  const std::string against = againstFlag;
   Choices choices;
+  choices.against = against;
   choices.seed = seed;
   if (rows.getNumOccurrences())
     choices.rows = rows;
@@ -368,6 +367,6 @@ int ggToolRun(int argc, char **argv) {
     choices.counts.emplace(counts.begin(), counts.end());
   return runTool("gg-run", [&] {
     Result<CompileRequest> request = common.read();
-    return request.failed() ? request.status() : runFile(*request, emulate, choices, against);
+    return request.failed() ? request.status() : runFile(*request, emulate, choices);
   });
 }
