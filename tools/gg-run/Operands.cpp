@@ -20,11 +20,11 @@ using Integers = std::vector<int64_t>;
 
 namespace {
 
-/// Calls `use` with each tensor whose elements an op reads, also within its regions.
+/// Calls `use` with each value of the function whose contents an op reads, also within its regions.
 void forEachRead(Operation *op, function_ref<void(Value)> use) {
   op->walk([&](Operation *user) {
-    for (const Value operand : user->getOperands())
-      if (isa<TensorType>(operand.getType()) && !isa<tensor::DimOp>(user))
+    for (Value operand : user->getOperands())
+      if (operand.getParentBlock() == op->getBlock() && !isa<tensor::DimOp>(user))
         use(operand);
   });
 }
@@ -41,11 +41,7 @@ SmallVector<BlockArgument> findSources(Value value) {
     else if (isa<GatherOp>(op))
       reached.insert(op->getOperand(0));
     else if (!isa_and_present<GroupedMMDialect>(op->getDialect()) && !isa<tensor::DimOp>(op))
-      op->walk([&](Operation *user) {
-        for (Value operand : user->getOperands())
-          if (operand.getParentBlock() == op->getBlock() && !isa<tensor::DimOp>(user))
-            reached.insert(operand);
-      });
+      forEachRead(op, [&](Value operand) { reached.insert(operand); });
   }
   return sources;
 }
@@ -275,8 +271,8 @@ private:
     }
   }
   void needAll(Value tensor) {
-    if (shapes.contains(tensor))
-      need(tensor, Box::whole(shapes.at(tensor)));
+    if (tensor)
+      need(tensor, Box::whole(shapes.lookup(tensor)));
   }
 
   void needScales(DequantizeOp op, Box box, int64_t group) {

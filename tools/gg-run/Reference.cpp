@@ -48,16 +48,19 @@ Node &Reference::operator[](Value tensor) {
     if (given->elementBits() == 0)
       formula.element = [](At) { return Bound(); };
   }
+  Position shape = shapes.lookup(tensor);
   // A constant within a region has no entry, and a static shape.
-  Position shape = shapes.contains(tensor)
-                       ? shapes.at(tensor)
-                       : Position(cast<ShapedType>(tensor.getType()).getShape());
+  if (auto type = dyn_cast<ShapedType>(tensor.getType()); type && shape.empty())
+    shape = Position(type.getShape());
   return *(nodes[tensor] = std::make_unique<Node>(std::move(formula), std::move(shape)));
 }
 
 Bound Reference::scalar(Value value) {
-  if (!scalars.contains(value) && value.getDefiningOp())
-    execute(*value.getDefiningOp(), {});
+  if (const auto known = scalars.find(value); known != scalars.end())
+    return known->second;
+  if (!value.getDefiningOp())
+    return (*this)[value]({});
+  execute(*value.getDefiningOp(), {});
   return scalars.lookup(value);
 }
 

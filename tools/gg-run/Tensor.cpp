@@ -112,7 +112,7 @@ void Tensor::fill(Box box, llvm::ArrayRef<uint64_t> palette, uint64_t seed) {
   if (memory.empty())
     return;
   int64_t length = 1;
-  if (shape.rank > 0) {
+  if (!box.first.empty()) {
     length = box.end[contiguousDim] - box.first[contiguousDim];
     box.end[contiguousDim] = box.first[contiguousDim] + 1;
   }

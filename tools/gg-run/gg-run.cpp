@@ -6,12 +6,14 @@
 #include "gg/Compiler/Files.h"
 #include "gg/Compiler/Isolation.h"
 #include "gg/Compiler/Parse.h"
+#include "gg/Dialect/GroupedMM/Programs.h"
 #include "gg/Runtime/Faults.h"
 #include "gg/Runtime/Gpu.h"
 #include "gg/Target/Target.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -219,7 +221,10 @@ Result<Buffers> allocate(mlir::Block &body, const Shapes &shapes, const LaunchPl
   double bytes = 0;
   for (auto [buffer, value] : llvm::zip(plan.buffers, values)) {
     const BufferPlan laidOut = buffer.unused() ? planUnused(value.getType()) : buffer;
-    const Position shape = laidOut.type.empty() ? Position() : shapes.lookup(value);
+    Position shape = laidOut.type.empty() ? Position() : shapes.lookup(value);
+    // A scalar is passed as a vector of one.
+    if (shape.empty())
+      shape.assign(laidOut.shape.size(), 1);
     // The check keeps a second copy of what is written in place.
     bytes += buffers.tensors.emplace_back(laidOut, shape).neededBytes() *
              (buffer.access == BufferPlan::Access::ReadWrite ? 2 : 1);
@@ -333,6 +338,11 @@ Status runFile(CompileRequest request, bool emulate, const Choices &choices) {
     request.source.entry = choices.against;
   }
   GG_TRY(withEntry(request.source, [&](mlir::ModuleOp module) {
+    mlir::PassManager passes(module->getName());
+    passes.addPass(grouped_mm::createInlineCallsPass());
+    passes.addPass(grouped_mm::createExpandBlocksPass());
+    if (failed(passes.run(module)))
+      return mlir::failure();
     status = checkAndTime(runner, *plan, entryOf(module).front(), choices, emulated);
     return mlir::success();
   }));
