@@ -118,12 +118,11 @@ bool canQuantize(const Fusion &fusion, const Output &output, QuantizeOp op) {
   constexpr int kWidestTile = 128;
   MatmulOp matmul = fusion.matmul;
   const int64_t block = op.getBlock()[1], columns = op.getInput().getType().getShape().back();
-  if (op.getBlock()[0] != 1 || block == 0 || op.getSwizzled() || op.getFactor() ||
+  if (op.getBlock()[0] != 1 || block == 0 || op.getSwizzled() || !op.getOthers().empty() ||
       op.getInput() != output.value || op->getBlock() != matmul->getBlock())
     return false;
   return (matmul.getForm() == Form::RaggedM || matmul.getForm() == Form::Batched) &&
          !matmul.getAccumulate() && output.part == Part::Element && !isColumnMajor(op.getData()) &&
-         (!op.getWithin() || (op.getWithin() == matmul.getDivider() && !matmul.getSizes())) &&
          columns > 0 && columns % block == 0 &&
          op.getData().getType().getShape().back() == columns &&
          op.getScale().getType().getShape().back() == columns / block &&

@@ -40,7 +40,7 @@ func.func @rows_that_share_scales(%codes: !codes, %scales: tensor<?x2xf32>, %row
 // CHECK-NOT: grouped_mm.
 func.func @quantized(%x: !x, %w: !w, %ends: !ends) -> (!codes, tensor<?x2xf32>) {
   %y = grouped_mm.matmul %x, %w offsets %ends : !ends tail zero : !x, !w -> !x
-  %codes, %scales = grouped_mm.quantize %y block [1, 128] within %ends : !ends : !x -> !codes, tensor<?x2xf32>
+  %codes, %scales = grouped_mm.quantize %y block [1, 128] : !x -> !codes, tensor<?x2xf32>
   return %codes, %scales : !codes, tensor<?x2xf32>
 }
 
