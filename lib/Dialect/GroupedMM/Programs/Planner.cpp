@@ -61,6 +61,8 @@ struct Cluster {
       buffers = getRowBuffers(anchor);
     }
     auto isStored = [&](Value value) {
+      if (llvm::is_contained(results, value))
+        return false;
       return llvm::any_of(buffers, [&](const Buffer &buffer) { return buffer.value == value; }) ||
              llvm::none_of(ops, [&](Operation *op) {
                return op->isAncestor(value.getParentBlock()->getParentOp()) ||
