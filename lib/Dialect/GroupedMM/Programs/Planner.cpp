@@ -207,6 +207,9 @@ private:
 
   /// The type as which a kernel can take `value` in this view; null if it cannot.
   RankedTensorType fit(const Cluster &cluster, Value value, const ViewPlan &view, bool anyLayout) {
+    // A scatter's rows take no encoding.
+    if (isa<ScatterOp>(cluster.anchor) && typeOf(value).getRank() == 1)
+      return storage.describe(view, typeOf(value), 0) ? typeOf(value) : nullptr;
     if (cluster.buffers.empty())
       return storage.describe(view, typeOf(value), 0);
     unsigned align = 0;
