@@ -333,8 +333,11 @@ private:
 
   void relateOp(tensor::PadOp op) {
     for (const int index : llvm::seq(rankOf(op)))
-      sum(dim(op, index), {dim(op.getSource(), index), scalar(op.getMixedLowPad()[index]),
-                           scalar(op.getMixedHighPad()[index])});
+      if (op.getStaticLow()[index] == 0 && op.getStaticHigh()[index] == 0)
+        solver.equate(dim(op, index), dim(op.getSource(), index));
+      else
+        sum(dim(op, index), {dim(op.getSource(), index), scalar(op.getMixedLowPad()[index]),
+                             scalar(op.getMixedHighPad()[index])});
   }
 
   void relateOp(MatmulOp op) {

@@ -34,6 +34,10 @@ bool isGeneralized(mlir::Operation *op);
 /// one and nothing else, and writes its `into` in place.
 mlir::LogicalResult generalize(mlir::RewriterBase &rewriter, mlir::Operation *op);
 
+/// Computes a generalized op's result within those that take it as an input, where that saves a
+/// trip through memory, or where no buffer could hold it: i1, index, f64, rank 0.
+void mergeGenerics(mlir::Block &block);
+
 } // namespace gg::grouped_mm
 
 #endif // GG_DIALECT_GROUPEDMM_ELEMENTWISE_H

@@ -122,6 +122,13 @@ bool separate(EpilogueOp op) {
   return true;
 }
 
+bool isOverwritten(OpOperand &use) {
+  if (auto scatter = dyn_cast<ScatterOp>(use.getOwner()))
+    return &use == &scatter.getIntoMutable();
+  auto matmul = dyn_cast<MatmulOp>(use.getOwner());
+  return matmul && matmul.getAccumulate() && &use == &matmul.getAccumulateMutable()[0];
+}
+
 /// The uses whose value never exists in memory.
 DenseSet<OpOperand *> findJoinedUses(func::FuncOp function) {
   DenseSet<OpOperand *> uses;
@@ -130,7 +137,7 @@ DenseSet<OpOperand *> findJoinedUses(func::FuncOp function) {
     const SmallVector<Buffer> inputs = Fusion(matmul).inputs();
     for (Operation *op : ops)
       for (OpOperand &use : op->getOpOperands())
-        if (llvm::is_contained(ops, use.get().getDefiningOp()) &&
+        if (llvm::is_contained(ops, use.get().getDefiningOp()) && !isOverwritten(use) &&
             llvm::none_of(inputs, [&](const Buffer &input) { return input.value == use.get(); }))
           uses.insert(&use);
   }
@@ -210,6 +217,7 @@ LogicalResult grouped_mm::splitOff(func::FuncOp function) {
   for (Operation &op : function.front().without_terminator())
     if (!isMemoryEffectFree(&op))
       return op.emitOpError("has an effect, so it cannot be in a function that becomes a program");
+  mergeGenerics(function.front());
   for (const linalg::GenericOp generic : function.getOps<linalg::GenericOp>())
     sinkScalars(generic);
   eraseUnused(function.front());
