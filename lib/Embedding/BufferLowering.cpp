@@ -151,20 +151,17 @@ LogicalResult BufferLowering::call(const Unit &unit) {
   }
   for (Operation *insertion : insertions)
     rewriter.eraseOp(insertion);
-  // A source may serve later units too.
-  for (Operation *op : llvm::reverse(unit.ops))
-    if (op->use_empty())
-      rewriter.eraseOp(op);
+  eraseUnused(unit);
   return success();
 }
 
-void BufferLowering::eraseIfUnused(Operation *op) {
-  if (!op->use_empty())
-    return;
-  const Unit unit(op);
-  for (Operation *member : llvm::reverse(unit.ops))
-    if (member->use_empty())
-      rewriter.eraseOp(member);
+/// A source may serve later units too.
+void BufferLowering::eraseUnused(const Unit &unit) {
+  for (Operation *op : llvm::reverse(unit.ops)) {
+    resolveSizes(op);
+    if (op->use_empty())
+      rewriter.eraseOp(op);
+  }
 }
 
 LogicalResult BufferLowering::lower(Operation *op) {
@@ -188,7 +185,7 @@ LogicalResult BufferLowering::lower(Operation *op) {
     }
   }
   if (llvm::all_of(op->getUses(), absorbs)) {
-    eraseIfUnused(op);
+    eraseUnused(Unit(op));
     return success();
   }
   return call(Unit(op));

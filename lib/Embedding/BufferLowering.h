@@ -37,7 +37,7 @@ private:
   mlir::FailureOr<mlir::Value> findRoom(mlir::OpResult result,
                                         llvm::ArrayRef<mlir::Operation *> insertions);
   mlir::LogicalResult call(const Unit &unit);
-  void eraseIfUnused(mlir::Operation *op);
+  void eraseUnused(const Unit &unit);
 };
 
 /// Where a result's only use puts it in a tensor or a buffer, that one; else null.

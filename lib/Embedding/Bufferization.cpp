@@ -128,6 +128,6 @@ void gg::registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, GroupedMMDialect *) {
     context->loadDialect<BufferizationDialect, memref::MemRefDialect>();
     attachModels<AmaxOp, CombineOp, DequantizeOp, EpilogueOp, GatherOp, HistogramOp, MatmulOp,
-                 QuantizeOp, RouteOp, ScatterOp, SumRowsOp>(*context);
+                 MoeBackwardOp, MoeOp, QuantizeOp, RouteOp, ScatterOp, SumRowsOp>(*context);
   });
 }

@@ -18,11 +18,12 @@ LOWERINGS = {
     "calls": ["--gg-lower-to-runtime-calls"],
     "bufferized calls": [BUFFERIZE, "--canonicalize", "--gg-lower-to-runtime-calls"],
 }
-TO_LLVM = """--convert-bufferization-to-memref --convert-linalg-to-loops --convert-arith-to-apfloat
---convert-math-to-libm --expand-strided-metadata --lower-affine --convert-scf-to-cf
---convert-to-llvm --reconcile-unrealized-casts"""
+TO_LLVM = """--convert-bufferization-to-memref --convert-math-to-llvm --convert-math-to-libm
+--expand-strided-metadata --lower-affine --convert-scf-to-cf --convert-to-llvm
+--reconcile-unrealized-casts"""
 TENSOR = re.compile(r"tensor<((?:[?\d]+x)*)(\w+)((?:, #[\w.]+<+[^>]*>>?(?=>))?)>")
 ARGUMENT = re.compile(rf"%(\w+): ({TENSOR.pattern})")
+NARROW = re.compile(r"f[48]E\d")
 # What a size is that nothing else settles.
 OPEN = 5
 
@@ -103,9 +104,19 @@ def drive(rng, text, static=None, extent=OPEN, multiple=1):
     return "\n".join([text, main, *lines, "return\n}"])
 
 
+class Static(Function):
+    """The same function, with every size written out."""
+
+    def shape(self, dims):
+        return [self.sizes[dim] for dim in dims]
+
+
 def random_case(seed):
-    dynamic, static = (Function(random.Random(seed), [0, 1, 6, 8, 34], FEATURES) for _ in "ab")
-    static.dynamic.clear()
+    # The last bit of a product can change a code.
+    features = [name for name in FEATURES if name != "quantize"]
+    dynamic, static = (
+        kind(random.Random(seed), [0, 1, 6, 8, 34], features) for kind in (Function, Static)
+    )
     static.write()
     extent = static.sizes[static.ragged or "M"]
     return drive(random.Random(seed), dynamic.write(), static.types, extent, static.multiple)
@@ -115,12 +126,15 @@ def run(*command, text):
     done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(f"{command[0]} failed:\n{done.stderr}\n{text[:4000]}")
+    sys.stderr.write(done.stderr)
     return done.stdout
 
 
 def evaluate(text, flags, libraries):
     lowered = run("gg-opt", "--no-limits", *flags, text=text)
-    lowered = run("mlir-opt", BUFFERIZE, *TO_LLVM.split(), text=lowered)
+    passes = [BUFFERIZE] * (BUFFERIZE not in flags) + ["--convert-linalg-to-loops"]
+    passes += ["--convert-arith-to-apfloat"] * bool(NARROW.search(text))
+    lowered = run("mlir-opt", *passes, *TO_LLVM.split(), text=lowered)
     printed = run(
         "mlir-runner", "-O0", "-entry-point-result=void", f"-shared-libs={libraries}", text=lowered
     )
@@ -154,6 +168,12 @@ def main():
     cases = [(drive(random.Random(0), text), 1e-5) for text in parts]
     # An epilogue may magnify a rounding of bf16.
     cases += [(random_case(seed), 0.02) for seed in range(args.seeds)]
+    # Upstream's pass for FP8 and FP4 takes over all floats. It rounds fptosi, and fails on f64.
+    cases = [
+        (text, tolerance)
+        for text, tolerance in cases
+        if not (NARROW.search(text) and re.search("fptosi|f64", text))
+    ]
     count = 0
     for number, (text, tolerance) in enumerate(cases):
         results = {name: evaluate(text, flags, libraries) for name, flags in LOWERINGS.items()}

@@ -18,7 +18,7 @@ namespace gg {
 /// Replaces one op with linalg, scf, tensor, arith and math ops, whose dialects must be loaded.
 /// Results keep their types. A `dequantize` or a `gather` becomes one all-parallel `linalg.generic`
 /// onto a `tensor.empty`. It reports an op that cannot go before its users: a matmul that has an
-/// epilogue, or a `dequantize` that needs a matmul's offsets.
+/// epilogue, or a `dequantize` that needs a matmul's offsets. A block must be expanded first.
 llvm::LogicalResult convertToLinalg(mlir::RewriterBase &rewriter, mlir::Operation *op);
 
 } // namespace gg

@@ -6,7 +6,7 @@ def ConvertToLinalgPass : Pass<"gg-convert-to-linalg"> {
   let summary = "Write every grouped_mm op in upstream dialects alone";
   let description = [{
     A matmul becomes a loop over its groups around `linalg.matmul`, which sums in f32. The other ops
-    become `linalg.generic` and loops. Bad offsets make the results NaN. Types lose their
+    become `linalg.generic` and loops. Blocks are expanded first. Bad offsets make the results NaN. Types lose their
     `#grouped_mm` encodings, so stock tools can read what is left.
 
     ```mlir

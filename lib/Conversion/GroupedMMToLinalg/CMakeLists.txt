@@ -1,3 +1,3 @@
 gg_mlir_library(GGGroupedMMToLinalg LoopBuilder.cpp GroupedMMToLinalg.cpp Groups.cpp Products.cpp
   Quantizing.cpp Rows.cpp
-  LINK GGGroupedMMOffsets MLIRLinalgDialect MLIRMathDialect MLIRPass MLIRSCFDialect)
+  LINK GGBlocks GGGroupedMMOffsets MLIRLinalgDialect MLIRMathDialect MLIRPass MLIRSCFDialect)

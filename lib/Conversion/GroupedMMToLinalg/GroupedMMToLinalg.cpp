@@ -3,6 +3,7 @@
 #include "gg/Conversion/GroupedMMToLinalg.h"
 
 #include "Meanings.h"
+#include "gg/Dialect/GroupedMM/Programs.h"
 #include "gg/Dialect/GroupedMM/Shapes.h"
 #include "gg/Dialect/GroupedMM/Sizes.h"
 
@@ -41,6 +42,8 @@ int turnOf(Operation *op) { return isa<EpilogueOp>(op) ? 0 : isa<MatmulOp>(op) ?
 
 struct ConvertToLinalg : gg::impl::ConvertToLinalgPassBase<ConvertToLinalg> {
   void runOnOperation() override {
+    if (failed(expandBlocks(getOperation())))
+      return signalPassFailure();
     std::array<SmallVector<Operation *>, 3> turns;
     getOperation()->walk([&](Operation *op) {
       if (isa_and_present<GroupedMMDialect>(op->getDialect()) && !isa<YieldOp>(op))

@@ -105,3 +105,45 @@ func.func @overwritten(%x: tensor<5x4xf32>, %w: tensor<2x4x4xf32>, %rows: tensor
   }
   return %y, %z, %filled : tensor<5x4xf32>, tensor<5x4xf32>, tensor<5x4xf32>
 }
+
+// -----
+
+// None of these joins a matmul's kernel.
+func.func @loose(%codes: tensor<?x32xf8E4M3FN>, %scale: tensor<?x2xf8E8M0FNU>, %rows: tensor<?xi32>,
+                 %columns: tensor<3xi32>, %into: tensor<7x3xf32>, %w: tensor<3x32x3xf32>,
+                 %sizes: tensor<3xi32>) -> (tensor<7x3xf32>, tensor<?x3xf32>) {
+  %c = grouped_mm.gather %codes[%rows] dim 0 : tensor<?x32xf8E4M3FN>, tensor<?xi32> -> tensor<?x32xf8E4M3FN>
+  %s = grouped_mm.gather %scale[%rows] dim 0 : tensor<?x2xf8E8M0FNU>, tensor<?xi32> -> tensor<?x2xf8E8M0FNU>
+  %v = grouped_mm.dequantize %c, %s block [1, 16]
+      : tensor<?x32xf8E4M3FN>, tensor<?x2xf8E8M0FNU> -> tensor<?x32xf32>
+  %g = grouped_mm.gather %v[%columns] dim 1 : tensor<?x32xf32>, tensor<3xi32> -> tensor<?x3xf32>
+  %z = grouped_mm.scatter %g into %into[%rows] : tensor<?x3xf32>, tensor<?xi32> -> tensor<7x3xf32>
+  %y = grouped_mm.matmul %v, %w sizes %sizes : tensor<3xi32>
+      : tensor<?x32xf32>, tensor<3x32x3xf32> -> tensor<?x3xf32>
+  return %z, %y : tensor<7x3xf32>, tensor<?x3xf32>
+}
+
+// -----
+
+func.func @experts(%x: tensor<?x8xf32>, %ids: tensor<?x2xi32>, %p: tensor<?x2xf32>,
+                   %up: tensor<4x8x12xf32>, %down: tensor<4x6x8xf32>, %dy: tensor<?x8xf32>)
+    -> (tensor<?x8xf32>, tensor<?x8xf32>, tensor<?x2xf32>, tensor<4x8x12xf32>, tensor<4x8xf32>) {
+  %y, %kept:5 = grouped_mm.moe %x[%ids] weights %p up %up down %down as concatenated
+      : (tensor<?x8xf32>, tensor<?x2xi32>, tensor<?x2xf32>, tensor<4x8x12xf32>, tensor<4x6x8xf32>)
+      -> (tensor<?x8xf32>, tensor<?x12xf32>, tensor<4xi32>, tensor<?xi32>, tensor<?x2xi32>, tensor<?xf32>) {
+  ^bb0(%gate: f32, %value: f32):
+    %product = arith.mulf %gate, %value : f32
+    grouped_mm.yield %product
+  }
+  %d:4 = grouped_mm.moe_backward %dy of %x kept (%kept#0, %kept#1, %kept#2, %kept#3, %kept#4)
+      up %up down %down as concatenated for ["x", "weights", "w_up", "bias_down"]
+      : (tensor<?x8xf32>, tensor<?x8xf32>, tensor<?x12xf32>, tensor<4xi32>, tensor<?xi32>,
+         tensor<?x2xi32>, tensor<?xf32>, tensor<4x8x12xf32>, tensor<4x6x8xf32>)
+      -> (tensor<?x8xf32>, tensor<?x2xf32>, tensor<4x8x12xf32>, tensor<4x8xf32>) {
+  ^bb0(%gate: f32, %value: f32):
+    %product = arith.mulf %gate, %value : f32
+    grouped_mm.yield %product
+  }
+  return %y, %d#0, %d#1, %d#2, %d#3
+      : tensor<?x8xf32>, tensor<?x8xf32>, tensor<?x2xf32>, tensor<4x8x12xf32>, tensor<4x8xf32>
+}

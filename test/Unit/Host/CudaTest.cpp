@@ -368,6 +368,27 @@ TEST_F(CudaCall, GoesToTheThreadsDeviceAndStream) {
   EXPECT_THAT(synchronize(kSecond), fails(GG_COMPILE_FAILED, "<ir>:1:1"));
 }
 
+TEST_F(CudaCall, WaitsOnlyToCopyABufferThatNoKernelTakes) {
+  mock::cuda = {};
+  setenv("GG_PTXAS", "", 1);
+  ggSetCallDevice(kSecond, nullptr);
+  Scaling scaling;
+  GgBuffer buffers[4];
+  std::copy_n(scaling.buffers, 4, buffers);
+  std::swap(buffers[1].strides[1], buffers[1].strides[2]);
+  ggCall(anyLayoutIr().c_str(), buffers, 4, sizeof(scaling.y));
+  EXPECT_EQ(mock::cuda.waits, 0);
+
+  // The mock runs no kernel, so the result comes back as it went.
+  float wide[16] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16};
+  buffers[3] = {wide, 2, {2, 4}, {8, 2}};
+  ggCall(anyLayoutIr().c_str(), buffers, 4, sizeof(scaling.y));
+  ASSERT_THAT(toStatus(ggTakeFault()), succeeds());
+  EXPECT_EQ(mock::cuda.launches.size(), 2U);
+  EXPECT_GT(mock::cuda.waits, 0);
+  EXPECT_THAT(wide, testing::ElementsAre(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16));
+}
+
 TEST_F(CudaCall, EachChipGetsItsBestTarget) {
   const char *target = nullptr;
   for (const auto &[capability, best] :

@@ -24,6 +24,12 @@ inline std::string scalingIr(const std::string &name = "scale") {
 )";
 }
 
+/// As --gg-lower-to-runtime-calls writes it.
+inline std::string anyLayoutIr() {
+  std::string ir = scalingIr();
+  return ir.insert(ir.find('{'), "attributes {gg.any_layout} ") + R"(loc("layer.mlir":9:8))";
+}
+
 /// The first group doubles its row, and the second triples it.
 struct Scaling {
   Scaling() {

@@ -1,5 +1,9 @@
-gg_mlir_library(GGPrograms Derivative.cpp ExpandBlocks.cpp FormKernels.cpp InlineCalls.cpp
-  Kernels.cpp Lengths.cpp Planner.cpp SplitOff.cpp Storage.cpp Variants.cpp Views.cpp
+# The conversion to linalg expands blocks, and forming kernels uses that conversion.
+gg_mlir_library(GGBlocks Derivative.cpp ExpandBlocks.cpp Views.cpp
+  LINK GGGroupedMMDialect MLIRLinalgDialect MLIRMathDialect MLIRPass)
+
+gg_mlir_library(GGPrograms FormKernels.cpp InlineCalls.cpp
+  Kernels.cpp Lengths.cpp Planner.cpp SplitOff.cpp Storage.cpp Variants.cpp
   LINK GGElementwise GGGroupedMMToLinalg GGGroupedMMTransforms GGLaunchPlan
     MLIRFuncDialect MLIRLinalgDialect
     MLIRMathDialect MLIRTransformUtils)
