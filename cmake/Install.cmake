@@ -14,7 +14,7 @@ install(EXPORT ggTargets NAMESPACE gg:: DESTINATION ${package})
 
 # The dialects and passes, as archives for a tool that links its own MLIR.
 get_property(archives GLOBAL PROPERTY GG_LIBRARIES)
-list(REMOVE_ITEM archives GGCompiler GGEmulator GGJit GGReference GGRuntime)
+list(REMOVE_ITEM archives GGCalls GGCompiler GGEmulator GGJit GGReference GGRuntime)
 foreach(archive IN LISTS archives)
   string(REGEX REPLACE "^GG" "" name ${archive})
   set_target_properties(${archive} PROPERTIES EXPORT_NAME ${name})
@@ -22,7 +22,8 @@ endforeach()
 install(TARGETS ${archives} EXPORT ggMlirTargets ${folders})
 install(EXPORT ggMlirTargets NAMESPACE gg:: DESTINATION ${package})
 
-foreach(header gg-c/Dialect.h gg-c/gg.h gg/Kernel.h gg/Compiler/Pipeline.h
+foreach(header gg-c/Dialect.h gg-c/gg.h gg-c/operations.h gg/Kernel.h gg/Operation.h
+    gg/Compiler/Pipeline.h gg/Dialect/GroupedMM/Programs.h
     gg/Conversion/GroupedMMToLinalg.h gg/Conversion/PlanAttribute.h gg/Dialect/GroupedMM/Folding.h
     gg/Dialect/GroupedMM/GroupedMM.h gg/Dialect/GroupedMM/Passes.h gg/Embedding/RuntimeCalls.h
     gg/Runtime/LaunchPlan.h gg/Runtime/Status.h gg/Target/Target.h)

@@ -74,6 +74,7 @@ public:
   std::string_view plan() const { return ggKernelPlan(handle.get()); }
 
 private:
+  friend class Operation;
   explicit Kernel(GgKernel *kernel) : handle(kernel, ggKernelDestroy) {}
 
   std::shared_ptr<GgKernel> handle;

@@ -24,19 +24,23 @@ GgStatus boundary(Body body) noexcept {
   }
 }
 
-/// The same, for a function that makes a kernel. `*kernel` is null after a failure.
-template <typename Body>
-GgStatus kernelBoundary(GgKernel **kernel, Body body) noexcept {
+/// The same, for a function that makes a kernel or an operation. `*place` is null after a failure.
+template <typename Made, typename Body>
+GgStatus makingBoundary(Made **place, Body body) noexcept {
   return boundary([&] {
-    if (!kernel)
-      return invalidArgument("the place for the kernel is null");
-    *kernel = nullptr;
-    Result<std::unique_ptr<GgKernel>> made = body();
+    if (!place)
+      return invalidArgument("the place for the result is null");
+    *place = nullptr;
+    Result<std::unique_ptr<Made>> made = body();
     if (!made.failed())
-      *kernel = made->release();
+      *place = made->release();
     return made.status();
   });
 }
+
+/// ggCompile. With `keep`, the program stays in memory for good.
+GgStatus compileForC(const char *ir, size_t length, const GgCompileOptions *options,
+                     GgKernel **kernel, bool keep);
 
 } // namespace gg
 

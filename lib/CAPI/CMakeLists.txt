@@ -1,4 +1,4 @@
-add_library(GGRuntimeCAPI OBJECT Runtime.cpp)
+add_library(GGRuntimeCAPI OBJECT Operations.cpp Runtime.cpp)
 target_link_libraries(GGRuntimeCAPI PRIVATE GGRuntime)
 target_compile_definitions(GGRuntimeCAPI PRIVATE GG_VERSION="${PROJECT_VERSION}")
 
@@ -17,7 +17,8 @@ function(gg_shared_library name)
 endfunction()
 
 gg_shared_library(gg-runtime LINK GGRuntime)
-gg_shared_library(gg Call.cpp CallSite.cpp Elements.cpp Compiler.cpp OlderGlibc.cpp LINK GGCompiler)
+gg_shared_library(gg Call.cpp Calls.cpp CallSite.cpp Elements.cpp Compiler.cpp OlderGlibc.cpp
+  Python.cpp LINK GGCalls)
 # LLVM's archives need a later libstdc++ than manylinux_2_34 systems have.
 target_link_options(gg PRIVATE -static-libstdc++)
 

@@ -3,31 +3,12 @@
 #include "gg/Compiler/Compiler.h"
 
 #include "Boundary.h"
+#include "Options.h"
 #include "gg/Compiler/Warnings.h"
 #include "gg/Runtime/Gpu.h"
 #include "gg/Target/Target.h"
 
-#include <algorithm>
-#include <cstring>
-
 using namespace gg;
-
-/// A caller's structure may be shorter or longer than this release's. Absent fields are zero.
-static Result<GgCompileOptions> readOptions(const GgCompileOptions *given) {
-  constexpr size_t kLongest = 4096;
-  GgCompileOptions options{};
-  if (!given)
-    return options;
-  if (given->size < sizeof(given->size) || given->size > kLongest)
-    return invalidArgument("the options' size is " + std::to_string(given->size) +
-                           "; set it to sizeof(GgCompileOptions)");
-  const size_t known = std::min(given->size, sizeof(options));
-  const auto *bytes = reinterpret_cast<const char *>(given);
-  if (std::any_of(bytes + known, bytes + given->size, [](char byte) { return byte != 0; }))
-    return invalidArgument("the options set a field that this release of gg does not know");
-  std::memcpy(&options, given, known);
-  return options;
-}
 
 GgStatus ggDeviceTarget(GgDevice device, const char **target) {
   return boundary([&] {
@@ -42,7 +23,12 @@ GgStatus ggDeviceTarget(GgDevice device, const char **target) {
 
 GgStatus ggCompile(const char *ir, size_t length, const GgCompileOptions *options,
                    GgKernel **kernel) {
-  return kernelBoundary(kernel, [&]() -> Result<std::unique_ptr<GgKernel>> {
+  return compileForC(ir, length, options, kernel, /*keep=*/false);
+}
+
+GgStatus gg::compileForC(const char *ir, size_t length, const GgCompileOptions *options,
+                         GgKernel **kernel, bool keep) {
+  return makingBoundary(kernel, [&]() -> Result<std::unique_ptr<GgKernel>> {
     if (!ir)
       return invalidArgument("the IR is null");
     Result<GgCompileOptions> read = readOptions(options);
@@ -55,7 +41,8 @@ GgStatus ggCompile(const char *ir, size_t length, const GgCompileOptions *option
     return createKernel({{{ir, length}, read->entry},
                          *target,
                          {/*elidePadding=*/read->keepPadding == 0},
-                         read->emulate ? Output::Emulated : Output::Native});
+                         read->emulate ? Output::Emulated : Output::Native},
+                        keep);
   });
 }
 

@@ -26,7 +26,7 @@ const char *ggVersion() { return GG_VERSION; }
 
 GgStatus ggKernelLoad(const char *plan, size_t planLength, const void *binary, size_t binaryLength,
                       GgKernel **kernel) {
-  return kernelBoundary(kernel, [&]() -> Result<std::unique_ptr<GgKernel>> {
+  return makingBoundary(kernel, [&]() -> Result<std::unique_ptr<GgKernel>> {
     if (!plan || !binary)
       return invalidArgument("the plan or the binary is null");
     Result<std::shared_ptr<const Program>> program =

@@ -1,0 +1,33 @@
+//===- Operation.h - A sequence, and what its tensors are -------*- C++ -*-===//
+
+#ifndef GG_RUNTIME_OPERATION_H
+#define GG_RUNTIME_OPERATION_H
+
+#include "gg-c/operations.h"
+#include "gg/Runtime/Program.h"
+
+namespace gg {
+
+struct BoundCall {
+  explicit BoundCall(Sequence sequence) : sequence(std::move(sequence)) {}
+
+  Sequence sequence;
+  /// One for each tensor that the caller gives, with no address.
+  std::vector<GgTensor> tensors;
+  std::shared_ptr<const Program> program;
+};
+
+/// As a plan spells it; empty for a number that is no type.
+std::string_view spell(GgType type);
+/// Of a pair of FP4 it is 1.
+int64_t bytesOf(GgType type);
+int64_t spanOf(const GgTensor &tensor);
+
+} // namespace gg
+
+/// What the C API hands out.
+struct GgOperation {
+  std::shared_ptr<const gg::BoundCall> call;
+};
+
+#endif // GG_RUNTIME_OPERATION_H

@@ -1,0 +1,31 @@
+//===- Formats.h - What each quantized format stores ------------*- C++ -*-===//
+
+#ifndef GG_LIB_CALLS_FORMATS_H
+#define GG_LIB_CALLS_FORMATS_H
+
+#include "Planner.h"
+
+namespace gg::calls {
+
+/// A format, and how its scales are arranged.
+struct Format : GgFormatInfo {
+  /// It fails the call if there is no such format.
+  static std::optional<Format> find(Planner &planner, const GgFormat &given);
+
+  /// Of a scale as callers hold it, for data of this shape in elements.
+  Shape scaleShape(llvm::ArrayRef<int64_t> leading, int64_t rows, int64_t k) const;
+  /// Such a scale as kernels take it: it ends in a matrix's grid of scales, or in its tiles.
+  Tensor asArray(Tensor scale, llvm::ArrayRef<int64_t> leading, int64_t rows, int64_t k) const;
+  /// The letters of that array's last dimensions, given those of the rows and of K.
+  std::string scaleDims(char rows, char k) const;
+  int64_t perByte() const { return dataType == GG_E2M1_PAIR ? 2 : 1; }
+
+  bool swizzled;
+};
+
+/// `tensor` as the type `wanted`, if it is that or may stand for it; otherwise absent.
+Tensor reinterpret(Tensor tensor, int32_t wanted);
+
+} // namespace gg::calls
+
+#endif // GG_LIB_CALLS_FORMATS_H

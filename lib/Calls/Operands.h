@@ -1,0 +1,39 @@
+//===- Operands.h - A matmul's operand, plain or quantized ------*- C++ -*-===//
+
+#ifndef GG_LIB_CALLS_OPERANDS_H
+#define GG_LIB_CALLS_OPERANDS_H
+
+#include "Formats.h"
+
+namespace gg::calls {
+
+class Operand {
+public:
+  /// By the places of its data, and of its scale, which its global scale follows. The data has rank
+  /// 2 or 3. It fails the call unless the parts fit together.
+  Operand(Planner &planner, int data, int scale, const GgFormat &given);
+
+  bool isQuantized() const { return format.has_value(); }
+  /// In elements.
+  Shape shape() const;
+
+  /// Adds three inputs, of which the last two may be absent. `dims` has a letter for each
+  /// dimension.
+  void addTo(Function &function, llvm::StringRef dims, llvm::StringRef dynamic, char ragged);
+  /// What a matmul takes, given their values. A quantized operand is taken as `element`.
+  mlir::Value build(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<mlir::Value> parts,
+                    mlir::Type element) const;
+  Layout chooseLayout(llvm::StringRef dims, char ragged) const;
+
+  /// As the matmul sees it, so transposed if its format says so.
+  Tensor data;
+
+private:
+  Tensor scale, factor;
+  std::optional<Format> format;
+  bool transposed = false;
+};
+
+} // namespace gg::calls
+
+#endif // GG_LIB_CALLS_OPERANDS_H

@@ -1,0 +1,122 @@
+//===- Quantize.cpp - A tensor's codes and scales -------------------------===//
+
+#include "Formats.h"
+#include "gg/Dialect/GroupedMM/GroupedMM.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::calls;
+
+namespace {
+
+/// What nvfp4 can hold before its global scale: the largest e2m1 times the largest e4m3.
+constexpr float kNvfp4Range = 6 * 448;
+/// A warp takes each part of an amax. So many fill a GPU, and a smaller part is not worth a launch.
+constexpr int64_t kMostParts = 1 << 12, kSmallestPart = 1 << 13;
+
+StringRef dimsOf(const Tensor &matrices) { return StringRef("BRH").take_back(matrices.rank()); }
+
+void launchAmax(Planner &planner, const Tensor &x, const Tensor &within, const Tensor &result,
+                float divisor) {
+  constexpr StringRef kAll = "BRHP";
+  Function function = {"amax",
+                       {rowsOf(x, dimsOf(x), kAll, true), rowsOf(within, "B", kAll)},
+                       {rowsOf(result, StringRef("BP").take_back(result.rank()), kAll)}};
+  function.key << divisor;
+  planner.launch(std::move(function),
+                 [&](ImplicitLocOpBuilder &b, ArrayRef<Value> given, ArrayRef<Type> types) {
+                   return Values{grouped_mm::AmaxOp::create(
+                       b, types[0], given[0], given[1], b.getF32FloatAttr(divisor), StringAttr())};
+                 });
+}
+
+/// `factor` has a value for each matrix. It ignores NaN and infinity, so that those spoil only
+/// their own blocks.
+void findGlobalScale(Planner &planner, Tensor x, Tensor within, Tensor factor) {
+  const int64_t matrices = factor.shape[0], elements = x.shape.end()[-2] * x.shape.back();
+  // An amax takes the elements in any order, and long rows fastest.
+  if (!within && x.strides[1] == x.shape[2] && elements <= kMaxExtent)
+    x.shape = {matrices, 1, elements};
+  const int64_t parts =
+      std::min(kMostParts / std::max<int64_t>(matrices, 1), elements / kSmallestPart);
+  if (parts > 1) {
+    const Tensor partial =
+        planner.temporary(GG_F32, x.rank() == 3 ? Shape{matrices, parts} : Shape{parts});
+    launchAmax(planner, x, std::exchange(within, {}), partial, 1);
+    x = partial.unsqueezed(partial.rank() - 1);
+  }
+  launchAmax(planner, x, within, x.rank() == 3 ? factor.unsqueezed(1) : factor, kNvfp4Range);
+}
+
+} // namespace
+
+void calls::planQuantize(Planner &planner, const GgQuantizeOptions &options) {
+  const std::optional<Format> format = Format::find(planner, options.format);
+  const Tensor x = planner[GG_QUANTIZE_X], within = planner[GG_QUANTIZE_WITHIN];
+  if (!format || !planner.require(GG_QUANTIZE_X, 2, 3) ||
+      (within && !planner.require(GG_QUANTIZE_WITHIN, 1, 1)))
+    return;
+  const bool pairs = format->perByte() == 2;
+  const ArrayRef<int64_t> leading = ArrayRef(x.shape).drop_back(2);
+  const int64_t rows = x.shape.end()[-2], k = x.shape.back();
+  if (!format->quantizes || options.format.transposed || (pairs && (options.fnuz || k % 2 != 0)))
+    return (void)planner.fail("quantizing makes one of the six named formats, not transposed; FP4 "
+                              "needs an even K, and has no fnuz");
+
+  Shape stored = x.shape;
+  stored.back() /= format->perByte();
+  Tensor data = planner.result(GG_QUANTIZE_DATA,
+                               pairs          ? GG_BYTE
+                               : options.fnuz ? GG_E4M3_FNUZ
+                                              : GG_E4M3,
+                               stored, kAligned);
+  Tensor scale = planner.result(GG_QUANTIZE_SCALE,
+                                format->scaleType == GG_E8M0 ? GG_BYTE : GgType(format->scaleType),
+                                format->scaleShape(leading, rows, k), 1, format->columnMajor != 0);
+  if (format->swizzled && chooseForRows(scale, false).copied)
+    return (void)planner.fail("a swizzled scale must be contiguous");
+  data = reinterpret(data, format->dataType);
+  scale = format->asArray(reinterpret(scale, format->scaleType), leading, rows, k);
+
+  // A matrix is a stack of one, unless it has offsets.
+  auto stacked = [&](const Tensor &tensor) {
+    return leading.empty() && !within ? tensor.unsqueezed(0) : tensor;
+  };
+  const StringRef dims = dimsOf(stacked(x));
+  Argument input = rowsOf(stacked(x), dims, "", true);
+  // A kernel for whole rows gains by knowing K, unless x is transposed: then K may count tokens.
+  const StringRef dynamic = format->blockK == 0 && !input.layout.copied ? "BR" : "BRH";
+  input.dynamic = dynamic;
+  input = planner.stage(input);
+
+  Tensor factor;
+  if (format->scaleType == GG_E4M3) {
+    factor = planner.result(GG_QUANTIZE_GLOBAL_SCALE, GG_F32, Shape(leading), 1);
+    factor = leading.empty() ? factor.unsqueezed(0) : factor;
+    findGlobalScale(planner, input.tensor, within, factor);
+  }
+  const std::string outer = dims.drop_back(2).str();
+  Argument scales = rowsOf(stacked(scale), outer + format->scaleDims('R', 'H'), dynamic);
+  // The number of rows is a stride of columns, and must not choose the kernel.
+  if (format->columnMajor)
+    scales.layout = chooseForScales(scales.tensor, {true, true}, true);
+  Argument codes = rowsOf(stacked(data), dims, dynamic, true);
+  if (const std::optional<Layout> padded = Matrices{codes.tensor, 0, -1}.inPlace())
+    codes.layout = *padded;
+
+  Function function = {
+      "quantize",
+      {input, rowsOf(factor, outer.empty() ? "_" : "B", dynamic), rowsOf(within, "B", dynamic)},
+      {codes, scales}};
+  function.key << options.format;
+  planner.launch(std::move(function), [&](ImplicitLocOpBuilder &b, ArrayRef<Value> given,
+                                          ArrayRef<Type> types) {
+    const Values others =
+        llvm::filter_to_vector(given.drop_front(), [](Value value) { return bool(value); });
+    return Values(
+        grouped_mm::QuantizeOp::create(b, types[0], types[1], given[0], others,
+                                       ArrayRef<int64_t>{format->blockRows, format->blockK},
+                                       format->swizzled, StringAttr())
+            ->getResults());
+  });
+}
