@@ -255,6 +255,7 @@ private:
           if (const std::optional<int64_t> index = op.getConstantIndex())
             solver.equate(scalar(op.getResult()), dim(op.getSource(), int(*index)));
         })
+        .Case([&](linalg::SoftmaxOp op) { equate(dims(op.getInput()), dims(op.getOutput())); })
         .Case([&](tensor::EmptyOp op) { equate(op.getResult(), op.getMixedSizes()); })
         .Case([&](tensor::SplatOp op) { equateDynamic(op, op.getDynamicSizes()); })
         .Case([&](tensor::GenerateOp op) { equateDynamic(op, op.getDynamicExtents()); })

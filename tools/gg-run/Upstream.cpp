@@ -131,6 +131,34 @@ Formula describe(Reference &reference, linalg::LinalgOp op, OpResult result) {
   return {element, true};
 }
 
+/// Each step is rounded to the element type.
+Formula describe(Reference &reference, linalg::SoftmaxOp op) {
+  const llvm::fltSemantics *type = semanticsOf(op.getInput().getType());
+  const Step larger = {[](const Number *x) { return std::fmax(x[0], x[1]); }};
+  const Step subtract = {[](const Number *x) { return x[0] - x[1]; }, 0, 0, type};
+  const Step add = {[](const Number *x) { return x[0] + x[1]; }, 0, 0, type};
+  const Step exp = {[](const Number *x) { return std::exp(x[0]); }, 0x1p-18, 0, type};
+  const Step divide = {[](const Number *x) { return x[0] / x[1]; }, 0x1p-18, 0, type};
+  auto element = [=, &reference, &input = reference[op.getInput()], dim = op.getDimension(),
+                  lines = std::map<Position, std::pair<Bound, Bound>>()](At at) mutable {
+    Box line = {Position(at), llvm::map_to_vector<4>(at, [](int64_t index) { return index + 1; })};
+    line.first[dim] = 0;
+    line.end[dim] = input.shape[dim];
+    const auto [entry, fresh] = lines.try_emplace(line.first, input(at), Bound());
+    Bound &largest = entry->second.first, &sum = entry->second.second;
+    auto power = [&](At own) {
+      reference.work += 4 * Reference::kStepCost;
+      return exp(subtract({input(own), largest}));
+    };
+    if (fresh) {
+      line.forEach([&](At own) { largest = larger({largest, input(own)}); });
+      line.forEach([&](At own) { sum = add({sum, power(own)}); });
+    }
+    return divide({power(at), sum});
+  };
+  return {element, true};
+}
+
 Formula describe(Reference &reference, tensor::ExtractSliceOp op) {
   return rearrange(reference[op.getSource()], [offsets = valuesOf(reference, op.getMixedOffsets()),
                                                strides = valuesOf(reference, op.getMixedStrides()),
@@ -222,8 +250,8 @@ Formula gg::run::describeUpstream(Reference &reference, OpResult result) {
               return unflatten(flatten(at, shape), source.shape);
             });
           })
-      .Case<tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::InsertOp, tensor::PadOp,
-            tensor::ConcatOp>([&](auto op) { return describe(reference, op); })
+      .Case<linalg::SoftmaxOp, tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::InsertOp,
+            tensor::PadOp, tensor::ConcatOp>([&](auto op) { return describe(reference, op); })
       .Case([](tensor::EmptyOp) -> Formula { return {[](At) { return Bound::unknown(); }}; })
       .Case([&](tensor::SplatOp op) -> Formula {
         return {[value = reference.scalar(op.getInput())](At) { return value; }};

@@ -57,4 +57,11 @@ func.func @structured(%x: !x, %w: !w, %dense: tensor<8x5xf32>, %start: tensor<12
   return %projected, %sum, %difference : tensor<12x5xf32>, !x, tensor<8x12xf32>
 }
 
+func.func @softmax(%x: !x, %w: !w) -> !x {
+  %y = func.call @product(%x, %w) : (!x, !w) -> !x
+  %empty = tensor.empty() : !x
+  %shares = linalg.softmax dimension(1) ins(%y : !x) outs(%empty : !x) -> !x
+  return %shares : !x
+}
+
 {-# dialect_resources: { builtin: { three: "0x02000000803F00C04040" } } #-}

@@ -25,10 +25,10 @@ bool isGeneralized(mlir::Operation *op);
 /// arith, linalg, scf and tensor dialects must be loaded.
 ///
 /// Takes every structured linalg op whose results have projected permutations as maps (a reduction
-/// becomes an `scf.for`); elementwise arith and math ops; constants; `grouped_mm.gather`; and
-/// tensor's `extract_slice`, `insert_slice`, `insert`, `splat`, `from_elements`, `generate`, `pad`,
-/// `concat`, `collapse_shape`, `expand_shape` and `reshape`. On anything else it fails, with no
-/// change and no diagnostic.
+/// becomes an `scf.for`); `linalg.softmax`; elementwise arith and math ops; constants;
+/// `grouped_mm.gather`; and tensor's `extract_slice`, `insert_slice`, `insert`, `splat`,
+/// `from_elements`, `generate`, `pad`, `concat`, `collapse_shape`, `expand_shape` and `reshape`. On
+/// anything else it fails, with no change and no diagnostic.
 ///
 /// A `grouped_mm.scatter` needs no generic: `--gg-lower-elementwise` takes a function that holds
 /// one and nothing else, and writes its `into` in place.

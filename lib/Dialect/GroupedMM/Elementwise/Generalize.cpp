@@ -52,6 +52,8 @@ public:
 
   /// The results that replace the op's; none, and nothing built, if there is no way.
   Values run() {
+    if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))
+      return from(softmax);
     if (auto structured = dyn_cast<linalg::LinalgOp>(op))
       return hasElementwiseMeaning(structured) ? fromStructured(structured) : Values();
     if (isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
@@ -258,6 +260,18 @@ private:
       b.replaceOp(copy.getDefiningOp(), loops[old.getDim()]);
     });
     return yielded;
+  }
+
+  /// Upstream writes it as fills and generics, of which the last is already of the right kind.
+  Values from(linalg::SoftmaxOp softmax) {
+    Operation *before = op->getPrevNode();
+    const Values results = softmax.decomposeOperation(b).value_or(Values());
+    const auto made = llvm::make_range(
+        before ? std::next(before->getIterator()) : op->getBlock()->begin(), op->getIterator());
+    for (Operation &part : llvm::make_early_inc_range(made))
+      if (isa<linalg::LinalgOp>(part) && !isGeneralized(&part))
+        (void)generalize(b, &part);
+    return results;
   }
 
   Values from(arith::ConstantOp constant) {
