@@ -207,8 +207,8 @@ Json stored::writeInterface(const LaunchPlan &plan) {
 }
 
 Json stored::writeKernel(const LaunchPlan &plan) {
-  Json json = writeInterface(plan);
-  json["entry"] = plan.entry;
+  Json json = {{"target", plan.target}, {"entry", plan.entry}};
+  json.update(writeInterface(plan));
   if (plan.offsets)
     json["offsets"] = {{"buffer", plan.offsets->buffer},
                        {"rule", kRuleNames[size_t(plan.offsets->rule)]},

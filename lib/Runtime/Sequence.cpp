@@ -83,12 +83,11 @@ Status Sequence::add(std::shared_ptr<const CompiledKernel> kernel, const std::ve
     step.views[index].buffer = checked[index];
     if (plan.unused() || isEmpty(checked[index]))
       continue;
-    if (tensor.first < 0) {
+    if (tensor.first < 0)
       tensor.first = number;
-      tensor.startsUnset = plan.access != BufferPlan::Access::Read;
-    }
     tensor.last = number;
-    tensor.written |= plan.access != BufferPlan::Access::Read;
+    if (plan.access != BufferPlan::Access::Read)
+      tensor.written = std::min(tensor.written, number);
     tensor.alignment = std::max(tensor.alignment,
                                 plan.separate ? int(sizeof(void *))
                                               : std::max(plan.alignment, elementBytes(plan.type)));
@@ -123,15 +122,17 @@ Status Sequence::checkAddresses(void *const *addresses, size_t count, bool mayLa
                            to_string(addresses ? count : 0));
   for (size_t index = 0; index < given; ++index) {
     const Tensor &tensor = tensors[index];
-    if (!tensor.alignment || (!addresses[index] && mayLackResults && tensor.startsUnset))
+    if (!tensor.alignment ||
+        (!addresses[index] && mayLackResults && tensor.written == tensor.first))
       continue;
     if (!addresses[index])
       return invalidArgument(tensor.name + ": the address is null");
     if (reinterpret_cast<uintptr_t>(addresses[index]) & (tensor.alignment - 1))
       return invalidArgument(tensor.name + ": the address is not aligned to " +
                              to_string(tensor.alignment) + " bytes");
-    for (size_t other = 0; tensor.written && other < given; ++other)
-      if (other != index && addresses[other] == addresses[index] && tensors[other].alignment)
+    for (size_t other = 0; tensor.written <= tensor.last && other < given; ++other)
+      if (other != index && addresses[other] == addresses[index] &&
+          tensors[other].last >= tensor.written)
         return invalidArgument(tensor.name + ": it is written, so it may not overlap " +
                                tensors[other].name);
   }

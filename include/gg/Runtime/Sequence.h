@@ -48,7 +48,8 @@ private:
     int first = -1, last = -1;
     /// What its address must be a multiple of; 0 if no kernel follows the address.
     int alignment = 0;
-    bool written = false, startsUnset = false;
+    /// The first step that writes it.
+    int written = INT_MAX;
   };
   struct Step {
     std::shared_ptr<const CompiledKernel> kernel;

@@ -1,8 +1,9 @@
 find_package(Threads REQUIRED)
 
 gg_unit_test(gg-runtime-tests ArgumentsTest.cpp CpuTest.cpp FusedArgumentsTest.cpp
-  LaunchPlanTest.cpp LINK GGRuntime)
-gg_unit_test(gg-api-tests ApiTest.cpp CacheTest.cpp CallTest.cpp LINK gg Threads::Threads)
+  LaunchPlanTest.cpp SequenceTest.cpp LINK GGRuntime)
+gg_unit_test(gg-api-tests ApiTest.cpp CacheTest.cpp CallTest.cpp OperationsTest.cpp
+  LINK gg Threads::Threads)
 
 # The mock drivers are built against the vendors' headers, so that they check gg's declarations.
 # Triton, which comes with PyTorch, has both sets.

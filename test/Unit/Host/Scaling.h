@@ -17,7 +17,7 @@ namespace gg {
 inline std::string scalingIr(const std::string &name = "scale") {
   return "func.func @" + name + R"((%x: tensor<?x4xf32>, %w: tensor<2x4x4xf32>,
     %ends: tensor<2xi32>) -> tensor<?x4xf32> {
-  %y = grouped_mm.matmul %x, %w offsets %ends : tensor<2xi32>
+  %y = grouped_mm.matmul %x, %w offsets %ends : tensor<2xi32> {expected_rows = 2}
       : tensor<?x4xf32>, tensor<2x4x4xf32> -> tensor<?x4xf32>
   return %y : tensor<?x4xf32>
 }

@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Derivative.h"
+#include "SplitOff.h"
 #include "Views.h"
 #include "gg/Dialect/GroupedMM/Fusion.h"
 #include "gg/Dialect/GroupedMM/Programs.h"
@@ -141,9 +142,7 @@ struct Expander {
         block->addArgument(f32, b.getLoc());
     const FailureOr<Values> yielded = body(block->getArguments());
     YieldOp::create(b, yielded.value_or(Values()));
-    for (Operation &step : llvm::make_early_inc_range(llvm::reverse(block->without_terminator())))
-      if (isOpTriviallyDead(&step))
-        step.erase();
+    eraseUnused(*block);
     if (failed(yielded) || failed(verify(epilogue)))
       return failure();
     return Values(epilogue.getResults());

@@ -48,6 +48,7 @@ void addVariant(ProgramPlan &plan, VariantPlan variant) {
 FailureOr<Attribute> split(func::FuncOp function, const Target &target, SymbolTable &symbols) {
   if (failed(checkForm(function)))
     return failure();
+  eraseUnused(function.front());
   const Variants variants(function, target);
   SmallVector<std::pair<int64_t, OwningOpRef<func::FuncOp>>> copies;
   for (const int64_t bound : variants.findBounds()) {

@@ -57,12 +57,6 @@ void measureArguments(func::FuncOp function) {
   });
 }
 
-void eraseUnused(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
-}
-
 /// A transpose that follows a dequantize or a gather would keep it from joining its matmul.
 bool liftTranspose(linalg::TransposeOp op) {
   const ArrayRef<int64_t> order = op.getPermutation();
@@ -189,6 +183,12 @@ void sinkScalars(linalg::GenericOp op) {
 }
 
 } // namespace
+
+void grouped_mm::eraseUnused(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
 
 bool grouped_mm::isHeldConstant(OpOperand &use) {
   if (!isa_and_present<arith::ConstantOp>(use.get().getDefiningOp()))

@@ -12,6 +12,8 @@ namespace gg::grouped_mm {
 /// kernels hold. A scalar argument becomes a tensor of one element.
 mlir::LogicalResult splitOff(mlir::func::FuncOp function);
 
+void eraseUnused(mlir::Block &block);
+
 /// Whether the kernel of this use holds the constant itself.
 bool isHeldConstant(mlir::OpOperand &use);
 
