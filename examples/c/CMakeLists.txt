@@ -5,3 +5,6 @@ find_package(gg 0.1 REQUIRED)
 
 add_executable(compile-and-launch main.c)
 target_link_libraries(compile-and-launch PRIVATE gg::gg)
+
+add_executable(train-block train_block.c)
+target_link_libraries(train-block PRIVATE gg::gg)
