@@ -20,15 +20,11 @@ from transformers import Qwen3MoeConfig
 from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeExperts
 
 import gg.transformers
-from gg._library import api
-from gg._memory_cache import in_parallel
 from gg.bench._options import config as parse_config
 from gg.bench._race import DEVICE, Run, Turns, race
-from gg.torch._device import Place
-from gg.torch._moe._activations import trace_built_in
-from gg.torch._moe._block import Block, Needs
-from gg.torch._moe._kernels import Configs, write_kernels
-from gg.torch._moe._passes import pinning
+from gg.bench._tuning import pinning
+
+Configs = dict[str, dict[str, int | str]]
 
 
 class Model(NamedTuple):
@@ -53,15 +49,15 @@ PEER = "grouped_mm"
 
 
 def parse_variant(text: str) -> Configs:
-    configs = []
+    configs: Configs = {}
     for piece in text.split(";"):
         kernel, _, entries = piece.partition(":")
         if kernel not in KERNELS:
             raise argparse.ArgumentTypeError(
                 f"{piece!r} is not KERNEL:KEY=VALUE; the kernels are {', '.join(KERNELS)}"
             )
-        configs.append((kernel, tuple(parse_config(entries).items())))
-    return tuple(configs)
+        configs[kernel] = parse_config(entries)
+    return configs
 
 
 def parse_model(text: str) -> tuple[str, Model]:
@@ -70,29 +66,6 @@ def parse_model(text: str) -> tuple[str, Model]:
     if not re.fullmatch(r"[1-9]\d*(,[1-9]\d*){4}", text):
         raise argparse.ArgumentTypeError(f"give one of {', '.join(MODELS)}, or five sizes")
     return text, Model(*map(int, text.split(",")))
-
-
-def kernel_texts(model: Model, tokens: int, train: bool, configs: Configs) -> list[str]:
-    empty = functools.partial(torch.empty, dtype=torch.bfloat16, device="meta")
-    x, weights = empty(tokens, model.hidden), empty(tokens, model.top)
-    w_up = empty(model.experts, 2 * model.inner, model.hidden).mT
-    w_down = empty(model.experts, model.hidden, model.inner).mT
-    rest = (None, None, weights.long(), *[None] * 4, "", "", trace_built_in("swiglu", True, False))
-    block = Block._make((x, weights, w_up, w_down, *rest))
-    rows = api.ggRepresentativeRows(tokens * model.top, model.experts)
-    return [k.ir for k in write_kernels(block, Needs(*[train] * 4), rows, configs).values()]
-
-
-def compile_ahead(texts: set[str]) -> None:
-    target, emulate = Place.of(DEVICE).target()
-
-    def attempt(ir: str) -> object:
-        try:
-            return gg.compile(ir, target=target, emulate=emulate)
-        except gg.CompileError as error:  # It is reported where the kernel is used.
-            return error
-
-    in_parallel(functools.partial(attempt, ir) for ir in texts)
 
 
 def make_block(model: Model) -> Any:
@@ -185,7 +158,7 @@ def kernel_times(run: Run, repeats: int = 10) -> str:
 
 
 def measure(title: str, step: Step, variants: dict[str, Configs], options: Any) -> None:
-    runs: dict[str, Any] = {PEER: functools.partial(step, PEER, ())}
+    runs: dict[str, Any] = {PEER: functools.partial(step, PEER, {})}
     runs |= {name: functools.partial(step, "gg", configs) for name, configs in variants.items()}
     wanted = step.reference()
     faults = {name: fault_of(run, wanted) for name, run in runs.items()}
@@ -221,7 +194,7 @@ def main() -> None:
 
     gg.transformers.register()
     torch.manual_seed(0)
-    variants: dict[str, Configs] = {"gg": ()}
+    variants: dict[str, Configs] = {"gg": {}}
     variants |= {f"v{i}": v for i, v in enumerate(options.variant or (), 1)}
     models = dict(options.model or MODELS)
 
@@ -229,13 +202,6 @@ def main() -> None:
         every = [("train", model.tokens), *(("decode", tokens) for tokens in DECODE_TOKENS)]
         return [each for each in every if options.phase in (None, each[0])]
 
-    compile_ahead({
-        ir
-        for model in models.values()
-        for phase, tokens in phases(model)
-        for configs in variants.values()
-        for ir in kernel_texts(model, tokens, phase == "train", configs)
-    })  # fmt: skip
     print(torch.cuda.get_device_name() if DEVICE.type == "cuda" else "CPU", torch.__version__)
     for name, model in models.items():
         block = make_block(model)

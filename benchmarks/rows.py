@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the kernels that are not matrix products: route, combine, sum_rows and quantize.
+"""Times the kernels that are not matrix products: route, combine and quantize.
 
 Calls are replayed back to back from a CUDA graph. Large inputs take turns, so none stays in L2.
 """
@@ -11,12 +11,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from gg.bench._problem import CACHE_BYTES, describe_machine
 from gg.bench._race import DEVICE, Turns, race
+from gg.torch import quantize
 from gg.torch._formats import PUBLIC_FORMATS
-from gg.torch._quantize import quantize_tensors
-from gg.torch._rows import combine, route, sum_rows
+
+route, combine = torch.ops.gg.moe_route.default, torch.ops.gg.moe_combine.default
 
 CALLS, TURNS = 20, Turns(3, 8)
 # A name, the function, and what makes its arguments.
@@ -31,13 +33,9 @@ def routing(tokens: int, top: int, groups: int) -> tuple[Any, ...]:
     return torch.randint(groups, (tokens, top), device=DEVICE), groups, normal(tokens, top)
 
 
-def chosen_rows(tokens: int, top: int, columns: int, dtype: torch.dtype) -> tuple[Any, ...]:
-    positions = route(*routing(tokens, top, 128)).positions
-    return normal(tokens * top, columns, dtype=dtype), positions
-
-
 def weighted_rows(tokens: int, top: int, columns: int) -> tuple[Any, ...]:
-    return *chosen_rows(tokens, top, columns, torch.bfloat16), normal(tokens, top)
+    _, _, positions, _ = route(*routing(tokens, top, 128))
+    return normal(tokens * top, columns), positions, normal(tokens, top)
 
 
 def stack(shape: tuple[int, ...], format: str) -> tuple[Any, ...]:
@@ -51,17 +49,14 @@ def cases() -> Iterator[Case]:
         yield f"route {tokens} x 8 to {groups}", route, bind(routing, tokens, 8, groups)
     for rows in ((1, 8, 2048), (16, 8, 2048), (8192, 8, 2048), (8192, 4, 2880), (8192, 2, 4096)):
         yield "combine {} x {} x {}".format(*rows), combine, bind(weighted_rows, *rows)
-    yield "sum_rows 8192 x 8 x 96", sum_rows, bind(chosen_rows, 8192, 8, 96, torch.float32)
     for format in PUBLIC_FORMATS:
         for shape in ((16, 2048), (65536, 2048), (32, 2880, 2880), (16384, 7168)):
             name = f"quantize {format} {' x '.join(map(str, shape))}"
-            yield name, quantize_tensors, bind(stack, shape, format)
+            yield name, quantize, bind(stack, shape, format)
 
 
 def count_bytes(values: Any) -> int:
-    if isinstance(values, tuple):
-        return sum(map(count_bytes, values))
-    return values.nbytes if isinstance(values, Tensor) else 0
+    return sum(leaf.nbytes for leaf in tree_leaves(values) if isinstance(leaf, Tensor))
 
 
 def main() -> None:

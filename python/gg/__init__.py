@@ -4,9 +4,8 @@ import importlib
 from types import ModuleType
 
 from gg._errors import ArgumentError, CompileError, Error, OffsetsError
-from gg._kernel import Kernel
+from gg._kernel import CacheInfo, Kernel, cache_info, compile
 from gg._library import VERSION as __version__
-from gg._memory_cache import CacheInfo, cache_info, compile
 from gg._multiprocessors import (
     get_multiprocessor_limit,
     multiprocessor_limit,

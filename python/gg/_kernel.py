@@ -1,19 +1,14 @@
-"""A compiled kernel, and its launches."""
+"""A compiled function. The caches, in memory and on disk, are the library's."""
 
 import ctypes
 import functools
 import json
-import struct
 import weakref
-from collections.abc import Iterable, Sequence
-from ctypes import c_size_t, c_void_p
+from ctypes import c_void_p
 from typing import Any, NamedTuple
 
 from gg._errors import ArgumentError
-from gg._library import MAX_RANK, CompileOptions, Device, api, check, pass_on_warnings
-
-# A GgBuffer after its address: the rank, the sizes and the strides.
-_VIEW = struct.Struct(f"{1 + 2 * MAX_RANK}q")
+from gg._library import CompileOptions, api, check, pass_on_warnings
 
 
 class Source(NamedTuple):
@@ -41,9 +36,11 @@ class Kernel:
         )
         text = source.ir.encode(errors="surrogateescape")
         self._handle = c_void_p()
-        check(api.ggCompile(text, len(text), ctypes.byref(options), ctypes.byref(self._handle)))
+        check(
+            api.ggPythonCompile(text, len(text), ctypes.byref(options), ctypes.byref(self._handle))
+        )
         weakref.finalize(self, api.ggKernelDestroy, self._handle).atexit = False
-        self._plan, self._source = self.plan, source
+        self._source = source
         pass_on_warnings()
 
     @property
@@ -52,12 +49,18 @@ class Kernel:
         plan: dict[str, Any] = json.loads(api.ggKernelPlan(self._handle))
         return plan
 
+    @functools.cached_property
+    def _buffers(self) -> list[dict[str, Any]]:
+        return list(self.plan["buffers"])
+
     def __reduce__(self) -> tuple[type["Kernel"], tuple[Source]]:
         """A copy or a pickle holds the source, and is compiled again or read from the cache."""
         return Kernel, (self._source,)
 
     def __repr__(self) -> str:
-        return f"<gg.Kernel {self._plan['entry']} for {self._plan['target']}>"
+        plan = self.plan
+        name = plan.get("entry") or f"of {len(plan['kernels'])} kernels"
+        return f"<gg.Kernel {name} for {plan['target']}>"
 
 
 def _c_string(name: str, text: str | None) -> bytes | None:
@@ -68,48 +71,41 @@ def _c_string(name: str, text: str | None) -> bytes | None:
     return text.encode(errors="surrogateescape")
 
 
-class View(NamedTuple):
-    """A buffer's sizes and strides, in elements."""
+def compile(
+    ir: str | bytes,
+    *,
+    target: str | None = None,
+    entry: str | None = None,
+    emulate: bool = False,
+    elide_padding: bool = True,
+) -> Kernel:
+    """Compile a `func.func` of `grouped_mm` ops into one or more kernels.
 
-    shape: Sequence[int]
-    strides: Sequence[int]
-
-    def pack(self) -> bytes:
-        spare = (0,) * (MAX_RANK - len(self.shape))
-        return _VIEW.pack(len(self.shape), *self.shape, *spare, *self.strides, *spare)
-
-
-class Launch:
-    """A kernel bound to a device and to all of its buffers but their addresses."""
-
-    __slots__ = ("_count", "_device", "_fields", "_kernel", "_pack")
-
-    def __init__(self, kernel: Kernel, packed_views: Sequence[bytes], device: Device) -> None:
-        self._kernel, self._device, self._count = kernel, device, c_size_t(len(packed_views))
-        self._pack = _buffers(len(packed_views)).pack
-        self._fields: list[Any] = [0] * (2 * len(packed_views))
-        self._fields[1::2] = packed_views
-
-    def resized(
-        self, sizes: Iterable[tuple[int, int]], strides: Iterable[tuple[int, int]], value: int
-    ) -> "Launch":
-        """The same with `value` as the size, or the stride, of each (buffer, dimension)."""
-        views = self._fields[1::2]
-        for first, places in ((1, sizes), (1 + MAX_RANK, strides)):
-            for buffer, dim in places:
-                numbers = list(_VIEW.unpack(views[buffer]))
-                numbers[first + dim] = value
-                views[buffer] = _VIEW.pack(*numbers)
-        return Launch(self._kernel, views, self._device)
-
-    def queue(self, addresses: list[int], stream: int) -> None:
-        fields = self._fields.copy()  # Several threads may be here at once.
-        fields[::2] = addresses
-        handle, buffers = self._kernel._handle, self._pack(*fields)
-        if status := api.ggLaunch(handle, buffers, self._count, self._device, c_void_p(stream)):
-            check(status)
+    Args:
+        ir: The text or the bytecode of the function, or of a module.
+        target: Such as "sm_90a" or "cpu". By default that of the first GPU, else "cpu".
+        entry: The function's name, where there are several.
+        emulate: Run a GPU target's code on CPU tensors, lane by lane.
+        elide_padding: Without it the result has the same bits, and takes longer.
+    """
+    if isinstance(ir, bytes):
+        ir = ir.decode(errors="surrogateescape")
+    for name, text in (("ir", ir), ("target", target), ("entry", entry)):
+        if not isinstance(text, str) and (name == "ir" or text is not None):
+            raise ArgumentError(f"{name} must be text, not {type(text).__name__}")
+    return Kernel(Source(ir, target, entry, bool(emulate), bool(elide_padding)))
 
 
-@functools.cache
-def _buffers(count: int) -> struct.Struct:
-    return struct.Struct(f"P{_VIEW.size}s" * count)
+class CacheInfo(NamedTuple):
+    """How this process's requests for a program were answered."""
+
+    compiled: int
+    disk_hits: int
+    memory_hits: int
+
+
+def cache_info() -> CacheInfo:
+    """How many programs this process compiled, read from disk and found in memory."""
+    compiled, disk_hits = ctypes.c_int64(), ctypes.c_int64()
+    api.ggCacheInfo(ctypes.byref(compiled), ctypes.byref(disk_hits))
+    return CacheInfo(compiled.value, disk_hits.value, api.ggPythonMemoryHits())

@@ -3,7 +3,7 @@
 import ctypes
 import enum
 import warnings
-from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
 from gg._errors import ArgumentError, CompileError, Error, OffsetsError
@@ -47,14 +47,11 @@ api = _load()
 api.ggLastError.restype = api.ggVersion.restype = api.ggKernelPlan.restype = c_char_p
 api.ggTakeWarning.restype = c_char_p
 api.ggDeviceTarget.argtypes = (Device, POINTER(c_char_p))
-api.ggCompile.argtypes = (c_char_p, c_size_t, POINTER(CompileOptions), POINTER(c_void_p))
+api.ggPythonCompile.argtypes = (c_char_p, c_size_t, POINTER(CompileOptions), POINTER(c_void_p))
 api.ggKernelPlan.argtypes = api.ggKernelDestroy.argtypes = (c_void_p,)
 api.ggKernelDestroy.restype = api.ggCacheInfo.restype = None
-api.ggRepresentativeRows.argtypes = (c_int64, c_int64)
-api.ggRepresentativeRowsFor.argtypes = (c_int64, c_int64, c_char_p, c_int)
-api.ggRepresentativeRows.restype = api.ggRepresentativeRowsFor.restype = c_int64
+api.ggPythonMemoryHits.restype = c_int64
 api.ggCacheInfo.argtypes = (POINTER(c_int64), POINTER(c_int64))
-# ggLaunch has no argtypes: they would double the cost of a call. Its caller passes ctypes objects.
 
 VERSION: str = api.ggVersion().decode()
 

@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from ctypes import c_int64
 
 import pytest
 import torch
@@ -32,11 +33,16 @@ GROUPS, K, N = 6, 136, 296
 COUNTS, ROWS = [9, 0, 21, 1, 0, 6], 43
 
 
+def representative_rows(rows, groups, target=None, bits=0):
+    api.ggRepresentativeRowsFor.restype = c_int64
+    return api.ggRepresentativeRowsFor(c_int64(rows), c_int64(groups), target, bits)
+
+
 def regimes(groups=GROUPS):
     """A row count for each kernel that a shape can have, from decode to training."""
     largest = {}
     for each in (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024):
-        largest[api.ggRepresentativeRows(each * groups, groups)] = each * groups
+        largest[representative_rows(each * groups, groups)] = each * groups
     return list(largest.values())
 
 

@@ -9,9 +9,8 @@ import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
 from gg.torch import moe
-from gg.torch._moe import _passes
 from moe_support import INNER, TOKENS, TOP, assert_near, block, check, loop
-from support import BF16, DEVICE, F32
+from support import BF16, DEVICE, F32, kernels_made
 
 pytestmark = pytest.mark.usefixtures("unwarned")
 UNFUSED = functools.partial(pytest.warns, RuntimeWarning)
@@ -111,7 +110,7 @@ def test_an_error_in_the_function_is_the_callers():
         moe(**plain(), activation=lambda x: x * (1 / 0))
 
 
-def test_a_number_that_keeps_changing_compiles_no_more(fused, monkeypatch):
+def test_a_number_that_keeps_changing_compiles_no_more(fused):
     def scheduled(x, slope):
         return F.leaky_relu(x, slope) * 1.25
 
@@ -121,9 +120,10 @@ def test_a_number_that_keeps_changing_compiles_no_more(fused, monkeypatch):
 
     for slope in (0.11, 0.12, 0.13):
         step(slope)
-    monkeypatch.setattr(_passes, "compile_all", None)
+    before = kernels_made()
     for slope in (0.14, -2.5, 0.11, 0.15):
         step(slope)
+    assert kernels_made() == before
 
 
 def test_a_number_that_keeps_changing_when_compiled(fresh_dynamo):

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 import gg
-from gg.torch._moe._activations import GATED, on_preactivation, trace_built_in
+from gg.torch._moe._activations import on_preactivation
 from gg.torch._moe._forms import Preactivation
 from gg.torch._moe._run import Run
 from gg.torch._moe._scalar import Activation, Graph, Scalar
@@ -28,6 +28,18 @@ OPERATIONS = {
     "bf16": torch.Tensor.bfloat16, "f16": torch.Tensor.half,
     "from_bf16": torch.Tensor.float, "from_f16": torch.Tensor.float,
 }  # fmt: skip
+GATED = {
+    "swiglu": lambda gate, up: F.silu(gate) * up,
+    "geglu": lambda gate, up: F.gelu(gate) * up,
+    "geglu_tanh": lambda gate, up: F.gelu(gate, approximate="tanh") * up,
+    "clamped_swiglu": lambda gate, up: (
+        (up.clamp(-7, 7) + 1) * (gate.clamp(max=7) * torch.sigmoid(1.702 * gate.clamp(max=7)))
+    ),
+}
+
+
+def trace_gated(name):
+    return recall(on_preactivation(GATED[name], True, False), WIDTH, True)
 
 
 def recall(function, width, gated, rows=48, dtype=F32):
@@ -112,7 +124,7 @@ def test_value_and_derivative(name):
 
 @pytest.mark.parametrize("name", GATED)
 def test_built_ins(name):
-    assert_traced(trace_built_in(name, True, False), GATED[name], 2)
+    assert_traced(trace_gated(name), GATED[name], 2)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +152,7 @@ def test_an_unused_argument_has_a_zero_gradient():
 
 
 def test_a_function_and_its_derivative_share_their_work():
-    nodes = Activation.decode(trace_built_in("swiglu", True, False)).nodes
+    nodes = Activation.decode(trace_gated("swiglu")).nodes
     assert [name for name, *_ in nodes if name in ("exp", "divf")] == ["exp", "divf"]
 
 
@@ -318,13 +330,13 @@ def test_every_operation_compiles():
 
 def test_tracing_imports_nothing_slow_and_outlives_the_main_thread():
     code = """
-        import sys, threading
-        from gg.torch._moe._activations import GATED, trace_built_in
+        import sys, threading, torch, gg.torch
 
         def work():
             threading.main_thread().join()
-            for name in GATED:
-                trace_built_in(name, True, False)
+            w, ids = torch.ones(1, 8, 8), torch.zeros(1, 1, dtype=torch.int32)
+            for function in (torch.nn.functional.silu, torch.nn.functional.gelu):
+                gg.torch.moe(w[0, :1], ids, w[0, :1, :1], w, w, activation=function)
             print([name for name in ("sympy", "torch._dynamo") if name in sys.modules])
 
         threading.Thread(target=work).start()
@@ -344,3 +356,21 @@ def test_fused_over_the_whole_range(function):
     routing = torch.zeros_like(x, dtype=torch.int32), torch.ones_like(x)
     got = gg.torch.moe(*(t.to(DEVICE) for t in (x, *routing)), one, one, activation=function)
     torch.testing.assert_close(got.cpu(), function(x), rtol=2e-5, atol=2.0**-119)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("name", [*GATED, "relu2"])
+def test_a_named_activations_derivative_is_autograds_at_kinks_and_extremes(name):
+    edges = torch.tensor([0, 1, -1, 0.3, 7, -7, 8, -8, 30, -30, 200, -200])
+    x = torch.cartesian_prod(edges, edges).to(DEVICE).requires_grad_()
+    gated, ids = name in GATED, torch.zeros(len(x), 1, dtype=torch.int32, device=DEVICE)
+    w_up, w_down = (
+        torch.eye(2, 1 + gated, device=DEVICE)[None],
+        torch.eye(1, 2, device=DEVICE)[None],
+    )
+    got = gg.torch.moe(x, ids, torch.ones_like(x[:, :1]), w_up, w_down, activation=name)[:, 0]
+    want = GATED[name](*x.double().unbind(1)) if gated else F.relu(x[:, 0].double()).square()
+    for ours, theirs in zip(
+        *((y, *torch.autograd.grad(y.sum(), x)) for y in (got, want)), strict=True
+    ):
+        torch.testing.assert_close(ours, theirs.float(), rtol=1e-4, atol=1e-4)

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from gg._library import api
-from gg.torch import _call, _tuning, grouped_mm
+from gg.bench._tuning import prepare
+from gg.torch import _run, grouped_mm
 from support import (
     DEVICE,
     GROUPS,
@@ -18,6 +18,7 @@ from support import (
     offsets,
     operands,
     reference,
+    representative_rows,
     run_python,
 )
 
@@ -49,18 +50,13 @@ def test_300_row_counts_need_at_most_4_kernels(form):
 
 
 @pytest.mark.emulated
-def test_a_borrowed_plan_has_the_kernel_that_a_new_one_would():
+def test_each_range_of_rows_has_its_kernel():
     a, b = operands("forward", 161 * GROUPS, k=48, n=16)
-    offs = offsets([0] * GROUPS)
-    borrowed = set()
+    offs, before, compiled = offsets([0] * GROUPS), kernels_made(), []
     for each in (161, 97, 160, 96, 13, 12, 1):
-        part = a[: each * GROUPS]
-        _call._calls.clear()
-        grouped_mm(part, b, offs=offs)
-        (call,) = _call._calls.values()
-        assert call.launch._kernel is _tuning.prepare(part, b, offs=offs).kernel
-        borrowed.add(call.launch._kernel)
-    assert len(borrowed) == 3
+        prepare(a[: each * GROUPS], b, offs=offs)
+        compiled.append(kernels_made() - before)
+    assert compiled[0] == 1 and compiled[3:] == [2, 2, 3, 3]
 
 
 @pytest.mark.parametrize(
@@ -68,18 +64,19 @@ def test_a_borrowed_plan_has_the_kernel_that_a_new_one_would():
     [(b"sm_90a", 16, 160), (b"sm_90a", 8, 96), (b"sm_80", 16, 96), (b"no", 16, 96), (None, 16, 96)],
 )
 def test_where_the_kernel_for_many_rows_takes_over(target, bits, most):
-    last, past = (api.ggRepresentativeRowsFor(8 * most + i, 8, target, bits) for i in (0, 1))
+    last, past = (representative_rows(8 * most + i, 8, target, bits) for i in (0, 1))
     assert (last, past) == (8 * 64, 8 * 1024)
 
 
-def test_plans_are_bounded_and_forgetting_them_compiles_nothing(monkeypatch):
-    monkeypatch.setattr(_call._calls, "limit", 4)
-    a, b, counts, offs = example("forward")
+def test_calls_are_bounded_and_forgetting_them_compiles_nothing():
+    a, b, counts, offs = example("forward", k=8, n=8)
+    room = a.new_zeros(1 << 22)
     grouped_mm(a, b, offs=offs)
     before = kernels_made()
-    for rows in range(37, 43):
-        assert_exact(grouped_mm(a[:rows].clone(), b, offs=offs), reference(a[:rows], b, counts))
-    assert len(_call._calls) <= 4 and kernels_made() == before
+    for stride in range(8, 8 * 8300, 8):
+        grouped_mm(room.as_strided((37, 8), (stride, 1)), b, offs=offs)
+    assert len(_run._bound) < 8300 and kernels_made() == before
+    assert_exact(grouped_mm(a, b, offs=offs), reference(a, b, counts))
 
 
 def test_threads_share_one_compile():

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import gg
-from gg._memory_cache import in_parallel
-from gg.torch import Quantized, _call, grouped_mm, masked_grouped_mm, quantize, synchronize
-from gg.torch._tuning import prepare
+from gg._parallel import in_parallel
+from gg.bench._tuning import prepare
+from gg.torch import Quantized, _run, grouped_mm, masked_grouped_mm, quantize, synchronize
 from stored import (
     BLOCKS,
     E2M1,
@@ -277,15 +277,14 @@ def test_scales_lie_anywhere_and_only_odd_layouts_are_copied():
     qx, x, qw, w = layer()
     wide = torch.full((ROWS, 9), torch.nan, device=DEVICE)
     for scale, copied in (
-        (transposed_in_memory(qx.scale), []),
-        (wide[:, 1:3].copy_(qx.scale), []),
-        (wide[:, 4:8:2].copy_(qx.scale), ["mat_a_scale"]),
+        (transposed_in_memory(qx.scale), False),
+        (wide[:, 1:3].copy_(qx.scale), False),
+        (wide[:, 4:8:2].copy_(qx.scale), True),
     ):
-        _call._calls.clear()
+        _run._bound.clear()
         got = grouped_mm(Quantized(qx.data, scale, qx.format), qw.mT, offs=offsets(COUNTS))
         assert_exact(got, reference(x, w.mT, COUNTS))
-        for call in _call._calls.values():
-            assert [buffer.name for _, _, buffer in call.copied_inputs] == copied
+        assert [call.workspace_bytes > 0 for call in _run._bound.values()] == [copied]
 
 
 @pytest.mark.emulated

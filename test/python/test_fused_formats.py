@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import gg
+from gg.bench._tuning import target_of
 from gg.torch import launch
-from gg.torch._device import Place
 from stored import BLOCKS, E4M3, masked, stored, with_padded_rows
 from support import BF16, DEVICE, EMULATED, F32, integers, offsets, reference
 from test_quantize import reference as quantized
@@ -27,7 +27,7 @@ ELEMENTS = {
 
 
 def compile_one(text):
-    target, emulate = Place.of(torch.device(DEVICE)).target()
+    target, emulate = target_of(DEVICE)
     kernel = gg.compile(text, target=target, emulate=emulate)
     assert any(buffer["name"] == "lhs" for buffer in kernel.plan["buffers"]), "it is not one kernel"
     return kernel

@@ -26,6 +26,7 @@ from support import (
     offsets,
     operands,
     reference,
+    run_python,
 )
 
 taken_before_install = torch._grouped_mm
@@ -82,6 +83,19 @@ def test_inductor_takes_odd_sizes_and_keeps_the_bias(route, mode, installed, fre
     with mode():
         got = torch.compile(lambda *t: ROUTES[route](*t, F32), fullgraph=True)(a, b, offs, bias)
     assert_exact(got, reference(a, b, counts, bias=bias), F32)
+
+
+def test_inductor_keeps_the_bias_if_it_was_imported_before_install(tmp_path):
+    code = f"""
+        import torch, torch._inductor.decomposition, gg.torch
+        gg.torch.install()
+        with torch.device({DEVICE!r}):
+            a, b, bias = torch.ones(16, 8), torch.ones(1, 8, 8), torch.ones(1, 8)
+            offs = torch.tensor([16], dtype=torch.int32)
+        product = torch.compile(lambda *t: torch.ops.aten._grouped_mm(*t), fullgraph=True)
+        print(product(a, b, offs, bias).unique().item())
+    """
+    assert run_python(code, TORCHINDUCTOR_CACHE_DIR=str(tmp_path)) == "9.0"
 
 
 def test_an_expert_layer_written_as_torchtitan_writes_it(installed, fresh_dynamo):

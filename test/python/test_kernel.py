@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import gg
+from gg.bench._tuning import target_of
 from gg.torch import launch
-from gg.torch._device import Place
 from support import DEVICE, assert_exact, integers, lazily_negated, reference
 
 IR = """
@@ -24,7 +24,7 @@ func.func @masked(%x: tensor<3x?x16xbf16>, %w: tensor<3x16x8xbf16>, %n: tensor<3
 @pytest.fixture
 def call():
     x, w = integers(3, 20, 16), integers(3, 16, 8)
-    target, emulate = Place.of(x.device).target()
+    target, emulate = target_of(x.device)
     counts = torch.tensor([20, 0, 7], dtype=torch.int32, device=DEVICE)
     return gg.compile(IR, target=target, emulate=emulate), x, w, counts, x.new_empty(3, 20, 8)
 
@@ -79,7 +79,7 @@ func.func @scaled(%x: tensor<2x4x64xbf16>, %codes: {PACKED}, %scales: tensor<2x2
 @pytest.mark.emulated
 def test_fp4_is_given_as_bytes_and_a_separate_result_as_a_list():
     x = integers(2, 4, 64)
-    target, emulate = Place.of(x.device).target()
+    target, emulate = target_of(x.device)
     kernel = gg.compile(SCALED_IR, target=target, emulate=emulate)
     # Codes 2 and 13 are 1 and -3, and the scale 128 is 2.
     codes = torch.full((2, 8, 32), 13 << 4 | 2, dtype=torch.uint8, device=DEVICE).mT
@@ -102,7 +102,9 @@ def test_fp4_is_given_as_bytes_and_a_separate_result_as_a_list():
 
 def test_the_same_request_gives_the_same_kernel():
     kernel = gg.compile(IR, target="cpu")
-    assert gg.compile(IR, target="cpu") is kernel
+    before = gg.cache_info()
+    assert gg.compile(IR.encode(), target="cpu").plan == kernel.plan
+    assert gg.cache_info() == before._replace(memory_hits=before.memory_hits + 1)
     assert repr(kernel) == "<gg.Kernel gg_masked for cpu>" and len(kernel.plan["buffers"]) == 4
 
 
@@ -114,9 +116,9 @@ def test_the_same_request_gives_the_same_kernel():
         (IR, {"entry": "other"}, "other"),
         (IR, {"entry": "masked\0"}, "NUL"),
         (IR, {"target": 90}, "target must be text"),
-        (IR.encode(), {}, "must be text"),
+        ([IR], {}, "must be text"),
     ],
-    ids=["shapes", "cut short", "entry", "NUL", "target", "bytes"],
+    ids=["shapes", "cut short", "entry", "NUL", "target", "list"],
 )
 def test_what_cannot_be_compiled(ir, options, message):
     with pytest.raises(gg.Error, match=message):

@@ -93,7 +93,7 @@ def test_nothing_in_a_masked_row_reaches_a_gradient():
 def test_the_weight_gradient_multiplies_only_the_valid_rows(rows):
     class Products(TorchDispatchMode):
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-            if func is torch.ops.gg.general_mm.default:
+            if func is torch.ops.gg.grouped_mm.default:
                 ends.append(args[2].tolist())
             return func(*args, **kwargs or {})
 

@@ -1,7 +1,6 @@
 """gg.torch.moe against a loop over the experts."""
 
 import functools
-import warnings
 
 import pytest
 import torch
@@ -11,13 +10,9 @@ from torch.utils.checkpoint import checkpoint
 
 import gg
 import gg.torch
-from gg._library import api
-from gg._memory_cache import compile_all
-from gg.torch import _row_call, moe
-from gg.torch._moe import _activations, _kernels, _passes
-from gg.torch._moe._block import Block, Needs
-from gg.torch._moe._kernels import write_kernels
-from gg.torch._moe._passes import pinning
+from gg.bench._tuning import pinning
+from gg.torch import _run, moe
+from gg.torch._moe._block import Block
 from moe_support import EXPERTS, HIDDEN, INNER, TOKENS, TOP, block, check, swiglu
 from support import (
     BF16,
@@ -28,6 +23,7 @@ from support import (
     kernels_made,
     lazily_negated,
     needs_gpu,
+    representative_rows,
 )
 
 pytestmark = pytest.mark.filterwarnings("error:gg runs these experts unfused")
@@ -144,7 +140,7 @@ def test_token_counts_share_kernels():
 
 
 def rows_hint(tokens):
-    return api.ggRepresentativeRows(tokens * TOP, EXPERTS)
+    return representative_rows(tokens * TOP, EXPERTS)
 
 
 def test_keeps_only_the_input_and_the_preactivation():
@@ -208,45 +204,44 @@ def test_other_derivatives_are_refused():
         moe(forward_ad.make_dual(x, x), *rest)
 
 
-@pytest.mark.parametrize("make", [block, biased])
-def test_sorted_copies_change_no_result(monkeypatch, make):
-    def results():
-        _passes._plans.clear()
-        torch.manual_seed(0)
-        return check(make())
+def test_sorted_copies_change_no_result():
+    """Many rows and wide weights get a sorted copy of x and of dout, and a few rows get gathers."""
+    x, ids, weights, *experts = block(tokens=400, hidden=16, inner=1032).values()
 
-    gathered = results()
-    monkeypatch.setattr(_kernels, "MANY_ROWS", 0)
-    monkeypatch.setattr(_kernels, "WIDE", {"x": 0, "dout": 0})
-    copied = results()
-    (plan,) = _passes._plans.values()
-    _passes._plans.clear()
-    assert not any("gather" in kernel.ir for kernel in plan.kernels.values())
-    torch.testing.assert_close(copied, gathered, rtol=0, atol=0)
+    def step(tokens):
+        leaves = [t[:tokens].detach().requires_grad_() for t in (x, weights)]
+        out = moe(leaves[0], ids[:tokens], leaves[1], *experts)
+        return [t[:9] for t in (out.detach(), *torch.autograd.grad(out, leaves, x[:tokens]))]
+
+    for many, few in zip(step(400), step(9), strict=True):
+        assert_same_bits(many, few)
+    check(block(tokens=400, hidden=16, inner=1032))
+
+
+def test_a_large_workspace_is_taken_piece_by_piece(monkeypatch):
+    def results():
+        torch.manual_seed(0)
+        return check(biased(), gpt_oss, activation="clamped_swiglu")
+
+    whole = results()
+    monkeypatch.setattr(_run, "LARGE_WORKSPACE", 0)
+    torch.testing.assert_close(results(), whole, rtol=0, atol=0)
+
+
+def test_running_out_of_memory_is_pytorchs_error(monkeypatch):
+    def refuse(*_, **__):
+        raise torch.OutOfMemoryError
+
+    arguments = block()
+    monkeypatch.setattr(_run, "LARGE_WORKSPACE", 0)
+    monkeypatch.setattr(torch.Tensor, "new_empty_strided", refuse, raising=False)
+    with pytest.raises(torch.OutOfMemoryError):
+        moe(**arguments)
 
 
 def test_pinned_configs():
-    with pinning((("down", (("band", 999),)),)), pytest.raises(gg.CompileError, match="band"):
+    with pinning({"down": {"band": 999}}), pytest.raises(gg.CompileError, match="band"):
         moe(**block())
-
-
-@pytest.mark.parametrize("case", ["plain", "biased"])
-def test_all_kernels_are_compiled_side_by_side(monkeypatch, case):
-    ahead, later = [], []
-    _passes._plans.clear()
-    _row_call._calls.clear()
-    monkeypatch.setattr(
-        _passes, "compile_all", lambda irs, **where: ahead.extend(irs) or compile_all(irs, **where)
-    )
-    monkeypatch.setattr(
-        _row_call, "compile", lambda ir, **where: later.append(ir) or gg.compile(ir, **where)
-    )
-    if case == "biased":
-        check(biased(), gpt_oss, activation="clamped_swiglu")
-    else:
-        check(block())
-    assert any("sum_rows" in ir for ir in later)
-    assert set(later) == {ir for ir in ahead if "matmul" not in ir}
 
 
 def test_a_changed_closure_changes_the_result():
@@ -320,7 +315,7 @@ def test_exported():
 
 
 def as_block(x, expert_ids, expert_weights, w_up, w_down, bias_up=None, bias_down=None, **options):
-    activation = _activations.trace_built_in(options["activation"], True, options["interleaved"])
+    activation = options["activation"] + ".interleaved" * options["interleaved"]
     tensors = x, expert_weights, w_up, w_down, bias_up, bias_down, expert_ids
     return Block(*tensors, None, None, None, None, "", "", activation)
 
@@ -340,16 +335,6 @@ def test_fake_results_have_the_real_strides(case):
         torch.library.opcheck(
             getattr(torch.ops.gg, operator), arguments, test_utils="test_faketensor"
         )
-
-
-def test_hopper_kernels_compile():
-    arguments = block(hidden=256, inner=128)
-    given = as_block(**arguments, activation="swiglu", interleaved=False)
-    kernels = write_kernels(given, Needs(*[True] * 4), rows_hint(4096))
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        compiled = compile_all((kernel.ir for kernel in kernels.values()), target="sm_90a")
-    assert [kernel.plan["target"] for kernel in compiled] == ["sm_90a"] * 6
 
 
 @needs_gpu

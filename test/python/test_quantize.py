@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 
 import gg
-from gg.torch._quantize import quantize_tensors
 from stored import BLOCKS, E2M1, E4M3, FNUZ, swizzle
 from support import (
     BF16,
@@ -68,7 +67,8 @@ def reference(x, format, swizzled=False, fnuz=False):
 
 
 def assert_quantizes(x, format, swizzled=False, fnuz=False):
-    data, scale, factor = quantize_tensors(x, format, swizzled, fnuz)
+    q = gg.torch.quantize(x, format, swizzled, fnuz=fnuz)
+    data, scale, factor = q.data, q.scale, q.global_scale
     assert data.dtype == (torch.uint8 if format.endswith("fp4") else FNUZ if fnuz else E4M3)
     assert data.stride(-2) % 16 == 0
     assert (scale.mT if format == "fp8_1x128" else scale).is_contiguous()
@@ -217,7 +217,8 @@ def test_zero_tiny_and_huge_values_stay_finite(format):
     sizes = torch.tensor([0, 1e-40, 1e-37, 1e-30, 3e37])[:, None, None]
     x = aligned((sizes * torch.randn(5, 3, 278)).to(BF16).to(DEVICE))
     assert_quantizes(x, format)
-    data, scale, factor = quantize_tensors(x, format)
+    q = gg.torch.quantize(x, format)
+    data, scale, factor = q.data, q.scale, q.global_scale
     values = gg.torch.Quantized(data, scale, format, global_scale=factor).dequantize()
     assert values.isfinite().all()
     assert not values[0].any()
@@ -238,10 +239,10 @@ def test_leading_dimensions_and_transposes(format):
 @pytest.mark.parametrize("shape", [(0, 64), (0, 5, 64), (2, 0, 64), (3, 0)])
 def test_empty_tensors(shape):
     for format, swizzled in (("fp8_1x128", False), ("nvfp4", True)):
-        data, scale, factor = quantize_tensors(varied(*shape), format, swizzled)
-        values = gg.torch.Quantized(data, scale, format, swizzled, factor).dequantize()
+        q = gg.torch.quantize(varied(*shape), format, swizzled)
+        values = gg.torch.Quantized(q.data, q.scale, format, swizzled, q.global_scale).dequantize()
         assert values.shape == shape
-        assert factor is None or (factor == LEAST).all()
+        assert q.global_scale is None or (q.global_scale == LEAST).all()
 
 
 def test_token_counts_change_no_kernel_for_scales_by_column(monkeypatch):
@@ -261,7 +262,6 @@ def test_token_counts_change_no_kernel_for_scales_by_column(monkeypatch):
     before = kernels_made()
     check(1)
     check(0)
-    monkeypatch.setattr("gg.torch._call.choose_kernel", None)  # These borrow the first one's plan.
     for rows in (2, 7, 13):
         check(rows)
     assert kernels_made() == before
@@ -304,7 +304,8 @@ def test_more_tiles_than_warps(format):
 )
 def test_bad_arguments(shape, dtype, arguments, message):
     with pytest.raises(gg.ArgumentError, match=message):
-        quantize_tensors(torch.zeros(shape, dtype=dtype, device=DEVICE), *arguments)
+        x = torch.zeros(shape, dtype=dtype, device=DEVICE)
+        gg.torch.quantize(x, *arguments[:2], fnuz=any(arguments[2:]))
 
 
 def test_a_lazily_negated_input():

@@ -1,11 +1,15 @@
 """The kernels that sort tokens into rows, and sum rows into tokens."""
 
+from collections import namedtuple
+
 import pytest
 import torch
 
 import gg
-from gg.torch._device import Place
-from gg.torch._rows import MOST_COMPARISONS, combine, route, sum_rows
+from gg._operations import Kind
+from gg.bench._tuning import target_of
+from gg.torch._moe._unfused import _on_rows
+from gg.torch._run import run
 from support import (
     BF16,
     DEVICE,
@@ -20,6 +24,33 @@ from support import (
 )
 
 I32, I64 = torch.int32, torch.int64
+Routing = namedtuple("Routing", "offsets tokens positions weights", defaults=[None])
+
+
+def route(ids, groups, weights=None):
+    return Routing(*run(_on_rows(Kind.ROUTE, groups), (ids, weights)))
+
+
+def combine(rows, positions, weights=None, out_dtype=None):
+    out = rows.new_empty(len(positions), rows.shape[-1], dtype=out_dtype)
+    run(_on_rows(Kind.COMBINE), (rows, positions, weights, out))
+    return out
+
+
+def sum_rows(rows, positions, out_dtype):
+    taken = f"tensor<?x{rows.shape[1]}xf32, #grouped_mm.layout<row_major, align = 4>>"
+    at, result = (
+        f"tensor<?x{positions.shape[1]}x{t}>"
+        for t in ("i32", {F32: "f32", BF16: "bf16"}[out_dtype])
+    )
+    kernel = compiled(f"""
+        func.func @f(%rows: {taken}, %at: {at}) -> {result} {{
+          %y = grouped_mm.sum_rows %rows[%at] : {taken}, {at} -> {result}
+          return %y : {result}
+        }}""")
+    out = rows.new_empty(positions.shape, dtype=out_dtype)
+    gg.torch.launch(kernel, rows, positions, out)
+    return out
 
 
 def choices(tokens, top, count, dtype=I32):
@@ -30,8 +61,8 @@ def choices(tokens, top, count, dtype=I32):
     return values.where(torch.rand(values.shape) < 0.9, wrong).to(dtype).to(DEVICE)
 
 
-def assert_routes(ids, groups, weights=None):
-    got = route(ids, groups, weights)
+def assert_routes(ids, groups, weights=None, got=None):
+    got = got or route(ids, groups, weights)
     flat = ids.cpu().flatten().long()
     keys, order = flat.where((flat >= 0) & (flat < groups), groups).sort(stable=True)
     real = keys < groups
@@ -50,7 +81,6 @@ def assert_routes(ids, groups, weights=None):
 @pytest.mark.emulated
 def test_route_on_either_side_of_the_histogram():
     sizes = (0, 1, 5, 70, 700)
-    assert 70 * 3 * (70 * 3 + 37) < MOST_COMPARISONS < (700 * 3) ** 2
     for tokens in sizes:
         ids = choices(tokens, 3, 37, I64)
         weights = normal(tokens, 3).where((ids >= 0) & (ids < 37), torch.nan)
@@ -65,9 +95,18 @@ def test_route_keeps_the_order_of_a_crowded_group():
 
 
 @pytest.mark.emulated
-def test_route_with_more_groups_than_counters(monkeypatch):
-    monkeypatch.setattr("gg.torch._rows.MOST_PARTS", 3)
-    assert_routes(choices(1000, 2, 9001), 9001)
+def test_route_with_more_groups_than_counters():
+    kernel = compiled("""
+        func.func @f(%ids: tensor<?x2xi32>) -> (tensor<9001xi32>, tensor<?xi32>, tensor<?x2xi32>) {
+          %h = grouped_mm.histogram %ids : tensor<?x2xi32> -> tensor<3x9001xi32>
+          %r:3 = grouped_mm.route %ids histogram %h : tensor<3x9001xi32>
+              : tensor<?x2xi32> -> tensor<9001xi32>, tensor<?xi32>, tensor<?x2xi32>
+          return %r#0, %r#1, %r#2 : tensor<9001xi32>, tensor<?xi32>, tensor<?x2xi32>
+        }""")
+    ids = choices(1000, 2, 9001)
+    got = Routing(ids.new_empty(9001), ids.new_empty(2000), torch.empty_like(ids))
+    gg.torch.launch(kernel, ids, *got[:3])
+    assert_routes(ids, 9001, got=got)
 
 
 @pytest.mark.parametrize("groups", [0, 1])
@@ -160,14 +199,13 @@ def test_token_counts_cause_no_compile():
 @pytest.mark.parametrize(
     "call, message",
     [
-        (lambda p: route(p.float(), 4), "ids must be torch.int32 or torch.int64"),
-        (lambda p: route(p[0], 4), r"ids must have shape \[tokens, top\]"),
-        (lambda p: route(p, -1), "there are -1 groups"),
-        (lambda p: route(p, 4, normal(2, 5)), r"the shape of ids, \[5, 2\], not \[2, 5\]"),
-        (lambda p: combine(normal(3, 8), p.long()), "positions must be torch.int32"),
-        (lambda p: combine(normal(8), p), "rows must be 2-D"),
-        (lambda p: combine(normal(3, 8), p.to("meta")), "positions is on meta, but rows is on"),
-        (lambda p: sum_rows(normal(3, 8), p, I32), "out_dtype must be"),
+        (lambda p: route(p.float(), 4), "ids must hold i32 or i64"),
+        (lambda p: route(p[0], 4), "ids must have rank 2"),
+        (lambda p: route(p, -1), "from 0 to 16777216 groups"),
+        (lambda p: route(p, 4, normal(2, 5)), "weights must be"),
+        (lambda p: combine(normal(3, 8), p.long()), "positions must hold i32"),
+        (lambda p: combine(normal(8), p), "rows must have rank 2"),
+        (lambda p: combine(normal(3, 8), p.to("meta")), "no memory|on one GPU"),
     ],
 )
 def test_bad_arguments(call, message):
@@ -176,7 +214,7 @@ def test_bad_arguments(call, message):
 
 
 def compiled(function):
-    target, emulate = Place.of(torch.empty(0, device=DEVICE).device).target()
+    target, emulate = target_of(DEVICE)
     return gg.compile(function, target=target, emulate=emulate)
 
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import gg
+from gg.bench._tuning import target_of
 from gg.torch import Quantized, grouped_mm, launch, masked_grouped_mm, synchronize
-from gg.torch._device import Place
 from support import BF16, DEVICE, F32, assert_exact, integers, offsets, reference
 
 pytestmark = pytest.mark.emulated
@@ -40,7 +40,7 @@ def aligned(*shape, column_major=False):
 
 @functools.cache
 def compiled(arguments, body, *results):
-    target, emulate = Place.of(torch.device(DEVICE)).target()
+    target, emulate = target_of(DEVICE)
     names, types = ", ".join(f"%r{n}" for n in range(len(results))), ", ".join(results)
     ir = f"func.func @f({arguments}) -> ({types}) {{ {body} return {names} : {types} }}"
     return gg.compile(ir, target=target, emulate=emulate)

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
+from gg.bench._tuning import prepare
 from gg.torch import grouped_mm
-from gg.torch._tuning import prepare
 from support import (
     BF16,
     F16,
@@ -16,6 +16,7 @@ from support import (
     assert_exact,
     assert_same_bits,
     example,
+    kernels_made,
     needs_gpu,
     normal,
     offsets,
@@ -171,8 +172,9 @@ def test_calls_of_different_shapes_do_not_disturb_each_other():
 def test_elision_changes_no_bit(form, rows):
     a, b = operands(form, rows, fill=normal)
     offs = offsets(uneven(min(rows, 900)))
-    elided, padded = (prepare(a, b, offs=offs, keep_padding=keep) for keep in (False, True))
-    assert elided.kernel is not padded.kernel
+    elided, before = prepare(a, b, offs=offs), kernels_made()
+    padded = prepare(a, b, offs=offs, keep_padding=True)
+    assert kernels_made() == before + 1
     assert_same_bits(elided(), padded())
 
 

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 import gg.torch
-from gg._memory_cache import in_parallel
+from gg._parallel import in_parallel
 from gg.bench._race import DEVICE
+from gg.bench._tuning import Prepared, prepare, target_of
 from gg.bench._workloads import Case, Format, Workload
-from gg.torch._device import Place
-from gg.torch._tuning import Prepared, prepare
 
 # Weights are rotated until this much is touched, so that none stays in a GPU's L2 cache.
 CACHE_BYTES = 200e6 if DEVICE.type == "cuda" else 0
@@ -89,12 +88,12 @@ def rotation(workload: Workload, form: str, format: Format | None = None) -> lis
 
 
 def device_target() -> str:
-    return Place.of(DEVICE).target()[0]
+    return target_of(DEVICE)[0]
 
 
 def describe_machine() -> str:
     name = torch.cuda.get_device_name() if DEVICE.type == "cuda" else "CPU"
-    target, emulated = Place.of(DEVICE).target()
+    target, emulated = target_of(DEVICE)
     limit = gg.get_multiprocessor_limit()
     return (
         f"{name}, gg {gg.__version__} for {target}{' (emulated)' if emulated else ''}"

@@ -1,12 +1,11 @@
 """Grouped matrix multiplication for PyTorch."""
 
 from gg.torch._device import synchronize
-from gg.torch._general import masked_grouped_mm
 from gg.torch._install import install, uninstall
 from gg.torch._launch import launch
 from gg.torch._moe import moe
-from gg.torch._operator import grouped_mm
-from gg.torch._quantize_operator import quantize
+from gg.torch._products import grouped_mm, masked_grouped_mm
+from gg.torch._quantize import quantize
 from gg.torch._quantized import Quantized
 from gg.torch._scaled import scaled_grouped_mm
 

@@ -1,35 +1,25 @@
 """PyTorch's devices and streams, as the library names them."""
 
-import os
 from collections.abc import Callable
-from typing import NamedTuple
 
 import torch
 
 from gg._errors import ArgumentError
-from gg._library import Device, DeviceKind, api, check, device_target
+from gg._library import Device, DeviceKind, api, check
 
 
-class Place(NamedTuple):
-    """Where a launch goes."""
+def device_of(device: torch.device) -> Device:
+    if device.type == "cpu":
+        return Device(DeviceKind.CPU, 0)
+    if device.type == "cuda":  # PyTorch's ROCm build calls its devices that too.
+        index = torch.cuda.current_device() if device.index is None else device.index
+        return Device(DeviceKind.HIP if torch.version.hip else DeviceKind.CUDA, index)
+    raise ArgumentError(f"gg runs on cpu and cuda tensors, not on {device}")
 
-    device: Device
-    current_stream: Callable[[int], int]
 
-    @staticmethod
-    def of(device: torch.device) -> "Place":
-        if device.type == "cpu":
-            return Place(Device(DeviceKind.CPU, 0), lambda index: 0)
-        if device.type == "cuda":  # PyTorch's ROCm build calls its devices that too.
-            kind = DeviceKind.HIP if torch.version.hip else DeviceKind.CUDA
-            index = torch.cuda.current_device() if device.index is None else device.index
-            return Place(Device(kind, index), torch._C._cuda_getCurrentRawStream)
-        raise ArgumentError(f"gg runs on cpu and cuda tensors, not on {device}")
-
-    def target(self) -> tuple[str, bool]:
-        """The target to compile for, and whether it is emulated."""
-        emulated = os.environ.get("GG_EMULATE") if self.device.kind == DeviceKind.CPU else None
-        return (emulated, True) if emulated else (device_target(self.device), False)
+def current_stream(device: Device) -> Callable[[int], int]:
+    """It takes the device's index."""
+    return (lambda _: 0) if device.kind == DeviceKind.CPU else torch._C._cuda_getCurrentRawStream
 
 
 def synchronize(device: torch.device | str | int | None = None) -> None:

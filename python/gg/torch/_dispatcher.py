@@ -20,8 +20,7 @@ from torch._C._autograd import _profiler_enabled
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from gg.torch._checks import FLOAT_TYPES
-from gg.torch._memory import with_memory
+from gg.torch._checks import FLOAT_TYPES, refuse_freed
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
@@ -68,7 +67,7 @@ def autocast(*arguments: Any) -> tuple[Any, ...]:
 def converted(operand: Tensor, dtype: torch.dtype) -> Tensor:
     """PyTorch's copy would read freed storage too."""
     if operand.dtype != dtype and not is_dynamo_compiling() and unobserved((operand, operand)):
-        with_memory("an operand", operand)
+        refuse_freed("an operand", operand)
     return operand.to(dtype)
 
 

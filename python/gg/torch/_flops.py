@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
-from gg.torch import _general, _operator  # noqa: F401
 from gg.torch._moe._block import Block, Needs
 from gg.torch._problem import Tensors
+from gg.torch._products import INPUTS, SCHEMAS, in_full
 
 
 def product_flops(mat_a: Any, mat_b: Any, *_: Any, **__: Any) -> int:
@@ -23,10 +23,9 @@ def product_flops(mat_a: Any, mat_b: Any, *_: Any, **__: Any) -> int:
     return flops
 
 
-def _with_scales(*arguments: Any, out_val: Any) -> int:
-    inputs = _general.INPUTS
-    kinds = arguments[inputs + 3 : inputs + 5]
-    return product_flops(*Tensors.of((*arguments[:inputs], None), *kinds))
+def _product(*arguments: Any, out_val: Any) -> int:
+    full = in_full(*arguments)
+    return product_flops(*Tensors.of((*full[:INPUTS], None), *full[INPUTS + 3 : INPUTS + 5]))
 
 
 def _projections(arguments: Sequence[Any]) -> tuple[int, int]:
@@ -41,12 +40,11 @@ def _forward(*arguments: Any, out_val: Tensor) -> int:
 
 def _backward(*arguments: Any, out_val: Tensor) -> int:
     (up, down), needs = _projections(arguments), Needs(*arguments[len(Block._fields)])
-    return up * (needs.x + needs.w_up) + down * (needs.dh_kernel + needs.w_down)
+    return up * (needs.x + needs.w_up) + down * (any(needs[:5]) + needs.w_down)
 
 
 _FORMULAS: dict[str, Callable[..., int]] = {
-    **dict.fromkeys(("grouped_mm", "grouped_mm_out"), product_flops),
-    **dict.fromkeys(("general_mm", "general_mm_out"), _with_scales),
+    **dict.fromkeys(SCHEMAS, _product),
     **dict.fromkeys(("moe", "moe_forward"), _forward),
     "moe_backward": _backward,
 }

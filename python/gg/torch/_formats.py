@@ -1,4 +1,4 @@
-"""The formats of quantized operands: what each stores, and in which shapes."""
+"""The library's formats in PyTorch's types, and their shapes for sizes that may be symbolic."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError
+from gg._operations import Type, all_formats
 
 Sizes = TypeVar("Sizes", int, Tensor)
 
@@ -25,9 +26,9 @@ class Format(NamedTuple):
     scale_types: tuple[torch.dtype, ...]
     block: tuple[int, int]
     """The rows and the k that share a scale; 0 for all, and then `scale` has no such dimension."""
-    per_group: bool = False
+    per_group: bool
     """Whether a matrix whose K is ragged has scales for each group."""
-    column_major: bool = False
+    column_major: bool
     """Whether `quantize` stores the scales so. Those of one K step are then neighbours."""
 
     @property
@@ -55,19 +56,19 @@ class Format(NamedTuple):
         return [*leading, *(size for size, side in sides if side)]
 
 
-PUBLIC_FORMATS = {
-    "fp8_row": Format(E4M3, (torch.float32,), (1, 0)),
-    "fp8_1x128": Format(E4M3, (torch.float32,), (1, 128), column_major=True),
-    "fp8_128x128": Format(E4M3, (torch.float32,), (128, 128)),
-    "mxfp8": Format(E4M3, E8M0, (1, 32)),
-    "mxfp4": Format(E2M1_PAIRS, E8M0, (1, 32)),
-    "nvfp4": Format(E2M1_PAIRS, E4M3, (1, 16)),
+_STORED = {Type.E4M3: E4M3, Type.E8M0: E8M0, Type.E2M1_PAIR: E2M1_PAIRS, Type.F32: (torch.float32,)}
+# Those that are not public are recipes of `scaled_grouped_mm`.
+FORMATS = {
+    f.name.decode(): Format(
+        _STORED[f.dataType],
+        _STORED[f.scaleType],
+        (f.blockRows, f.blockK),
+        bool(f.perGroup),
+        bool(f.columnMajor),
+    )
+    for f in all_formats()
 }
-# The others are recipes of `scaled_grouped_mm`.
-FORMATS = PUBLIC_FORMATS | {
-    "fp8_tensor": Format(E4M3, (torch.float32,), (0, 0)),
-    "fp8_group_row": Format(E4M3, (torch.float32,), (1, 0), per_group=True),
-}
+PUBLIC_FORMATS = {f.name.decode(): FORMATS[f.name.decode()] for f in all_formats() if f.quantizes}
 
 
 def check_name(format: str) -> None:

@@ -25,11 +25,12 @@ from torch.nn.functional import ScalingType, SwizzleType
 from torch.utils.flop_counter import flop_registry, register_flop_formula
 
 from gg._errors import ArgumentError
-from gg.torch._call import multiply
 from gg.torch._dispatcher import PLAIN_TYPES, define
 from gg.torch._flops import product_flops
 from gg.torch._formats import E2M1_PAIRS
-from gg.torch._operator import grouped_mm
+from gg.torch._multiply import call_of
+from gg.torch._products import grouped_mm
+from gg.torch._run import run
 from gg.torch._scaled import scaled_grouped_mm
 
 Function = Callable[..., Tensor]
@@ -75,6 +76,9 @@ def _override(name: str, kernel: Function, traced: Function) -> ExitStack:
     undo.callback(packet.default._dispatch_cache.clear)
     undo.enter_context(patch.dict(packet.default.py_kernels, dict.fromkeys(keys, traced)))
     packet.default._dispatch_cache.clear()
+    # Inductor lists such kernels once, at its import. With this tag a tracer always looks for one.
+    tags = [*packet.default.tags, torch.Tag.maybe_aliasing_or_mutating]
+    undo.enter_context(patch.object(packet.default, "_tags", tags))
     # What is compiled now must not be taken from a cache by a process without gg, nor the reverse.
     tag = torch.compiler.config.cache_key_tag
     torch.compiler.config.cache_key_tag = f"{tag} gg {name}"
@@ -96,7 +100,8 @@ def _kernel(
     bias: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
-    return multiply((mat_a, mat_b, offs, bias, None, None), (out_dtype, False, False))
+    inputs = mat_a, mat_b, offs, bias, *[None] * 5
+    return run(call_of((out_dtype, False, False, "", "")), inputs)[0]
 
 
 def _traced(

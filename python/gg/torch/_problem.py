@@ -1,4 +1,4 @@
-"""What a call asks for: its form, its sizes and its result. Sizes may be symbolic."""
+"""A product's result for tracing, and its errors in PyTorch's words. Sizes may be symbolic."""
 
 import enum
 from collections.abc import Callable, Sequence
@@ -16,8 +16,7 @@ from gg.torch._checks import (
     require_dense,
     require_type,
 )
-from gg.torch._quantized import Quantized, assemble, check_quantized
-from gg.torch._separate import Separate
+from gg.torch._quantized import Quantized, check_quantized, join
 
 
 class Tensors(NamedTuple):
@@ -29,18 +28,17 @@ class Tensors(NamedTuple):
     """Or the counts of a masked call."""
     bias: Tensor | None
     alpha: Tensor | None
-    out: Tensor | Separate | None
+    out: Tensor | None
 
     @staticmethod
     def of(flat: Sequence[Any], kind_a: str, kind_b: str) -> "Tensors":
-        """From the order of `BUFFERS`. The scales may be left out where there are none."""
-        mat_a = assemble(kind_a, flat[0], flat[5], flat[6]) if kind_a else flat[0]
-        mat_b = assemble(kind_b, flat[1], flat[7], flat[8]) if kind_b else flat[1]
+        """From the order of `NAMES`."""
+        mat_a, mat_b = join(kind_a, flat[0], *flat[5:7]), join(kind_b, flat[1], *flat[7:9])
         return Tensors(mat_a, mat_b, flat[2], flat[3], flat[4], flat[-1])
 
 
-# The kernel's buffers, of which a call has some.
-BUFFERS = (
+# The tensors of a call, in the order of the library and of the operators.
+NAMES = (
     *Tensors._fields[:-1],
     *("mat_a_scale", "mat_a_factor", "mat_b_scale", "mat_b_factor"),
     "out",
@@ -67,33 +65,10 @@ class Form(enum.Enum):
         return Form.RAGGED_N if mat_b.dim() == 2 else Form.BATCHED
 
 
-class Problem(NamedTuple):
-    form: Form
-    sizes: dict[str, int]
-    dtype: torch.dtype
-    """The result's."""
-    element: torch.dtype
-    """The operands', quantized ones included."""
-
-    def shape(self, name: str) -> tuple[int, ...]:
-        return tuple(self.sizes[dim] for dim in self.form.dims[name])
-
-    def result_strides(self) -> tuple[int, ...]:
-        """Those of `torch._grouped_mm`, which starts each row at 16 bytes except under ROCm."""
-        return row_major(self.shape("out"), 1 if torch.version.hip else 16 // self.dtype.itemsize)
-
-    def empty_result(self, like: Tensor) -> Tensor:
-        return like.new_empty_strided(self.shape("out"), self.result_strides(), dtype=self.dtype)
-
-
-def row_major(shape: Sequence[int], multiple: int) -> tuple[int, ...]:
-    """The strides of matrices whose rows are padded to a multiple of so many elements."""
-    row = (shape[-1] + multiple - 1) // multiple * multiple
-    return (shape[1] * row, row, 1) if len(shape) == 3 else (row, 1)
-
-
-def check_problem(tensors: Tensors, out_dtype: torch.dtype | None, masked: bool = False) -> Problem:
-    """Raise an error that names the cause unless the tensors fit together."""
+def check_problem(
+    tensors: Tensors, out_dtype: torch.dtype | None, masked: bool
+) -> tuple[list[int], torch.dtype]:
+    """The result's shape and type, or an error that names the cause."""
     mat_a, mat_b, offs, _, _, out = tensors
     operands = {"mat_a": mat_a, "mat_b": mat_b}
     for name, tensor in operands.items():
@@ -105,10 +80,6 @@ def check_problem(tensors: Tensors, out_dtype: torch.dtype | None, masked: bool 
         raise ArgumentError("offs is needed where an operand is 2-D: each group's end, as a tensor")
     if offs is not None and not form.ragged and not masked:
         raise ArgumentError("offs must be None where both operands are 3-D")
-    if isinstance(out, Separate) and len(form.dims["out"]) != 3:
-        raise ArgumentError(
-            "out can be a list only where the result is [G, M, N], such as a weight gradient"
-        )
 
     plain = [tensor.dtype for tensor in operands.values() if not isinstance(tensor, Quantized)]
     element = plain[0] if plain else torch.bfloat16
@@ -128,7 +99,7 @@ def check_problem(tensors: Tensors, out_dtype: torch.dtype | None, masked: bool 
     for name, tensor in operands.items():
         if isinstance(tensor, Quantized):
             check_quantized(tensor, f"{name}: ", sizes["G"])
-    return Problem(form, sizes, dtype, element)
+    return [sizes[dim] for dim in form.dims["out"]], dtype
 
 
 def _check_types(given: dict[str, Any], dtype: torch.dtype) -> None:
@@ -136,8 +107,7 @@ def _check_types(given: dict[str, Any], dtype: torch.dtype) -> None:
     allowed = {"offs": INDEX_TYPES, "counts": INDEX_TYPES, "alpha": (torch.float32,)}
     for name, tensor in given.items():
         if not isinstance(tensor, Quantized):
-            if not isinstance(tensor, Separate):
-                require_dense(name, tensor)
+            require_dense(name, tensor)
             stored = name.startswith("mat_") and tensor.dtype.itemsize == 1
             hint = "; FP8 and FP4 go into a gg.torch.Quantized, with their scales" if stored else ""
             require_type(name, tensor.dtype, allowed.get(name, FLOAT_TYPES), hint)

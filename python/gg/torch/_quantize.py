@@ -1,139 +1,101 @@
-"""The tensors behind `gg.torch.quantize`."""
+"""`quantize`, and the operator `gg::quantize` behind it."""
 
-import math
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError, OffsetsError
-from gg.torch._checks import FLOAT_TYPES, INDEX_TYPES, MAX_EXTENT, require_type
-from gg.torch._formats import E4M3, E8M0, PUBLIC_FORMATS, Format, check_name
-from gg.torch._layout import VECTOR_BYTES, packed
-from gg.torch._memory import with_memory
-from gg.torch._operand import Buffer
-from gg.torch._row_call import Function, Result, reading, run, writing
+from gg._operations import Format, Kind, QuantizeOptions
+from gg.torch._checks import (
+    FLOAT_TYPES,
+    INDEX_TYPES,
+    MAX_EXTENT,
+    refuse_freed,
+    require_tensors,
+    require_type,
+)
+from gg.torch._dispatcher import define, library, unobserved
+from gg.torch._formats import E4M3, PUBLIC_FORMATS, check_name
+from gg.torch._layout import new_packed
+from gg.torch._quantized import Quantized, assemble, kind_of
+from gg.torch._run import Call, run
 
-# What nvfp4 can hold before its global scale: the largest e2m1 times the largest e4m3.
-NVFP4_RANGE = 6.0 * 448.0
-# A warp takes each part of an amax. So many fill a GPU, and a smaller part is not worth a launch.
-MOST_PARTS, SMALLEST_PART = 1 << 12, 1 << 13
 
-
-def quantize_tensors(
+def quantize(
     x: Tensor,
     format: str,
     swizzled: bool = False,
+    *,
     fnuz: bool = False,
     offs: Tensor | None = None,
     counts: Tensor | None = None,
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    """The data, the scale and the global scale of a real tensor `[..., rows, K]`."""
-    check_name(format)
-    check_rank(x.shape)
-    leading, factor, within = x.shape[:-2], None, offs
-    if offs is not None or counts is not None:
-        check_rows(x, offs, counts)
-    if counts is not None:
-        within = counts if counts.dim() == 1 else with_memory("counts", counts).flatten()
-    if x.dim() > 3:
-        x = with_memory("x", x).detach().flatten(0, -3)
-    if format == "nvfp4":
-        check_arguments(x, format, swizzled, fnuz)
-        factor = _global_scale(x, within, leading)
-    data, scale = run(_quantize, (x, factor, within), format, bool(swizzled), bool(fnuz), leading)
-    return data, scale, factor
+) -> Quantized:
+    """Round `x` to one of `Quantized`'s formats, with generated kernels. It has no gradient.
+
+    Args:
+        x: `[..., rows, K]`: bf16, f16 or f32, with any strides. Blocks run along K.
+        format: For nvfp4, each matrix also gets a `global_scale`.
+        swizzled: Store the scales in tiles (mx formats and nvfp4).
+        fnuz: Store FP8 data as `float8_e4m3fnuz`, which is what gfx942 multiplies.
+        offs: For a 2-D `x`, as `grouped_mm` takes them. Spare rows are not read, and become zeros.
+        counts: For a stack, as `masked_grouped_mm` takes them. Likewise for the masked rows.
+    """
+    require_tensors(("x", "offs", "counts"), (x, offs, counts), 1)
+    kind, options = kind_of(format, swizzled), (format, bool(swizzled), bool(fnuz), offs, counts)
+    if is_dynamo_compiling() or not unobserved((x, x, offs, counts)):
+        return assemble(kind, *torch.ops.gg.quantize.default(x.detach(), *options))
+    return assemble(kind, *_run(x, *options))
 
 
-def _global_scale(x: Tensor, within: Tensor | None, leading: torch.Size) -> Tensor:
-    """It ignores NaN and infinity, so that those spoil only their own blocks."""
-    parts = min(MOST_PARTS // max(leading.numel(), 1), x.shape[-2] * x.shape[-1] // SMALLEST_PART)
-    if parts > 1:
-        [x], within = run(_amax, (x, within), parts, 1.0, None), None
-    return run(_amax, (x, within), 1, NVFP4_RANGE, leading)[0]
+@functools.cache
+def _call(name: str, swizzled: bool, fnuz: bool) -> Call:
+    options = QuantizeOptions(format=Format.of(kind_of(name, swizzled)), fnuz=fnuz)
+
+    def check(x: Tensor, within: Tensor | None) -> None:
+        _check(x, name, swizzled, fnuz, *((within, None) if x.dim() == 2 else (None, within)))
+
+    return Call(Kind.QUANTIZE, options, ("x", "offs or counts"), check)
 
 
-def _source(x: Tensor, within: Tensor | None, arrange: Callable[[Tensor], Tensor]) -> Buffer:
-    """A stack, unless it has offsets."""
-    if within is None:
-        return reading("x", x, "BRH", matrix=True, arrange=arrange)
-    return reading("x", x, "BRH"[-x.dim() :], matrix=True)
-
-
-def _within(x: Tensor, within: Tensor | None) -> tuple[list[Buffer], str]:
-    """The buffer and the clause of any offsets or counts."""
-    if within is None:
-        return [], ""
-    name = "offs" if x.dim() == 2 else "counts"
-    return [reading(name, within, "B")], f" within %{name} : {{{name}}}"
-
-
-def _amax(
-    x: Tensor, within: Tensor | None, parts: int, divisor: float, shape: torch.Size | None
-) -> Function:
-    """Without a `shape`, each matrix's parts are the one row of another matrix."""
-    source, (bounds, clause) = _source(x, within, _fewest_rows), _within(x, within)
-    stack, pad = source.view.shape[:-2], VECTOR_BYTES // torch.float32.itemsize
-    dims = source.dims[:-2] + "P"
-    result = writing("amax", (*stack, parts), torch.float32, dims, pad=pad if parts > 1 else 1)
-    if shape is None:
-        rows = math.prod(stack), 1, parts
-        result = result._replace(shape=rows, strides=packed(rows, pad))
-    else:
-        result = result._replace(shape=shape, strides=packed(shape))
-    return Function(f"amax %x over {divisor}{clause} : {{x}}", [source, *bounds], [result], "BRHP")
-
-
-def _quantize(
-    x: Tensor,
-    factor: Tensor | None,
-    within: Tensor | None,
-    name: str,
-    swizzled: bool,
-    fnuz: bool,
-    leading: torch.Size,
-) -> Function:
-    format = check_arguments(x, name, swizzled, fnuz)
-    source, (bounds, clause) = _source(x, within, _stack), _within(x, within)
-    inputs, (*stack, rows, k), outer = [source], source.view.shape, source.dims[:-2]
-    clauses = f"block {list(format.block)}" + (" swizzled" if swizzled else "")
-    if factor is not None:
-        inputs.append(reading("factor", factor, outer or "_", arrange=Tensor.flatten))
-        clauses += " factor %factor : {factor}"
-
-    element = E4M3[fnuz] if format.per_byte == 1 else torch.float4_e2m1fn_x2
-    shape = *stack, rows, k // format.per_byte
-    data = writing("data", shape, element, source.dims, matrix=True, pad=VECTOR_BYTES)
-    grid = format.scale_tiles(rows, k) if swizzled else format.scale_grid(rows, k)
-    dims = outer + ("RH_" if swizzled else "RH" if format.block[1] else "R_")
-    element = torch.float8_e8m0fnu if format.scale_types == E8M0 else format.scale_types[0]
-    scale = writing("scale", (*stack, *grid), element, dims, column_major=format.column_major)
-    parts = stored_parts(format, leading, rows, k, swizzled, fnuz)
-    results = [Result(data.buffer, *parts[0]), Result(scale.buffer, *parts[1])]
-
-    # A kernel for whole rows gains by knowing K, unless x is transposed: then K may count tokens.
-    dynamic = "BR" if format.block[1] == 0 and not source.layout.copied else "BRH"
-    return Function(f"quantize %x {clauses}{clause} : {{x}}", inputs + bounds, results, dynamic)
-
-
-def stored_parts(
-    format: Format, leading: Sequence[int], rows: int, k: int, swizzled: bool, fnuz: bool
-) -> list[tuple[Sequence[int], Sequence[int], torch.dtype]]:
-    """The shape, strides and type of the data and of the scale, as the caller gets them."""
-    data = *leading, rows, k // format.per_byte
-    scale = format.scale_shape(leading, rows, k, swizzled)
+def _run(
+    x: Tensor, name: str, swizzled: bool, fnuz: bool, offs: Any = None, counts: Any = None
+) -> list[Tensor]:
+    call, rank = _call(name, swizzled, fnuz), x.dim()
+    if (rank == 2 and counts is None) or (rank == 3 and offs is None):
+        return run(call, (x, counts if offs is None else offs))
+    wanted = _fake(x.new_empty_strided(x.shape, x.stride(), device="meta"), name, swizzled, fnuz)
+    _check_rows(x, offs, counts)
+    within = None if counts is None else refuse_freed("counts", counts).flatten()
+    parts = run(call, (refuse_freed("x", x).detach().flatten(0, -3), within))
     return [
-        (data, packed(data, VECTOR_BYTES), E4M3[fnuz] if format.per_byte == 1 else torch.uint8),
-        (scale, packed(scale, column_major=format.column_major), format.scale_types[0]),
+        part.as_strided(like.shape, like.stride()) for part, like in zip(parts, wanted, strict=True)
     ]
 
 
-def check_rank(shape: Sequence[int]) -> None:
+def _fake(
+    x: Tensor, name: str, swizzled: bool, fnuz: bool, offs: Any = None, counts: Any = None
+) -> list[Tensor]:
+    _check(x, name, swizzled, fnuz, offs, counts)
+    format, (*leading, rows, k) = PUBLIC_FORMATS[name], x.shape
+    codes = E4M3[fnuz] if format.per_byte == 1 else torch.uint8
+    scales = format.scale_shape(leading, rows, k, swizzled)
+    parts = [
+        new_packed(x, (*leading, rows, k // format.per_byte), codes),
+        new_packed(x, scales, format.scale_types[0], False, format.column_major),
+    ]
+    return [*parts, x.new_empty(leading, dtype=torch.float32)] if name == "nvfp4" else parts
+
+
+def _check_rank(shape: Sequence[int]) -> None:
     if len(shape) < 2:
         raise ArgumentError(f"x must have shape [..., rows, K], not {list(shape)}")
 
 
-def check_rows(x: Tensor, offs: Tensor | None, counts: Tensor | None) -> None:
+def _check_rows(x: Tensor, offs: Tensor | None, counts: Tensor | None) -> None:
     if offs is not None and (counts is not None or x.dim() != 2):
         raise ArgumentError("offs divide the rows of a 2-D x; a stack takes counts, and no x both")
     if counts is not None and x.dim() == 2:
@@ -149,7 +111,10 @@ def check_rows(x: Tensor, offs: Tensor | None, counts: Tensor | None) -> None:
         raise OffsetsError(f"counts must have shape {list(x.shape[:-2])}, not {list(counts.shape)}")
 
 
-def check_arguments(x: Tensor, name: str, swizzled: bool, fnuz: bool) -> Format:
+def _check(x: Tensor, name: str, swizzled: bool, fnuz: bool, offs: Any, counts: Any) -> None:
+    check_name(name)
+    _check_rank(x.shape)
+    _check_rows(x, offs, counts)
     format = PUBLIC_FORMATS[name]
     require_type("x", x.dtype, FLOAT_TYPES)
     if swizzled and not format.can_swizzle:
@@ -160,17 +125,37 @@ def check_arguments(x: Tensor, name: str, swizzled: bool, fnuz: bool) -> Format:
         raise ArgumentError(f"{name} packs two elements in a byte, so K cannot be {x.shape[-1]}")
     if any(isinstance(size, int) and size > MAX_EXTENT for size in x.shape):
         raise ArgumentError(f"x has a dimension of {max(x.shape)}; the limit is {MAX_EXTENT}")
-    return format
 
 
-def _stack(x: Tensor) -> Tensor:
-    return x.detach() if x.dim() == 3 else x.detach()[None]
+def _vmap(
+    info: Any, dims: tuple[Any, ...], x: Tensor, name: str, swizzled: bool, fnuz: bool, *rows: Any
+) -> tuple[list[Tensor], list[int]]:
+    """The batch is one more leading dimension."""
+
+    def batched(tensor: Any, dim: int | None) -> Any:
+        if tensor is None or dim is not None:
+            return tensor if tensor is None else tensor.movedim(dim, 0)
+        return tensor.expand(info.batch_size, *tensor.shape)
+
+    x, (offs, counts, *_) = batched(x, dims[0]), (*map(batched, rows, dims[4:]), None, None)
+    _check_rank(x.shape[1:])
+    if offs is not None:
+        _check_rows(x[0], offs[0], counts)
+        # An offset that falls becomes a count that is refused.
+        steps = offs.diff(prepend=offs.new_zeros(info.batch_size, 1))
+        counts = steps.sum(1).where((steps >= 0).all(1), -1)
+    parts = torch.ops.gg.quantize.default(x, name, swizzled, fnuz, None, counts)
+    if swizzled:
+        parts[1] = parts[1].view(info.batch_size, parts[1].numel() // max(info.batch_size, 1))
+    return parts, [0] * len(parts)
 
 
-def _fewest_rows(x: Tensor) -> Tensor:
-    """An amax takes the elements in any order, and long rows fastest."""
-    x = _stack(x)
-    x = x.mT if x.stride(-2) < x.stride(-1) else x
-    _, rows, k = x.shape
-    joined = x.stride()[1:] == (k, 1) and rows * k <= MAX_EXTENT
-    return x.flatten(1)[:, None] if joined else x
+# Exported programs store this schema.
+define(
+    "quantize",
+    "(Tensor x, str format, bool swizzled, bool fnuz, Tensor? offs=None, Tensor? counts=None)"
+    " -> Tensor[]",
+    _run,
+    _fake,
+)
+torch.library.register_vmap("gg::quantize", _vmap, lib=library)

@@ -164,6 +164,17 @@ def assemble(kind: str, data: Tensor, scale: Tensor, factor: Tensor | None = Non
     return made
 
 
+def take_apart(operand: Any) -> tuple[str, Any, Any, Any]:
+    """The kind, which is empty for a plain tensor, the data, the scale and the global scale."""
+    if isinstance(operand, Quantized):
+        return operand._kind, operand.data, operand.scale, operand.global_scale
+    return "", operand, None, None
+
+
+def join(kind: str, data: Tensor, scale: Any, factor: Tensor | None) -> "Tensor | Quantized":
+    return assemble(kind, data, scale, factor) if kind else data
+
+
 def parts_of(q: Quantized) -> list[Tensor]:
     return [q.data, q.scale] if q.global_scale is None else [q.data, q.scale, q.global_scale]
 

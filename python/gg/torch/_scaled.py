@@ -11,7 +11,7 @@ from gg._errors import ArgumentError
 from gg.torch._checks import INDEX_TYPES, either, require_tensors
 from gg.torch._formats import E2M1_PAIRS, FORMATS, TILE_BLOCKS, TILE_ROWS, ceil_div, reshaped
 from gg.torch._group_tiles import unswizzle_groups
-from gg.torch._operator import grouped_mm
+from gg.torch._products import grouped_mm
 from gg.torch._quantized import Quantized, assemble
 
 # For FP8 data, and for FP4.

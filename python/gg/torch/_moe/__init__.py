@@ -6,14 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import _is_any_autocast_enabled
+from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError
 from gg.torch._checks import FLOAT_TYPES
 from gg.torch._dispatcher import converted
-from gg.torch._moe._activations import on_preactivation, trace_built_in, trace_or_run
-from gg.torch._moe._block import Weights, check_block, take_apart
+from gg.torch._moe._activations import on_preactivation, trace_or_run
+from gg.torch._moe._block import Weights, check_block
 from gg.torch._moe._operator import fused
 from gg.torch._moe._unfused import Afterwards, Unfused
+from gg.torch._quantized import take_apart
 
 
 def moe(
@@ -69,42 +71,53 @@ def run_block(
     afterwards: Afterwards | None = None,
 ) -> Tensor:
     """Where `interleaved` is None, the activation splits the gate and up columns itself."""
-    if torch.compiler.is_dynamo_compiling() or _is_any_autocast_enabled():
+    compiling = is_dynamo_compiling()
+    if compiling or _is_any_autocast_enabled():
         x, w_up, w_down = _autocast(x), _autocast(w_up), _autocast(w_down)
-    check_block(x, ids, weights, w_up, w_down, bias_up, bias_down)
-    shape, inner = x.shape, w_down.shape[1]
-    # A branch decides a comparison of symbolic sizes, which bool() does not.
-    gated = True if w_up.shape[2] != inner else False  # noqa: SIM210
-    if len(shape) != 2:
-        x, ids, weights = (t.reshape(-1, t.shape[-1]) for t in (x, ids, weights))
-    if interleaved and not gated:
-        raise ArgumentError(
-            "interleaved needs a w_up with twice as many columns as w_down has rows"
-        )
+    tensors = x, ids, weights, w_up, w_down, bias_up, bias_down
+    if compiling or not isinstance(x, Tensor) or x.dim() != 2:
+        check_block(*tensors)
+        rows = [t.reshape(-1, t.shape[-1]) for t in tensors[:3]]
+        return _on_rows(*rows, *tensors[3:], activation, interleaved, afterwards).view(x.shape)
+    try:
+        return _on_rows(*tensors, activation, interleaved, afterwards)
+    except Exception:  # The check takes longer than the call, so it waits for an error to explain.
+        check_block(*tensors)
+        raise
 
-    unfused, traced = Unfused(x, ids, weights, w_up, bias_up), ""
-    if isinstance(activation, str):
-        traced = trace_built_in(activation, gated, bool(interleaved))
+
+def _on_rows(*arguments: Any) -> Tensor:
+    """Takes what `run_block` does, with an `x` of two dimensions."""
+    x, ids, weights, w_up, w_down, bias_up, bias_down, activation, interleaved, afterwards = (
+        arguments
+    )
+    if isinstance(activation, str) and activation.isidentifier():
+        traced = activation + ".interleaved" if interleaved else activation
     elif callable(activation):
-        function = activation
-        if interleaved is not None:
-            function = on_preactivation(activation, gated, interleaved)
+        inner = w_down.shape[1]
+        # A branch decides a comparison of symbolic sizes, which bool() does not.
+        gated = True if w_up.shape[2] != inner else False  # noqa: SIM210
+        if interleaved and not gated:
+            raise ArgumentError(
+                "interleaved needs a w_up with twice as many columns as w_down has rows"
+            )
+        function = (
+            activation if interleaved is None else on_preactivation(activation, gated, interleaved)
+        )
+        unfused = Unfused(*arguments[:7])
         if afterwards:
-            a = function(unfused.preactivation())
-        else:
-            traced, a = trace_or_run(function, activation, inner, gated, unfused)
+            return unfused.finish(function(unfused.preactivation()), afterwards)
+        traced, a = trace_or_run(function, activation, inner, gated, unfused)
+        if not traced:
+            return unfused.finish(a, None)
     else:
-        found = type(activation).__name__
+        found = repr(activation[:80]) if isinstance(activation, str) else type(activation).__name__
         raise ArgumentError(f"activation must be a name or a function, not {found}")
 
-    if traced:
-        up_kind, up, *up_scales = take_apart(w_up)
-        down_kind, down, *down_scales = take_apart(w_down)
-        differentiable = x, weights, up, down, bias_up, bias_down
-        out = fused(*differentiable, ids, *up_scales, *down_scales, up_kind, down_kind, traced)
-    else:
-        out = unfused.finish(a, w_down, bias_down, afterwards)
-    return out if len(shape) == 2 else out.view(shape)
+    up_kind, up, up_scale, up_factor = take_apart(w_up)
+    down_kind, down, down_scale, down_factor = take_apart(w_down)
+    scales = up_scale, up_factor, down_scale, down_factor
+    return fused(x, weights, up, down, bias_up, bias_down, ids, *scales, up_kind, down_kind, traced)
 
 
 def _autocast(tensor: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The built-in activations, and the choice between fusing an activation and calling it."""
+"""The choice between fusing an activation and calling it."""
 
 import functools
 import inspect
@@ -8,39 +8,25 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _get_dispatch_mode, _TorchDispatchModeKey
 from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError
 from gg.torch._dispatcher import PLAIN_TYPES
+from gg.torch._moe._bounded import Bounded
 from gg.torch._moe._forms import Preactivation
 from gg.torch._moe._run import Run
 from gg.torch._moe._stand_in import Untraceable
-from gg.torch._moe._trace import Function, in_isolation
+from gg.torch._moe._trace import Function
 from gg.torch._moe._unfused import Unfused
-from gg.torch._plans import Plans
 
 T = TypeVar("T")
 
 
-def _clamped_swiglu(gate: Tensor, up: Tensor) -> Tensor:
-    gate, up = gate.clamp(max=7.0), up.clamp(-7.0, 7.0)
-    return (up + 1) * (gate * torch.sigmoid(1.702 * gate))
-
-
-GATED: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "swiglu": lambda gate, up: F.silu(gate) * up,
-    "geglu": lambda gate, up: F.gelu(gate) * up,
-    "geglu_tanh": lambda gate, up: F.gelu(gate, approximate="tanh") * up,
-    "clamped_swiglu": _clamped_swiglu,
-}
-PLAIN: dict[str, Function] = {"relu2": lambda x: F.relu(x).square()}
-
 _warned: set[str] = set()
 # Functions that had to start again on real values. From then on they start there.
-_restarted: Plans[None] = Plans(1 << 12)
+_restarted: Bounded[None] = Bounded(1 << 12)
 
 
 def _constant_when_compiled(function: T) -> T:
@@ -83,25 +69,6 @@ def _explain(error: Exception, function: Any, gated: bool) -> None:
         ) from error
 
 
-@_constant_when_compiled
-def trace_built_in(name: str, gated: bool, interleaved: bool) -> str:
-    return _built_in(name, gated, interleaved)
-
-
-@functools.cache
-def _built_in(name: str, gated: bool, interleaved: bool) -> str:
-    if name not in GATED and name not in PLAIN:
-        names = ", ".join(map(repr, (*GATED, *PLAIN)))
-        raise ArgumentError(f"activation must be a function or one of {names}, not {name!r}")
-    if gated != (name in GATED):
-        factor = "as many" if gated else "twice as many"
-        raise ArgumentError(f"{name} needs a w_up with {factor} columns as w_down has rows")
-    function = GATED[name] if gated else PLAIN[name]
-    given = Preactivation(8, 8, gated, torch.float32, torch.device("cpu"), True)
-    encoded: str = in_isolation(lambda: Run(given)(on_preactivation(function, gated, interleaved)))
-    return encoded
-
-
 def trace_or_run(
     function: Function, own: Any, width: int, gated: bool, block: Unfused
 ) -> tuple[str, Any]:
@@ -115,18 +82,20 @@ def trace_or_run(
         result = run_and_note(function, block.preactivation)
         return _trace_noted(gated), result
 
-    x, sources = block.x, (block.x, block.w_up, block.bias_up)
+    x = block.x
     # A tracer knows a tensor by its Python object, so there a stand-in cannot become one.
     traced = (
         type(x) not in PLAIN_TYPES
         or _get_dispatch_mode(_TorchDispatchModeKey.PROXY)
         or _are_functorch_transforms_active()
     )
-    derived = torch.is_grad_enabled() and any(getattr(t, "requires_grad", False) for t in sources)
+    derived = torch.is_grad_enabled() and any(
+        getattr(t, "requires_grad", False) for t in (x, block.w_up, block.bias_up)
+    )
     if _restarted and (_identity(own), derived) in _restarted:
         return "", function(block.preactivation())
     given = Preactivation(block.ids.numel(), int(width), gated, x.dtype, x.device, derived)
-    run = Run(given, None if traced else block.preactivation)
+    run = Run(given) if traced else Run.of(given, block.preactivation)
     result = run(function)
     if not run.refusal:
         return result, None

@@ -13,7 +13,7 @@ from gg.torch._checks import (
     require_dense,
     require_type,
 )
-from gg.torch._quantized import Quantized, assemble
+from gg.torch._quantized import Quantized, check_quantized, join
 
 Weights = Tensor | Quantized
 
@@ -27,14 +27,6 @@ class Needs(NamedTuple):
     w_down: bool = False
     bias_up: bool = False
     bias_down: bool = False
-
-    @property
-    def dh(self) -> bool:
-        return self.x or self.w_up or self.bias_up
-
-    @property
-    def dh_kernel(self) -> bool:
-        return self.dh or self.w_down or self.weights
 
 
 class Block(NamedTuple):
@@ -54,31 +46,21 @@ class Block(NamedTuple):
     up_kind: str
     down_kind: str
     activation: str
-    """Encoded."""
+    """A name, with ".interleaved" where that applies, or a traced function in JSON."""
 
     @property
     def up(self) -> Weights:
-        return _join(self.up_kind, self.w_up, self.up_scale, self.up_factor)
+        return join(self.up_kind, self.w_up, self.up_scale, self.up_factor)
 
     @property
     def down(self) -> Weights:
-        return _join(self.down_kind, self.w_down, self.down_scale, self.down_factor)
+        return join(self.down_kind, self.w_down, self.down_scale, self.down_factor)
 
     def check(self) -> None:
         check_block(self.x, self.ids, self.weights, self.up, self.down, *self[4:6])
 
 
 TENSORS = Block._fields.index("up_kind")
-
-
-def _join(kind: str, data: Tensor, scale: Any, factor: Tensor | None) -> Weights:
-    return assemble(kind, data, scale, factor) if kind else data
-
-
-def take_apart(weights: Weights) -> tuple[str, Tensor, Tensor | None, Tensor | None]:
-    if isinstance(weights, Quantized):
-        return weights._kind, weights.data, weights.scale, weights.global_scale
-    return "", weights, None, None
 
 
 def check_block(
@@ -97,6 +79,7 @@ def check_block(
     for name, w in (("w_up", w_up), ("w_down", w_down)):
         if isinstance(w, Quantized):
             _check_tensor(name, w.data, (w.data.dtype,), x)
+            check_quantized(w, f"{name}: ")
         else:
             _check_tensor(
                 name, w, (x.dtype,), x, "; give it the type of x, or call under torch.autocast"

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from gg.torch._moe._bounded import Bounded
 from gg.torch._moe._scalar import Activation, from_bits
-from gg.torch._plans import Plans
 
 # So many sets of numbers are compiled in: two models in one process may well differ in theirs.
 COMPILED_IN = 2
@@ -17,9 +17,9 @@ class Split(NamedTuple):
     numbers: tuple[float, ...]
 
 
-_splits: Plans[Split] = Plans(1 << 10)
+_splits: Bounded[Split] = Bounded(1 << 10)
 # By all of an activation but its constants: the sets of those that it has had, up to a few.
-_histories: Plans[list[dict[int, int]]] = Plans(1 << 10)
+_histories: Bounded[list[dict[int, int]]] = Bounded(1 << 10)
 
 
 def split_numbers(encoded: str) -> Split:

@@ -11,25 +11,24 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError, Error
+from gg._operations import Kind
 from gg.torch._dispatcher import define, differentiated, library, unobserved
-from gg.torch._layout import is_column_major
+from gg.torch._layout import is_column_major, new_packed
 from gg.torch._moe._block import TENSORS, Block, Needs
-from gg.torch._moe._passes import backward, forward
-from gg.torch._moe._product import empty_rows
-from gg.torch._moe._scalar import Activation
+from gg.torch._moe._passes import run_pass
 from gg.torch._split_backward import anchor, wanted_now
 
-_NOTHING = Needs()
+_NOTHING, _FORWARD, _BACKWARD = Needs(), Kind.MOE, Kind.MOE_BACKWARD
 
 
 def fused(*arguments: Any) -> Tensor:
-    """Takes a `Block`'s fields, which have been checked."""
+    """Takes a `Block`'s fields."""
     if is_dynamo_compiling() or not unobserved(arguments[:TENSORS]):
         result: Tensor = torch.ops.gg.moe.default(*arguments)
     elif differentiated(arguments[:TENSORS]):
         result = _apply(*arguments, _needs(arguments), True)[0]
     else:
-        result = forward(Block._make(arguments), _NOTHING)[0]
+        result = run_pass(_FORWARD, arguments, _NOTHING)[0]
     return result
 
 
@@ -56,7 +55,7 @@ class _Block(torch.autograd.Function):
     def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
         *fields, needs, direct = arguments
         if direct:
-            out, *kept = forward(Block._make(fields), needs)
+            out, *kept = run_pass(_FORWARD, fields, needs)
         else:
             with torch._C._AutoDispatchBelowAutograd():
                 out, *kept = torch.ops.gg.moe_forward.default(*fields, needs)
@@ -75,7 +74,9 @@ class _Block(torch.autograd.Function):
         if not any(needs):
             found: Iterator[Tensor] = iter(())
         elif unobserved((dout, *saved)):
-            found = iter(backward(block, needs, dout, kept))
+            if dout._is_zerotensor():  # It has no memory that a kernel could read.
+                dout = torch.zeros(dout.shape, dtype=dout.dtype, device=dout.device)
+            found = iter(run_pass(_BACKWARD, block, needs, dout, *kept))
         else:
             found = iter(torch.ops.gg.moe_backward.default(*block, needs, dout, kept))
         return tuple(next(found) if needed else None for needed in wanted)
@@ -114,23 +115,18 @@ def fake_routing(ids: Tensor, groups: int) -> tuple[Tensor, ...]:
 
 def _fake_forward(*arguments: Any) -> tuple[Tensor, ...]:
     block, _ = _checked(arguments)
-    x, ids, rows = block.x, block.ids, block.ids.numel()
-    groups, inner, _ = block.down.shape
-    h = empty_rows(x, (rows, inner * Activation.decode(block.activation).arity), x.dtype)
-    return x.new_empty(x.shape), h, *fake_routing(ids, groups)
+    x, (groups, _, columns) = block.x, block.up.shape
+    h = new_packed(x, (block.ids.numel(), columns), x.dtype)
+    return x.new_empty(x.shape), h, *fake_routing(block.ids, groups)
 
 
 def _fake_backward(*arguments: Any) -> list[Tensor]:
-    block, needs = _checked(arguments)
-
-    def gradient(index: int, tensor: Any) -> Any:
-        if index < 2:
-            return tensor.new_empty(tensor.shape)
-        if tensor.dim() == 3 and is_column_major(tensor):
-            return empty_rows(tensor, tensor.mT.shape, tensor.dtype).mT
-        return empty_rows(tensor, tensor.shape, tensor.dtype)
-
-    return [gradient(index, block[index]) for index, needed in enumerate(needs) if needed]
+    _, needs = _checked(arguments)
+    return [
+        new_packed(t, t.shape, t.dtype, index > 1, t.dim() == 3 and is_column_major(t))
+        for index, t in enumerate(arguments[: len(needs)])
+        if needs[index]
+    ]
 
 
 # Exported programs store these schemas.
@@ -142,19 +138,19 @@ _BLOCK = (
 define(
     "moe",
     f"({_BLOCK}) -> Tensor",
-    lambda *arguments: forward(*_checked(arguments))[0],
+    lambda *arguments: run_pass(_FORWARD, arguments, _NOTHING)[0],
     lambda *arguments: _fake_forward(*arguments)[0],
 )
 library.impl("moe", _autograd, "Autograd")
 define(
     "moe_forward",
     f"({_BLOCK}, bool[] needs) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
-    lambda *arguments: forward(*_checked(arguments)),
+    lambda *arguments: tuple(run_pass(_FORWARD, arguments[:-1], Needs(*arguments[-1]))),
     _fake_forward,
 )
 define(
     "moe_backward",
     f"({_BLOCK}, bool[] needs, Tensor dout, Tensor[] kept) -> Tensor[]",
-    lambda *arguments: backward(*_checked(arguments), *arguments[-2:]),
+    lambda *given: run_pass(_BACKWARD, given[:-3], Needs(*given[-3]), given[-2], *given[-1]),
     _fake_backward,
 )

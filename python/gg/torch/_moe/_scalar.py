@@ -1,4 +1,4 @@
-"""Expressions on f32 scalars, and their text as an epilogue's region."""
+"""Expressions on f32 scalars, and their text as a function."""
 
 import ctypes
 import json
@@ -67,14 +67,18 @@ class Graph:
         indices = [(v.truth() if i < truths else v.number()).index for i, v in enumerate(values)]
         return self.add(name, *(sorted(indices) if name in _COMMUTATIVE else indices))
 
-    def region(self, inputs: int, results: Sequence["Scalar"]) -> list[str]:
-        """The lines of a block that holds only what `results` depend on."""
+    def write(self, name: str, inputs: Sequence[int], results: Sequence["Scalar"]) -> list[str]:
+        """The lines of a function of these inputs that holds only what `results` depend on."""
         live = {result.index for result in results}
         for index in reversed(range(len(self.nodes))):
             if index in live and self.nodes[index][0] in _SPELLINGS:
                 live.update(self.nodes[index][1:])
         names: dict[int, str] = {}
-        lines = [f"^bb0({', '.join(f'%in{number}: f32' for number in range(inputs))}):"]
+        arguments, types = (
+            (f"%in{number}: f32" for number in inputs),
+            ", ".join(["f32"] * len(results)),
+        )
+        lines = [f"func.func @{name}({', '.join(arguments)}) -> ({types}) {{"]
         for index in sorted(live):
             name, *operands = self.nodes[index]
             names[index] = f"%in{operands[0]}" if name == "input" else f"%v{len(lines)}"
@@ -83,7 +87,7 @@ class Graph:
             elif name != "input":
                 text = _SPELLINGS[name].format(", ".join(names[i] for i in operands))
                 lines.append(f"  {names[index]} = {text}")
-        return [*lines, f"  grouped_mm.yield {', '.join(names[r.index] for r in results)}"]
+        return [*lines, f"  return {', '.join(names[r.index] for r in results)} : {types} }}"]
 
 
 class Scalar:
@@ -172,6 +176,14 @@ class Activation(NamedTuple):
                 values.append(graph.apply(name, *(values[index] for index in operands)))
         return [values[index] for index in self.results]
 
+    def write(self) -> str:
+        """As the library takes it. The derivative is autograd's, with PyTorch's conventions."""
+        graph, count = Graph(), self.arity + 1 + self.numbers
+        results = self(*map(graph.input, range(count)))
+        inputs = [number for number in range(count) if number != self.arity]
+        value = graph.write("activation", inputs, results[:1])
+        return "\n".join(value + graph.write("derivative", [*inputs, self.arity], results))
+
     def encode(self) -> str:
         """The form in which operators take it, and exported programs store it."""
         return json.dumps(self, separators=(",", ":"))
@@ -180,11 +192,7 @@ class Activation(NamedTuple):
     def decode(text: str) -> "Activation":
         try:
             activation = Activation(*json.loads(text))
-            graph = Graph()
-            inputs = [
-                graph.input(number) for number in range(activation.arity + 1 + activation.numbers)
-            ]
-            graph.region(len(inputs), activation(*inputs))
+            activation.write()
             if activation.part not in ("element", "concatenated", "interleaved"):
                 raise ValueError(activation.part)
         except (ValueError, TypeError, LookupError, AttributeError) as error:

@@ -117,7 +117,7 @@ class Trace:
                 operators.seeding, operators.written = False, False
                 grads = [*torch.autograd.grad(loss, self.leaves, materialize_grads=True)]
         results = [operators.read(t).number() for t in (result, *grads)]
-        if len(operators.graph.region(len(self.leaves) + 1, results)) > MOST_OPS:
+        if len(operators.graph.write("", (), results)) > MOST_OPS:
             raise Untraceable(_TOO_LONG)
         part = part if len(self.leaves) == 2 else "element"
         return Activation(part, operators.graph.nodes, [each.index for each in results]).encode()

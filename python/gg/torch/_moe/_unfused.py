@@ -1,5 +1,6 @@
 """The block as separate kernels, with PyTorch running the activation between them."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,11 +8,12 @@ import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError
-from gg.torch import _rows
+from gg._operations import Kind, RowOptions
 from gg.torch._dispatcher import define
-from gg.torch._moe._block import Weights
+from gg.torch._moe._block import check_block
 from gg.torch._moe._operator import fake_routing, refuse_second_derivative
-from gg.torch._operator import grouped_mm
+from gg.torch._products import grouped_mm
+from gg.torch._run import Call, run
 
 # Takes the experts' results and each row's expert.
 Afterwards = Callable[[Tensor, Tensor], Tensor]
@@ -20,13 +22,16 @@ Afterwards = Callable[[Tensor, Tensor], Tensor]
 class Unfused:
     """It computes nothing until it is asked to."""
 
-    def __init__(
-        self, x: Tensor, ids: Tensor, weights: Tensor, w_up: Weights, bias_up: Tensor | None
-    ) -> None:
-        self.x, self.ids, self.weights, self.w_up, self.bias_up = x, ids, weights, w_up, bias_up
+    def __init__(self, *tensors: Any) -> None:
+        """They are those of `check_block`."""
+        self.tensors = tensors
+        self.x, self.ids, self.weights, self.w_up, self.w_down, self.bias_up, self.bias_down = (
+            tensors
+        )
         self.routing: list[Tensor] = []
 
     def preactivation(self) -> Tensor:
+        check_block(*self.tensors)
         route = torch.ops.gg.moe_route.default
         self.routing = list(route(self.ids, self.w_up.shape[0], self.weights.detach()))
         offsets, tokens, positions, _ = self.routing
@@ -35,18 +40,16 @@ class Unfused:
             grouped_mm(rows, self.w_up, offs=offsets, bias=self.bias_up)
         )
 
-    def finish(
-        self, a: Any, w_down: Weights, bias_down: Tensor | None, afterwards: Afterwards | None
-    ) -> Tensor:
+    def finish(self, a: Any, afterwards: Afterwards | None) -> Tensor:
         """`a` is what the activation made of the pre-activation."""
-        shape = [self.ids.numel(), w_down.shape[1]]
+        shape = [self.ids.numel(), self.w_down.shape[1]]
         if not isinstance(a, Tensor) or list(a.shape) != shape:
             found = list(a.shape) if isinstance(a, Tensor) else type(a).__name__
             raise ArgumentError(
                 f"the activation must return a tensor of shape {shape}, not {found}"
             )
         offsets, *routing = self.routing
-        y = grouped_mm(a.to(self.x.dtype), w_down, offs=offsets, bias=bias_down)
+        y = grouped_mm(a.to(self.x.dtype), self.w_down, offs=offsets, bias=self.bias_down)
         if afterwards is not None:
             rows = torch.arange(y.shape[0], dtype=offsets.dtype, device=y.device)
             experts = torch.searchsorted(offsets[:-1], rows, right=True)
@@ -104,15 +107,25 @@ _spread: Callable[..., Tensor] = _Spread.apply
 _collect: Callable[..., Tensor] = _Collect.apply
 
 
+@functools.cache
+def _on_rows(kind: Kind, groups: int = 0) -> Call:
+    names = (
+        ("expert_ids", "expert_weights")
+        if kind is Kind.ROUTE
+        else ("x", "positions", "weights", "out")
+    )
+    return Call(kind, RowOptions(groups=groups), names, lambda *tensors: None)
+
+
 define(
     "moe_route",
     "(Tensor ids, int groups, Tensor weights) -> (Tensor, Tensor, Tensor, Tensor)",
-    lambda *arguments: tuple(_rows.route(*arguments)),
+    lambda ids, groups, weights: tuple(run(_on_rows(Kind.ROUTE, groups), (ids, weights))),
     lambda ids, groups, weights: fake_routing(ids, groups),
 )
 define(
     "moe_combine",
     "(Tensor rows, Tensor positions, Tensor? weights) -> Tensor",
-    _rows.combine,
+    lambda *tensors: run(_on_rows(Kind.COMBINE), tensors)[0],
     lambda rows, positions, weights: rows.new_empty(positions.shape[0], rows.shape[1]),
 )
