@@ -22,6 +22,8 @@ constexpr int kMaxNesting = 64;
 constexpr size_t kMaxWordBytes = 1024;
 /// Of an integer type's width and of a result's index, each of which sizes an allocation.
 constexpr size_t kMaxDigits = 3;
+/// The parsers of vector ops list a type for each element.
+constexpr uint64_t kMaxVectorElements = 4096;
 
 bool isWordCharacter(char c) { return llvm::isAlnum(c) || StringRef("_$.?").contains(c); }
 
@@ -57,6 +59,9 @@ public:
         return "has a name, number, shape or affine map longer than the limit of 1024 characters";
       if (endsInLargeCount(token))
         return "has an integer width or a result's index past the limit of 999";
+      trackVector(token);
+      if (vectorElements > kMaxVectorElements)
+        return "has a vector with more elements than the limit of 4096";
     }
     return nullptr;
   }
@@ -96,6 +101,19 @@ private:
       affineDepth = 0;
   }
 
+  void trackVector(StringRef token) {
+    if (token == "<" && last == "vector")
+      vectorElements = 1;
+    else if (token == ">")
+      vectorElements = 0;
+    last = token;
+    if (vectorElements == 0)
+      return;
+    for (const StringRef part : llvm::split(token, 'x'))
+      if (uint64_t size = 0; !part.getAsInteger(10, size))
+        vectorElements = llvm::SaturatingMultiply(vectorElements, size);
+  }
+
   /// Aliases of aliases can double in size at each line, and a diagnostic prints them in full.
   void trackAliases(StringRef token) {
     const bool alias = token.front() == '#' || token.front() == '!';
@@ -111,11 +129,13 @@ private:
       *defining += token.size() + added;
   }
 
-  StringRef rest;
+  StringRef rest, last;
   int depth = 0;
   /// The depth inside the affine map or set that is being read, or 0.
   int affineDepth = 0;
   size_t affineBytes = 0;
+  /// So far, of the vector type that is being read; 0 outside one.
+  uint64_t vectorElements = 0;
   size_t expandedBytes;
   llvm::StringMap<size_t> aliasBytes;
   size_t *defining = nullptr;

@@ -36,7 +36,7 @@ PASSES = [
     "--gg-convert-tile-to-rocdl",
 ]
 LAST_WITH_TILE_OPS = PASSES.index("--gg-vectorize")
-NUMBERS = [0, 1, -1, 2, 3, 4, 7, 8, 16, 24, 32, 48, 64, 128, 192, 256, 512, 2**31 - 1]
+NUMBERS = [0, 1, -1, 2, 3, 4, 7, 8, 16, 24, 32, 48, 64, 128, 192, 256, 512]
 # Each word may take the place of another in its list.
 ALIKE = [
     ["bf16", "f16", "f32", "f64", "f8E4M3FN", "f8E4M3FNUZ", "f8E8M0FNU", "f4E2M1FN", "i8", "i32"],
@@ -111,7 +111,7 @@ def damage(text, rng):
         case 8 | 9 | 10:  # An attribute's number, which no type has to follow.
             kind = rng.choice(sorted(set(SETTING.findall(text))))
             numbers = rf"(?<={re.escape(kind)})\d+"
-            return replace_one(numbers, text, lambda _: str(rng.choice(NUMBERS)), rng)
+            return replace_one(numbers, text, lambda _: str(rng.choice([*NUMBERS, 2**31 - 1])), rng)
         case _:
             lines[at] = change_word(line, rng)
     return "\n".join(lines)
