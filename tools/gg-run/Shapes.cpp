@@ -35,6 +35,11 @@ using Function = std::function<int64_t(At)>;
 
 int rankOf(Value tensor) { return int(cast<ShapedType>(tensor.getType()).getRank()); }
 
+/// The route that makes an op's offsets, or null.
+RouteOp findRoute(const Division &division) {
+  return division.divider ? skipReshapes(division.divider).getDefiningOp<RouteOp>() : nullptr;
+}
+
 class Solver {
 public:
   /// A key below the rank is a dimension, a letter is a symbol of the op, and -1 is a scalar.
@@ -431,7 +436,8 @@ private:
       if (isa<RouteOp, HistogramOp>(op))
         rows.push_back(dim(op.getOperand(0), 0));
     for (Operation &op : body)
-      if (const std::optional<Division> division = Division::of(&op))
+      if (const std::optional<Division> division = Division::of(&op);
+          division && !findRoute(*division))
         rows.push_back(dim(division->tensor, division->dim));
     for (Operation &op : body)
       if (isa<CombineOp, SumRowsOp>(op))
@@ -465,8 +471,7 @@ private:
     bool taken = false;
     for (Operation &op : body) {
       const std::optional<Division> division = Division::of(&op);
-      if (!division || !division->divider || division->constantEnds ||
-          skipReshapes(division->divider).getDefiningOp<RouteOp>())
+      if (!division || !division->divider || division->constantEnds || findRoute(*division))
         continue;
       const Variable groups = dim(division->divider, 0);
       solver.force(groups, int64_t(counts.size()));
@@ -513,13 +518,36 @@ private:
       if (!matmul || !matmul.getExpectedRows() || division->batched())
         continue;
       const int64_t expected = std::min<int64_t>(*matmul.getExpectedRows(), kMaxExtent);
-      offer(extent, expected);
-      if (auto route = division->divider ? division->divider.getDefiningOp<RouteOp>() : nullptr)
+      if (auto route = findRoute(*division))
         offer(dim(route.getIds(), 0),
               llvm::divideCeilSigned(expected, route.getIds().getType().getDimSize(1)));
+      else
+        offer(extent, expected);
     }
-    for (const Variable variable : findRows())
+    for (const Variable variable : findRows()) {
+      shareExtents();
       offer(variable, kDefaultRows);
+    }
+    shareExtents();
+  }
+
+  /// Ops that take the same offsets get the same extent, which is that of their route's rows.
+  void shareExtents() {
+    DenseMap<Value, int64_t> extents;
+    for (RouteOp op : body.getOps<RouteOp>())
+      if (const std::optional<int64_t> rows = solver.find(dim(op.getTokens(), 0)))
+        extents[op.getOffsets()] = *rows;
+    for (Operation &op : body) {
+      const std::optional<Division> division = Division::of(&op);
+      if (!division || !division->divider)
+        continue;
+      const Value divider = skipReshapes(division->divider);
+      const Variable extent = dim(division->tensor, division->dim);
+      if (extents.contains(divider))
+        offer(extent, extents[divider]);
+      else if (const std::optional<int64_t> known = solver.find(extent))
+        extents[divider] = *known;
+    }
   }
 
   /// The dimensions that their op ties to no other.
