@@ -115,7 +115,8 @@ GG_API GgStatus ggGetMultiprocessorLimit(int32_t *limit);
 
 /* Compiler: what `--gg-lower-to-runtime-calls` calls. It compiles `ir`, a C string, at its first
    use on a device, and launches it. A failure is kept for ggTakeFault, and makes NaN of the first
-   `resultBytes` of the last buffer. */
+   `resultBytes` of the last buffer. A function with the attribute `gg.any_layout` is compiled for
+   the strides that the buffers have, and its `resultBytes` count no gaps between elements. */
 GG_API void ggCall(const char *ir, const GgBuffer *buffers, size_t count, size_t resultBytes);
 /* Compiler: the same for several results. `resultBytes` has an entry for each buffer. */
 GG_API void ggCallMany(const char *ir, const GgBuffer *buffers, size_t count,
