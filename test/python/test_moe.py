@@ -228,6 +228,16 @@ def test_a_large_workspace_is_taken_piece_by_piece(monkeypatch):
     torch.testing.assert_close(results(), whole, rtol=0, atol=0)
 
 
+def test_results_are_the_same_outside_deterministic_mode():
+    """There gg allocates by a shorter way."""
+    arguments = block()
+    filled = moe(**arguments)
+    torch._C._set_deterministic_algorithms(False)
+    torch.testing.assert_close(moe(**arguments), filled, rtol=0, atol=0, check_stride=True)
+    with torch.inference_mode():
+        assert moe(**arguments).is_inference()
+
+
 def test_running_out_of_memory_is_pytorchs_error(monkeypatch):
     def refuse(*_, **__):
         raise torch.OutOfMemoryError

@@ -1,8 +1,10 @@
 """PyTorch's devices and streams, as the library names them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
+from torch._C import _get_deterministic_algorithms
 
 from gg._errors import ArgumentError
 from gg._library import Device, DeviceKind, api, check
@@ -20,6 +22,23 @@ def device_of(device: torch.device) -> Device:
 def current_stream(device: Device) -> Callable[[int], int]:
     """It takes the device's index."""
     return (lambda _: 0) if device.kind == DeviceKind.CPU else torch._C._cuda_getCurrentRawStream
+
+
+def quick_allocator(device: Device) -> Callable[..., torch.Tensor]:
+    """`Tensor.new_empty_strided` at a third of its cost, as Inductor's programs allocate.
+
+    Theirs knows only the current device, and does not fill memory as deterministic mode does.
+    """
+    on_cpu, index, guards = device.kind == DeviceKind.CPU, device.index, torch._C._dynamo.guards
+    empty = guards._empty_strided_cpu if on_cpu else guards._empty_strided_cuda
+    current = int if on_cpu else torch._C._cuda_getDevice
+
+    def allocate(like: torch.Tensor, shape: Any, strides: Any, dtype: torch.dtype) -> Any:
+        if current() != index or _get_deterministic_algorithms():
+            return like.new_empty_strided(shape, strides, dtype=dtype)
+        return empty(shape, strides, dtype)
+
+    return allocate
 
 
 def synchronize(device: torch.device | str | int | None = None) -> None:

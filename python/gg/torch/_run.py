@@ -20,7 +20,7 @@ from gg._operations import (
     plan_objects,
 )
 from gg.torch._checks import DTYPES, refuse_freed
-from gg.torch._device import current_stream
+from gg.torch._device import current_stream, quick_allocator
 
 # Past this, each tensor is allocated at its first use and freed after its last. That costs the host
 # more than one workspace does, but less than the device then needs.
@@ -43,14 +43,16 @@ class Bound(Operation):
     def __init__(self, handle: c_void_p, device: Device, tensors: Sequence[Any]) -> None:
         super().__init__(handle)
         self.current_stream, self.device_index = current_stream(device), device.index
+        self.empty = quick_allocator(device)
         self.given: list[tuple[int, int, int]] = []
-        self.results: dict[int, tuple[list[int], list[int], torch.dtype]] = {}
+        self.results: dict[int, tuple[Sequence[int], Sequence[int], torch.dtype]] = {}
         for index in range(self.count):
             if index < len(tensors) and tensors[index] is not None:
                 if span := api.ggOperationTensorBytes(handle, index):
                     self.given.append((index, tensors[index].itemsize, span))
             elif (t := api.ggOperationTensor(handle, index)).type:
-                self.results[index] = t.sizes[: t.rank], t.strides[: t.rank], DTYPES[t.type]
+                shape, strides = tuple(t.sizes[: t.rank]), tuple(t.strides[: t.rank])
+                self.results[index] = shape, strides, DTYPES[t.type]
 
     def run(self, tensors: Sequence[Any], names: Sequence[str], table: Any = None) -> list[Tensor]:
         """The results that were not given. A `table` stands for the last tensor."""
@@ -66,11 +68,11 @@ class Bound(Operation):
         if self.workspace_bytes > LARGE_WORKSPACE:
             return self._run_sparingly(like, addresses, stream)
         results = []
-        for index, (shape, strides, dtype) in self.results.items():
-            results.append(result := like.new_empty_strided(shape, strides, dtype=dtype))
+        for index, described in self.results.items():
+            results.append(result := self.empty(like, *described))
             addresses[index] = result.data_ptr()
         if self.workspace_bytes:
-            workspace = like.new_empty_strided((self.workspace_bytes,), (1,), dtype=torch.uint8)
+            workspace = self.empty(like, (self.workspace_bytes,), (1,), torch.uint8)
             self.queue(addresses, workspace.data_ptr(), stream)
         else:
             self.queue(addresses, 0, stream)
@@ -81,8 +83,8 @@ class Bound(Operation):
         errors: list[BaseException] = []
 
         def make(index: int, size: int = 0) -> Tensor:
-            shape, strides, dtype = self.results.get(index) or ((size,), (1,), torch.uint8)
-            return held.setdefault(index, like.new_empty_strided(shape, strides, dtype=dtype))
+            described = self.results.get(index) or ((size,), (1,), torch.uint8)
+            return held.setdefault(index, self.empty(like, *described))
 
         def allocate(_: Any, index: int, size: int) -> int:
             try:

@@ -89,8 +89,10 @@ def trace_or_run(
         or _get_dispatch_mode(_TorchDispatchModeKey.PROXY)
         or _are_functorch_transforms_active()
     )
-    derived = torch.is_grad_enabled() and any(
-        getattr(t, "requires_grad", False) for t in (x, block.w_up, block.bias_up)
+    derived = torch.is_grad_enabled() and (
+        x.requires_grad
+        or getattr(block.w_up, "requires_grad", False)
+        or getattr(block.bias_up, "requires_grad", False)
     )
     if _restarted and (_identity(own), derived) in _restarted:
         return "", function(block.preactivation())

@@ -7,7 +7,11 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
-from torch._C import DisableTorchFunctionSubclass, _set_storage_access_error_msg
+from torch._C import (
+    DisableTorchFunctionSubclass,
+    _is_torch_function_mode_enabled,
+    _set_storage_access_error_msg,
+)
 from torch.utils._pytree import tree_leaves
 
 from gg.torch._dispatcher import PLAIN_TYPES
@@ -83,6 +87,17 @@ class StandIn(Tensor):
 
     def untyped_storage(self) -> Any:
         return torch.UntypedStorage() if _asked_by_a_tracker() else super().untyped_storage()
+
+    # Nearly every gate makes these two calls, and PyTorch's way from them to the owner is long.
+    def chunk(self, *args: Any, **kwargs: Any) -> Any:
+        if type(self) is StandIn:  # Computing an argument may have made it real.
+            return self._gg[0].call(Tensor.chunk, (self, *args), kwargs)
+        return Tensor.chunk(self, *args, **kwargs)
+
+    def __mul__(self, other: Any) -> Any:
+        if type(other) is StandIn and not _is_torch_function_mode_enabled():
+            return self._gg[0].call(Tensor.mul, (self, other), {})
+        return super().__mul__(other)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
