@@ -88,17 +88,6 @@ class StandIn(Tensor):
     def untyped_storage(self) -> Any:
         return torch.UntypedStorage() if _asked_by_a_tracker() else super().untyped_storage()
 
-    # Nearly every gate makes these two calls, and PyTorch's way from them to the owner is long.
-    def chunk(self, *args: Any, **kwargs: Any) -> Any:
-        if type(self) is StandIn:  # Computing an argument may have made it real.
-            return self._gg[0].call(Tensor.chunk, (self, *args), kwargs)
-        return Tensor.chunk(self, *args, **kwargs)
-
-    def __mul__(self, other: Any) -> Any:
-        if type(other) is StandIn and not _is_torch_function_mode_enabled():
-            return self._gg[0].call(Tensor.mul, (self, other), {})
-        return super().__mul__(other)
-
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in _DESCRIPTIONS:
@@ -109,6 +98,21 @@ class StandIn(Tensor):
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         raise _owner_of(args, kwargs).interrupt("it calls PyTorch from TorchScript or C++")
+
+
+def _straight_to_the_owner(method: Any) -> Any:
+    def call(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        # Computing an argument may have made it real.
+        if type(self) is StandIn and not _is_torch_function_mode_enabled():
+            return self._gg[0].call(method, (self, *args), kwargs)
+        return method(self, *args, **kwargs)
+
+    return call
+
+
+# Gates are made of these, and PyTorch's way from a method to `__torch_function__` is long.
+for _name in ("__add__", "__getitem__", "__mul__", "__rmul__", "chunk", "clamp"):
+    setattr(StandIn, _name, _straight_to_the_owner(getattr(Tensor, _name)))
 
 
 def _owner_of(args: Any, kwargs: Any) -> Owner:
