@@ -91,8 +91,8 @@ typedef struct GgBuffer {
 /* Queues the kernel on `stream` (a CUstream or hipStream_t; ignored on the CPU) and returns.
    `buffers` are the function's arguments in order, then its results, but for those that are written
    in place onto an argument. If an earlier launch on this stream met bad offsets, this reports
-   them, once, and launches nothing. On the CPU each thread is a stream. A program that
-   needs a workspace takes it from the device, in the stream's order; ggPlanKernel lets you own it. */
+   them, once, and launches nothing. On the CPU each thread is a stream. A program that needs a
+   workspace takes it from the device, in the stream's order; ggPlanKernel lets you own it. */
 GG_API GgStatus ggLaunch(GgKernel *kernel, const GgBuffer *buffers, size_t count, GgDevice device,
                          void *stream);
 

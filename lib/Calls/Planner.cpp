@@ -98,7 +98,7 @@ bool Planner::require(int index, int least, int most) {
 
 Tensor Planner::result(int index, GgType type, const Shape &shape, int lineBytes,
                        bool columnMajor) {
-  const Tensor given = (*this)[index];
+  Tensor given = (*this)[index];
   if (given && given.type == type && given.shape == shape)
     return given;
   if (given)

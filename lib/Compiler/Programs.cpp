@@ -108,7 +108,7 @@ Found loadOrCompile(const CompileRequest &request, Origin &origin) {
   GG_TRY(plan.status());
   Result<std::unique_ptr<Executable>> executable = load(request, *plan, *artifact);
   GG_TRY(executable.status());
-  return GgKernel(std::move(*plan), std::move(*executable)).program;
+  return GgKernel(*plan, std::move(*executable)).program;
 }
 
 Found find(const CompileRequest &request, bool keep, Origin &origin) {

@@ -173,7 +173,8 @@ Result<void *> gg::addFaultRecord(const Stream &stream, uint64_t place,
   Page &page = **entry;
   const size_t offset = std::exchange(page.used, page.used + sizeof(FaultRecord));
   std::unique_ptr<Mailbox> mailbox(new Mailbox{stream, place, &page});
-  mailbox->record = static_cast<FaultRecord *>(page.memory.onHost) + offset / sizeof(FaultRecord);
+  mailbox->record =
+      reinterpret_cast<FaultRecord *>(static_cast<char *>(page.memory.onHost) + offset);
   mailbox->onDevice = static_cast<char *>(page.memory.onDevice) + offset;
   return (*registry->mailboxes.add(std::move(mailbox)))->onDevice;
 }

@@ -114,7 +114,7 @@ Status Program::launch(const GgBuffer *buffers, size_t count, GgDevice device, v
   return sequence->run(addresses, count, nullptr, 0, stream);
 }
 
-GgKernel::GgKernel(LaunchPlan plan, std::unique_ptr<Executable> executable)
+GgKernel::GgKernel(const LaunchPlan &plan, std::unique_ptr<Executable> executable)
     : program(std::make_shared<const Program>(
           ProgramPlan::of(plan),
           Program::Kernels{std::make_shared<CompiledKernel>(plan, std::move(executable))})) {}

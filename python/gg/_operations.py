@@ -58,7 +58,7 @@ class FormatInfo(Structure):
 
 
 class Options(Structure):
-    _fields_ = (("size", c_size_t), ("tuning", Tuning))
+    _fields_: Any = (("size", c_size_t), ("tuning", Tuning))
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(size=ctypes.sizeof(self), **fields)

@@ -43,7 +43,7 @@ private:
 struct GgKernel {
   explicit GgKernel(std::shared_ptr<const gg::Program> program) : program(std::move(program)) {}
   /// A program of one kernel.
-  GgKernel(gg::LaunchPlan plan, std::unique_ptr<gg::Executable> executable);
+  GgKernel(const gg::LaunchPlan &plan, std::unique_ptr<gg::Executable> executable);
 
   const std::string &planJson() const { return program->json; }
   gg::Status launch(const GgBuffer *buffers, size_t count, GgDevice device, void *stream) const {

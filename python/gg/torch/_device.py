@@ -29,8 +29,8 @@ def quick_allocator(device: Device) -> Callable[..., torch.Tensor]:
 
     Theirs knows only the current device, and does not fill memory as deterministic mode does.
     """
-    on_cpu, index, guards = device.kind == DeviceKind.CPU, device.index, torch._C._dynamo.guards
-    empty = guards._empty_strided_cpu if on_cpu else guards._empty_strided_cuda
+    on_cpu, index = device.kind == DeviceKind.CPU, device.index
+    empty = getattr(torch._C._dynamo.guards, "_empty_strided_" + ("cpu" if on_cpu else "cuda"))
     current = int if on_cpu else torch._C._cuda_getDevice
 
     def allocate(like: torch.Tensor, shape: Any, strides: Any, dtype: torch.dtype) -> Any:

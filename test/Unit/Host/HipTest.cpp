@@ -12,8 +12,12 @@ using namespace gg;
 #define GG_CHECK_CONSTANT(name, value, original) static_assert(hip::name == (original));
 GG_HIP_CONSTANTS(GG_CHECK_CONSTANT)
 #define GG_CHECK_FUNCTION(name, parameters)                                                        \
-  static_assert(sameAbi(decltype(hip::Driver::name)(), &::name));
+  static_assert(sameAbi(decltype(hip::Driver::name)(), name));
+namespace c_functions {
+// The header overloads this one for C++.
+constexpr hipError_t (*hipMallocAsync)(void **, size_t, hipStream_t) = ::hipMallocAsync;
 GG_HIP_FUNCTIONS(GG_CHECK_FUNCTION)
+} // namespace c_functions
 static_assert(offsetof(hip::DeviceProperties, architecture) ==
               offsetof(hipDeviceProp_tR0600, gcnArchName));
 

@@ -126,7 +126,7 @@ public:
         return failure();
     // An argument that is written in place may be returned as it was, too.
     for (const bool inPlace : {false, true})
-      for (auto [value, buffer] : returned)
+      for (const auto &[value, buffer] : returned)
         if ((size_t(buffer.tensor) < function.getNumArguments()) == inPlace &&
             failed(deliver(value, buffer)))
           return failure();

@@ -49,7 +49,7 @@ class _Line(NamedTuple):
     call: tuple[Any, ...]
     made: int | slice | None
     """Which stand-ins it returned."""
-    count: int
+    total: int
     """How many there were after it."""
     identities: tuple[Any, ...]
     """Of the function, the modes and the arguments; empty if an argument could change."""
@@ -128,7 +128,7 @@ class Run:
         """Forgets the last run from here on."""
         if not self._path:
             del self._lines[self._done :]
-            del self._made[self._lines[-1].count if self._lines else 1 :]
+            del self._made[self._lines[-1].total if self._lines else 1 :]
             self._path = Path(_forms, *self._setting)
             self._path.follow(Forms.start)
             for line in self._lines:
