@@ -1,5 +1,6 @@
 """PyTorch's devices and streams, as the library names them."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -24,12 +25,13 @@ def current_stream(device: Device) -> Callable[[int], int]:
     return (lambda _: 0) if device.kind == DeviceKind.CPU else torch._C._cuda_getCurrentRawStream
 
 
-def quick_allocator(device: Device) -> Callable[..., torch.Tensor]:
+@functools.cache
+def quick_allocator(kind: int, index: int) -> Callable[..., torch.Tensor]:
     """`Tensor.new_empty_strided` at a third of its cost, as Inductor's programs allocate.
 
     Theirs knows only the current device, and does not fill memory as deterministic mode does.
     """
-    on_cpu, index = device.kind == DeviceKind.CPU, device.index
+    on_cpu = kind == DeviceKind.CPU
     empty = getattr(torch._C._dynamo.guards, "_empty_strided_" + ("cpu" if on_cpu else "cuda"))
     current = int if on_cpu else torch._C._cuda_getDevice
 

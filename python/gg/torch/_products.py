@@ -292,7 +292,7 @@ class _EagerProduct(_Derivable):
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
-        results = run(call_of(arguments[INPUTS:]), arguments[:INPUTS])[0], anchor()
+        results = run(call_of(arguments[INPUTS:]), arguments[:INPUTS])[0], anchor(True)
         _keep(ctx, arguments, results)
         return results
 

@@ -43,19 +43,20 @@ class Bound(Operation):
     def __init__(self, handle: c_void_p, device: Device, tensors: Sequence[Any]) -> None:
         super().__init__(handle)
         self.current_stream, self.device_index = current_stream(device), device.index
-        self.empty = quick_allocator(device)
-        self.given: list[tuple[int, int, int]] = []
-        self.results: dict[int, tuple[Sequence[int], Sequence[int], torch.dtype]] = {}
-        for index in range(self.count):
-            if index < len(tensors) and tensors[index] is not None:
-                if span := api.ggOperationTensorBytes(handle, index):
-                    self.given.append((index, tensors[index].itemsize, span))
-            elif (t := api.ggOperationTensor(handle, index)).type:
-                shape, strides = tuple(t.sizes[: t.rank]), tuple(t.strides[: t.rank])
-                self.results[index] = shape, strides, DTYPES[t.type]
+        self.empty = quick_allocator(device.kind, device.index)
+        self.given = [
+            (index, tensor.itemsize, span)
+            for index, tensor in enumerate(tensors)
+            if tensor is not None and (span := api.ggOperationTensorBytes(handle, index))
+        ]
+        self.results = {
+            index: (tuple(t.sizes[: t.rank]), tuple(t.strides[: t.rank]), DTYPES[t.type])
+            for index in range(len(tensors), self.count)
+            if (t := api.ggOperationTensor(handle, index)).type
+        }
 
     def run(self, tensors: Sequence[Any], names: Sequence[str], table: Any = None) -> list[Tensor]:
-        """The results that were not given. A `table` stands for the last tensor."""
+        """The results that come after the `tensors`. A `table` stands for the last tensor."""
         addresses = [0] * self.count
         for index, itemsize, span in self.given:
             tensor = tensors[index]

@@ -4,6 +4,7 @@ Those ask for the inputs' gradients first, drop the graph, and later start again
 has weights. A Python node is not owned by the object that they hold, and is told of no part.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,9 +12,14 @@ from torch import Tensor
 from torch._C import _will_engine_execute_node
 from torch._C._autograd import _get_current_graph_task_keep_graph
 
+# It passes the dispatcher by.
+_empty_on_cpu: Callable[..., Tensor] = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
 
-def anchor() -> Tensor:
+
+def anchor(unobserved: bool = False) -> Tensor:
     """A second result for a Function to save: when it is unpacked, it owns the node."""
+    if unobserved:
+        return _empty_on_cpu((0,), (1,), torch.float32)
     return torch.empty(0, dtype=torch.float32, device="cpu")
 
 

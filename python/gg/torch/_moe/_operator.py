@@ -59,7 +59,7 @@ class _Block(torch.autograd.Function):
         else:
             with torch._C._AutoDispatchBelowAutograd():
                 out, *kept = torch.ops.gg.moe_forward.default(*fields, needs)
-        ctx.texts, own = fields[TENSORS:], anchor()
+        ctx.texts, own = fields[TENSORS:], anchor(direct)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*fields[:TENSORS], *kept, own)
         return out, own
