@@ -10,7 +10,8 @@
 
 func.func @swiglu(%x: !x, %tokens: tensor<?xi32>, %w: !w, %ends: tensor<8xi32>) -> (!both, !half) {
   %sorted = grouped_mm.gather %x[%tokens] dim 0 : !x, tensor<?xi32> -> !x
-  %y = grouped_mm.matmul %sorted, %w offsets %ends : tensor<8xi32> tail zero : !x, !w -> !both
+  %y = grouped_mm.matmul %sorted, %w offsets %ends : tensor<8xi32> tail zero
+      {expected_rows = 32768} : !x, !w -> !both
   %h, %a = grouped_mm.epilogue (%y) as [concatenated] to [concatenated, element] : (!both) -> (!both, !half) {
   ^bb0(%gate: f32, %up: f32):
     %one = arith.constant 1.0 : f32

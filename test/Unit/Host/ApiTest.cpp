@@ -63,7 +63,7 @@ TEST_F(Api, OptionsOfAnotherReleaseAreTakenIfTheyAskForNothingNew) {
   options.known = {offsetof(GgCompileOptions, entry), "cpu", "not read", 1, 1};
   EXPECT_THAT(compile(), succeeds());
   options.known.size = 0;
-  EXPECT_THAT(compile(), fails(GG_INVALID_ARGUMENT, "sizeof(GgCompileOptions)"));
+  EXPECT_THAT(compile(), fails(GG_INVALID_ARGUMENT, "set it to the sizeof"));
 }
 
 TEST_F(Api, TheEntryPicksOneOfSeveralFunctions) {

@@ -122,12 +122,30 @@ TEST(Program, ARunChecksWhatItIsGiven) {
   };
   EXPECT_THAT(run({x}, room, 1024), fails(GG_INVALID_ARGUMENT, "takes 2 addresses, not 1"));
   EXPECT_THAT(run({x, nullptr}, room, 1024), fails(GG_INVALID_ARGUMENT, "to: the address is null"));
-  EXPECT_THAT(run({x, x}, room, 1024), fails(GG_INVALID_ARGUMENT, "may not overlap from"));
   EXPECT_THAT(run({x, y}, room, 511), fails(GG_INVALID_ARGUMENT, "needs 512"));
   EXPECT_THAT(run({x, y}, room + 1, 512), fails(GG_INVALID_ARGUMENT, "not aligned"));
   EXPECT_EQ(y[0], 0);
   EXPECT_THAT(run({x, y}, room, 512), succeeds());
   EXPECT_EQ(y[0], 3);
+}
+
+TEST(Sequence, AResultMayTakeAnArgumentsPlaceOnlyAfterItsLastUse) {
+  for (const bool direct : {false, true}) {
+    Sequence sequence({});
+    const Sequence::View from = {sequence.addGiven("from"), vectorOf(8)};
+    const Sequence::View to = {sequence.addGiven("to"), vectorOf(8)};
+    const Sequence::View between = direct ? from : *sequence.addTemporary(vectorOf(8), 8, 0);
+    if (!direct)
+      ASSERT_THAT(sequence.add(incrementKernel(), {from, between}), succeeds());
+    ASSERT_THAT(sequence.add(incrementKernel(), {between, to}), succeeds());
+    sequence.placeTemporaries();
+    unsigned char x[8] = {};
+    void *addresses[] = {x, x};
+    const Status status = sequence.run(addresses, 2, nullptr, 0, nullptr);
+    if (direct)
+      EXPECT_THAT(status, fails(GG_INVALID_ARGUMENT, "may not overlap from"));
+    EXPECT_EQ(x[0], direct ? 0 : 2);
+  }
 }
 
 TEST(Program, AnAllocatorGetsEachTemporaryBack) {
