@@ -34,10 +34,11 @@ Result<CompileRequest> CommonFlags::read() {
   }
   const bool piped = fileFlag == "-";
   Result<std::string> contents = readInput(fileFlag, kMaxSourceBytes);
-  if (contents.failed())
-    return contents.status();
-  text = std::move(*contents);
+  GG_TRY(contents.status());
   name = piped ? "<stdin>" : fileFlag.getValue();
+  contents = asText({*contents, {}, name});
+  GG_TRY(contents.status());
+  text = std::move(*contents);
   entry = entryFlag;
   request.source = {text, entry, name};
   request.pipeline.elidePadding = !keepPaddingFlag;

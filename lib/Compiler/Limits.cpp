@@ -146,9 +146,9 @@ private:
 Status gg::checkLimits(const Source &source) {
   if (source.text.size() > kMaxSourceBytes)
     return compileFailure(source.name.str() + ": error: the IR is longer than the limit of 1 MiB");
-  if (mlir::isBytecode({source.text, source.name}))
-    return {};
   const std::string text = decodeText(source.text);
+  if (mlir::isBytecode({text, source.name}))
+    return compileFailure(source.name.str() + ": error: the IR must be text here, not bytecode");
   Scanner scanner(text);
   const char *excess = scanner.findExcess();
   if (!excess)

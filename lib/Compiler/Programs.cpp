@@ -84,7 +84,10 @@ Found findKernels(const CompileRequest &request, const Artifact &draft, Origin &
   return std::make_shared<const Program>(std::move(*plan), std::move(kernels));
 }
 
-Found loadOrCompile(const CompileRequest &request, Origin &origin) {
+Found loadOrCompile(CompileRequest request, Origin &origin) {
+  Result<std::string> text = asText(request.source);
+  GG_TRY(text.status());
+  request.source.text = *text;
   GG_TRY(checkLimits(request.source));
   const DiskCache cache;
   std::string key;

@@ -1,5 +1,7 @@
 """Whole functions of IR, against PyTorch."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -145,3 +147,13 @@ def test_a_program_is_captured_with_its_workspace():
     ends.copy_(offsets([7, 30]))
     graph.replay()
     assert_exact(y, reference(reference(x, w, [7, 30]), w.mT, [7, 30]), F32)
+
+
+def test_damaged_bytecode_leaves_the_process_alive():
+    whole = (Path(__file__).parents[1] / "Dialect/GroupedMM/Inputs/0.1.0.mlirbc").read_bytes()
+    with pytest.raises(gg.CompileError, match="there is no function 'absent', only: "):
+        gg.compile(whole, target="cpu", entry="absent")
+    for place in range(16, 96, 2):
+        damaged = whole[:place] + bytes([whole[place] ^ 0x38]) + whole[place + 1 :]
+        with pytest.raises(gg.CompileError):
+            gg.compile(damaged, target="cpu", entry="absent")

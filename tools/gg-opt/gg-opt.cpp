@@ -38,8 +38,14 @@ int ggToolOpt(int argc, char **argv) {
     if (!config.shouldShowDialects() && !config.shouldListPasses()) {
       Result<std::string> input = readInput(files.first, unlimited ? SIZE_MAX : kMaxSourceBytes);
       GG_TRY(input.status());
-      if (!unlimited)
+      if (!unlimited) {
+        input = asText({*input, {}, name}, [&](mlir::MLIRContext &context) {
+          context.appendDialectRegistry(registry);
+          context.allowUnregisteredDialects(config.shouldAllowUnregisteredDialects());
+        });
+        GG_TRY(input.status());
         GG_TRY(checkLimits({*input, {}, name}));
+      }
       text = decodeText(*input);
     }
     llvm::raw_string_ostream stream(output);

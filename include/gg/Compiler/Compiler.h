@@ -8,7 +8,7 @@
 
 namespace gg {
 
-/// A function in a text, or in bytecode.
+/// A function in a text. `findProgram` and `asText` take bytecode too.
 struct Source {
   llvm::StringRef text;
   /// Empty for the only function.
