@@ -6,7 +6,7 @@ import functools
 import itertools
 import struct
 from ctypes import POINTER, Structure, c_char_p, c_int32, c_int64, c_size_t, c_void_p
-from typing import Any
+from typing import Any, ClassVar
 
 from gg._library import MAX_RANK, Device, api, check
 
@@ -58,7 +58,7 @@ class FormatInfo(Structure):
 
 
 class Options(Structure):
-    _fields_: Any = (("size", c_size_t), ("tuning", Tuning))
+    _fields_: ClassVar[Any] = (("size", c_size_t), ("tuning", Tuning))
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(size=ctypes.sizeof(self), **fields)
