@@ -1,8 +1,13 @@
 """gg as an experts implementation of Hugging Face transformers."""
 
+from types import FunctionType
 from typing import Any
 
 from torch import Tensor, bfloat16, float16, float32
+from torch._C import _is_torch_function_mode_enabled
+from torch.compiler import is_dynamo_compiling
+from torch.nn.modules.module import _has_any_global_hook
+from transformers.activations import SiLUActivation
 from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
 
 from gg.torch._moe import run_block
@@ -35,5 +40,35 @@ def _experts_forward(
     if dtype is float32 and w_up.dtype in (bfloat16, float16):
         x = x.to(w_up.dtype)  # As transformers' default does, after a norm that is kept in f32.
     tensors = x, top_k_index, top_k_weights, w_up, w_down, bias_up, bias_down
-    out = run_block(*tensors, self._apply_gate if gated else self.act_fn, None, afterwards)
+    activation = self._apply_gate if gated else self.act_fn
+    if gated and not afterwards and not is_dynamo_compiling() and _is_stock_swiglu(activation):
+        activation = "swiglu"
+    out = run_block(*tensors, activation, None, afterwards)
     return out if out.dtype is dtype else out.to(dtype)
+
+
+def _is_stock_swiglu(gate: Any) -> bool:
+    """Whether only transformers' own gate and SiLU would run, with nobody to watch them.
+
+    To trace those in every call would be a third of what a layer of experts costs the host.
+    """
+    if not _is_method(gate, "transformers.integrations.moe", "_default_apply_gate"):
+        return False
+    silu = gate.__self__.act_fn
+    return (
+        type(silu) is SiLUActivation
+        and _is_method(silu.forward, "transformers.activations", "SiLUActivation.forward")
+        and not (silu._forward_hooks or silu._forward_pre_hooks or _has_any_global_hook())
+        and not (silu._backward_hooks or silu._backward_pre_hooks)
+        and not _is_torch_function_mode_enabled()
+    )
+
+
+def _is_method(method: Any, module: str, name: str) -> bool:
+    """A wrapper may copy a function's names, but not its globals."""
+    function = getattr(method, "__func__", None)
+    return (
+        type(function) is FunctionType
+        and function.__globals__.get("__name__") == module
+        and function.__qualname__ == name
+    )

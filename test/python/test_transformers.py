@@ -1,6 +1,7 @@
 """Experts modules of transformers under gg, against their own loops."""
 
 import copy
+import functools
 
 import pytest
 import torch
@@ -51,6 +52,33 @@ def compare(ours, run=None):
 @pytest.mark.parametrize("kind", MODELS)
 def test_experts(kind):
     compare(build(kind).model.layers[0].mlp.experts)
+
+
+@pytest.mark.parametrize("change", ["class", "instance", "hook", "global hook", "module"])
+def test_a_stock_gate_that_is_changed_is_followed(change, monkeypatch, request):
+    experts = build("qwen3_moe").model.layers[0].mlp.experts
+    kind = type(experts.act_fn)
+    other = functools.wraps(kind.forward)(lambda _, x: x.tanh())
+
+    def hook(module, _, result):
+        return 2 * result if type(module) is kind else None
+
+    if change == "class":
+        monkeypatch.setattr(kind, "forward", other)
+    elif change == "instance":
+        experts.act_fn.forward = torch.tanh
+    elif change == "hook":
+        experts.act_fn.register_forward_hook(hook)
+    elif change == "global hook":
+        request.addfinalizer(nn.modules.module.register_module_forward_hook(hook).remove)
+    else:
+        experts.act_fn = nn.Tanh()
+    compare(experts)
+
+
+def test_a_stock_gate_is_not_traced(monkeypatch):
+    monkeypatch.delattr("gg.torch._moe.trace_or_run")
+    compare(build("qwen3_moe").model.layers[0].mlp.experts)
 
 
 def test_tokens_in_f32_meet_weights_in_bf16():
