@@ -66,6 +66,7 @@ struct GgPythonRun {
 
 /// The identity of the call that they get, if it needs no compiler and no error; else null.
 GG_API const void *ggPythonFind(const GgPythonCall *call, void *tensors);
+/// `identity` comes in as ggPythonFind gave it.
 GG_API GgStatus ggPythonPlan(const GgPythonCall *call, void *tensors, GgOperation **operation,
                              const void **identity, GgDevice *device);
 
@@ -150,6 +151,7 @@ GgStatus ggPythonPlan(const GgPythonCall *call, void *objects, GgOperation **ope
     GgTensor tensors[GG_MOE_TENSORS];
     Result<CallRequest> request = describe(*call, objects, tensors);
     GG_TRY(request.status());
+    request->counted = *identity != nullptr;
     const std::unique_ptr<void, void (*)(void *)> unlocked(call->python->releaseLock(),
                                                            call->python->takeLock);
     Result<std::shared_ptr<const BoundCall>> planned = planCall(*request);

@@ -143,8 +143,11 @@ Planned planOrFind(const CallRequest &request, void (*plan)(Planner &, const Opt
   key << forced;
   {
     const std::lock_guard guard(known->lock);
-    if (const auto found = known->calls.find(key.bytes); found != known->calls.end())
-      return countMemoryHit(), found->second;
+    if (const auto found = known->calls.find(key.bytes); found != known->calls.end()) {
+      if (!request.counted)
+        countMemoryHit();
+      return found->second;
+    }
   }
 
   for (auto [tensor, name] : llvm::zip(request.tensors, names))

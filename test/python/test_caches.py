@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
+import gg
 from gg.bench._tuning import prepare
 from gg.torch import _run, grouped_mm
 from support import (
@@ -14,6 +15,7 @@ from support import (
     GROUPS,
     assert_exact,
     example,
+    integers,
     kernels_made,
     offsets,
     operands,
@@ -77,6 +79,14 @@ def test_calls_are_bounded_and_forgetting_them_compiles_nothing():
         grouped_mm(room.as_strided((37, 8), (stride, 1)), b, offs=offs)
     assert len(_run._bound) < 8300 and kernels_made() == before
     assert_exact(grouped_mm(a, b, offs=offs), reference(a, b, counts))
+
+
+def test_a_new_row_count_is_one_hit():
+    x, w, offs = integers(1003, 24), integers(2, 24, 40), offsets([5, 6])
+    grouped_mm(x, w, offs=offs)
+    before = gg.cache_info()
+    grouped_mm(x[:1002], w, offs=offs)
+    assert gg.cache_info() == before._replace(memory_hits=before.memory_hits + 1)
 
 
 def test_threads_share_one_compile():

@@ -19,6 +19,8 @@ struct CallRequest {
   GgDevice device;
   /// Without it a call that needs a program which is not in memory gives null.
   bool mayCompile = true;
+  /// It repeats a request that has just been counted as a hit.
+  bool counted = false;
 };
 
 Result<std::shared_ptr<const BoundCall>> planCall(const CallRequest &request);

@@ -118,7 +118,7 @@ def bind(call: Call, tensors: tuple[Any, ...]) -> Bound:
         return bound
     if not found:
         call.check(*tensors)
-    handle, identity, device = c_void_p(), c_void_p(), Device()
+    handle, identity, device = c_void_p(), c_void_p(found), Device()
     check(plan_objects(call.pointer, py_object(tensors), *map(byref, (handle, identity, device))))
     if len(_bound) >= 1 << 13:
         _bound.clear()
