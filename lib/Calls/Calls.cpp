@@ -160,6 +160,8 @@ Planned planOrFind(const CallRequest &request, void (*plan)(Planner &, const Opt
     Planned call = planner.finish();
     if (call.failed() || !*call)
       return call;
+    if (!request.mayCompile) // Such a request counts only if all of it was found.
+      countMemoryHit();
     const std::lock_guard guard(known->lock);
     if (known->calls.size() >= kMostCalls)
       known->calls.clear();

@@ -143,8 +143,11 @@ std::shared_ptr<const Program> Planner::findOrBuild(Function &function, Body bod
     for (const int64_t size : argument.shape())
       key << size;
   }
-  if (std::shared_ptr<const Program> known = findIndexed(key))
-    return countMemoryHit(), known;
+  if (std::shared_ptr<const Program> known = findIndexed(key)) {
+    if (request.mayCompile)
+      countMemoryHit();
+    return known;
+  }
   lacksProgram = !request.mayCompile;
   if (lacksProgram)
     return nullptr;
