@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 from gg.bench._problem import CACHE_BYTES, describe_machine
 from gg.bench._race import DEVICE, Turns, race
 from gg.torch import quantize
-from gg.torch._formats import PUBLIC_FORMATS
+from gg.torch._formats import FORMATS as QUANTIZED
 
 route, combine = torch.ops.gg.moe_route.default, torch.ops.gg.moe_combine.default
 
@@ -49,7 +49,7 @@ def cases() -> Iterator[Case]:
         yield f"route {tokens} x 8 to {groups}", route, bind(routing, tokens, 8, groups)
     for rows in ((1, 8, 2048), (16, 8, 2048), (8192, 8, 2048), (8192, 4, 2880), (8192, 2, 4096)):
         yield "combine {} x {} x {}".format(*rows), combine, bind(weighted_rows, *rows)
-    for format in PUBLIC_FORMATS:
+    for format in QUANTIZED:
         for shape in ((16, 2048), (65536, 2048), (32, 2880, 2880), (16384, 7168)):
             name = f"quantize {format} {' x '.join(map(str, shape))}"
             yield name, quantize, bind(stack, shape, format)

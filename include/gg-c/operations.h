@@ -82,13 +82,21 @@ typedef struct GgTuning {
   int32_t keepPadding; /* Switch padding elision off. */
 } GgTuning;
 
+enum {
+  GG_PLAIN,
+  GG_SWIZZLED,
+  GG_BY_SHAPE, /* For a recipe: swizzled, unless the scale has its plain shape. */
+  GG_PADDED    /* For a recipe: plain, and perhaps flat and padded to whole tiles, as under ROCm. */
+};
+
 /* How a quantized tensor [..., rows, K] is stored: "fp8_row", "fp8_1x128", "fp8_128x128", "mxfp8",
-   "mxfp4" or "nvfp4", as docs/formats.md describes them. NULL is a plain tensor. */
+   "mxfp4" or "nvfp4", as docs/formats.md describes them. NULL is a plain tensor. A product also
+   takes the name of one of PyTorch's recipes, such as "RowWise", with scales in its layouts. */
 typedef struct GgFormat {
   const char *name;
   int32_t swizzled;
-  int32_t
-      transposed; /* The operand is [..., K, rows]; its tensors are still described as stored. */
+  /* The operand is [..., K, rows]; its tensors are still described as stored. */
+  int32_t transposed;
 } GgFormat;
 
 typedef struct GgFormatInfo {

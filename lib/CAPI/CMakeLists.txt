@@ -18,7 +18,7 @@ endfunction()
 
 gg_shared_library(gg-runtime LINK GGRuntime)
 gg_shared_library(gg Call.cpp Calls.cpp CallSite.cpp Elements.cpp Compiler.cpp OlderGlibc.cpp
-  Python.cpp LINK GGCalls)
+  Python/Entries.cpp Python/Interpreter.cpp Python/Run.cpp Python/Tensors.cpp LINK GGCalls)
 # LLVM's archives need a later libstdc++ than manylinux_2_34 systems have.
 target_link_options(gg PRIVATE -static-libstdc++)
 

@@ -2,22 +2,20 @@
 
 #include "Activations.h"
 
+#include "TraceRules.h"
 #include "gg/Compiler/Parse.h"
 #include "gg/Dialect/GroupedMM/GroupedMM.h"
-#include "gg/Dialect/GroupedMM/Scalar.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace gg;
-using grouped_mm::Scalar;
+using namespace gg::calls;
 
 namespace {
 
-Scalar sigmoid(Scalar x) { return 1 / (1 + (-x).apply<math::ExpOp>()); }
 // At a tie the first operand gets the gradient. Their order below is that of PyTorch's conventions.
 Scalar max(Scalar a, Scalar b) { return a.apply<arith::MaximumFOp>(b); }
 Scalar min(Scalar a, Scalar b) { return a.apply<arith::MinimumFOp>(b); }
@@ -30,17 +28,8 @@ struct Named {
 
 constexpr Named kNamed[] = {
     {"swiglu", true, [](Scalar gate, Scalar up) { return gate * sigmoid(gate) * up; }},
-    {"geglu", true,
-     [](Scalar gate, Scalar up) {
-       return gate * (0.5 + 0.5 * (gate * llvm::numbers::inv_sqrt2).apply<math::ErfOp>()) * up;
-     }},
-    // (1 + tanh(u)) / 2 = sigmoid(2 u)
-    {"geglu_tanh", true,
-     [](Scalar gate, Scalar up) {
-       constexpr double kScale = 2 * llvm::numbers::sqrt2 * llvm::numbers::inv_sqrtpi,
-                        kCubic = 0.044715;
-       return gate * sigmoid(gate * (kScale + kCubic * kScale * (gate * gate))) * up;
-     }},
+    {"geglu", true, [](Scalar gate, Scalar up) { return gelu(gate, false) * up; }},
+    {"geglu_tanh", true, [](Scalar gate, Scalar up) { return gelu(gate, true) * up; }},
     {"clamped_swiglu", true,
      [](Scalar gate, Scalar up) {
        const Scalar low = min(gate, gate.like(7)), within = min(max(up, up.like(-7)), up.like(7));

@@ -6,12 +6,14 @@
 #include "gg/Dialect/GroupedMM/Programs.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace gg;
 using namespace gg::calls;
 using grouped_mm::MoeBackwardOp;
 using grouped_mm::Part;
+using llvm::formatv;
 
 namespace {
 
@@ -26,14 +28,46 @@ Argument alignedRows(const Tensor &matrix, StringRef dims) {
   return {matrix, {false, kAligned, !layout || layout->align != kAligned}, dims.str(), kDynamic};
 }
 
-bool hasRanks(Planner &planner) {
-  for (const int bias : {GG_MOE_BIAS_UP, GG_MOE_BIAS_DOWN})
-    if (planner[bias] && !planner.require(bias, 2, 2))
-      return false;
-  return planner.require(GG_MOE_X, 2, 2) && planner.require(GG_MOE_IDS, 2, 2) &&
+bool hasTypesAndRanks(Planner &planner) {
+  for (const int index : {GG_MOE_X, GG_MOE_WEIGHTS, GG_MOE_BIAS_UP, GG_MOE_BIAS_DOWN})
+    planner.allow(index, kFloats);
+  return planner.allow(GG_MOE_IDS, kIndices) && planner.allow(GG_MOE_PARAMETERS, GG_F32) &&
+         planner.require(GG_MOE_X, 2, 2) && planner.require(GG_MOE_IDS, 2, 2) &&
          planner.require(GG_MOE_WEIGHTS, 2, 2) && planner.require(GG_MOE_UP, 3, 3) &&
          planner.require(GG_MOE_DOWN, 3, 3) &&
          (!planner[GG_MOE_PARAMETERS] || planner.require(GG_MOE_PARAMETERS, 1, 1));
+}
+
+bool fit(int64_t hidden, const Shape &up, const Shape &down) {
+  return up[0] == down[0] && up[1] == hidden && down[2] == hidden &&
+         (up[2] == 2 * down[1] || up[2] == down[1]);
+}
+
+void checkSizes(Planner &planner, const Shape &up, const Shape &down) {
+  const Shape x = planner[GG_MOE_X].shape, ids = planner[GG_MOE_IDS].shape,
+              weights = planner[GG_MOE_WEIGHTS].shape;
+  if (x[0] != ids[0] || weights != ids)
+    planner.fail(formatv("x must be [..., hidden], and expert_ids and expert_weights both "
+                         "[..., top], but they are {0}, {1} and {2}",
+                         describe(x), describe(ids), describe(weights)));
+  if (!fit(x[1], up, down))
+    planner.fail(formatv(
+        "for x of {0}, w_up must be [experts, {1}, inner or 2 inner] and w_down "
+        "[experts, inner, {1}], but they are {2} and {3}{4}",
+        describe(x), x[1], describe(up), describe(down),
+        fit(x[1], {up[0], up[2], up[1]}, {down[0], down[2], down[1]}) ? "; pass their `.mT`" : ""));
+  if (llvm::is_contained(down, 0) || ids[1] == 0)
+    planner.fail("only the number of tokens may be 0, but w_down is " + describe(down) +
+                 " and expert_ids is " + describe(ids));
+  for (const int index : {GG_MOE_BIAS_UP, GG_MOE_BIAS_DOWN}) {
+    const Shape wanted = {up[0], index == GG_MOE_BIAS_UP ? up[2] : down[2]};
+    if (const Tensor bias = planner[index]; bias && bias.shape != wanted)
+      planner.fail(planner.nameOf(index) + " must have shape " + describe(wanted) + ", not " +
+                   describe(bias.shape));
+  }
+  if (ids[0] * ids[1] > kMaxExtent)
+    planner.fail(
+        formatv("expert_ids is {0}, past the limit of {1} ids", describe(ids), kMaxExtent));
 }
 
 /// What both passes take, as the first inputs of their function.
@@ -53,8 +87,10 @@ struct ExpertBlock {
     function.inputs.append(
         {rowsOf(planner[GG_MOE_BIAS_DOWN], "GN", ""), rowsOf(planner[GG_MOE_PARAMETERS], "_", "")});
     function.key << activation << options.interleaved << expected;
-    if (rows > kMaxExtent)
-      planner.fail("there are more ids than the limit of " + Twine(kMaxExtent));
+    for (const auto &[operand, index] : {std::pair(&up, GG_MOE_UP), {&down, GG_MOE_DOWN}})
+      if (!operand->isQuantized())
+        planner.allow(index, x.type, "; give it the type of x, or call under autocast");
+    checkSizes(planner, up.shape(), down.shape());
     if (options.interleaved && !gated)
       planner.fail("interleaved needs a w_up with twice as many columns as w_down has rows");
     const int frozen = up.isQuantized() << GG_MOE_UP | down.isQuantized() << GG_MOE_DOWN;
@@ -120,7 +156,7 @@ Argument describeGradient(Planner &planner, int of) {
 } // namespace
 
 void calls::planMoe(Planner &planner, const GgMoeOptions &options) {
-  if (!hasRanks(planner))
+  if (!hasTypesAndRanks(planner))
     return;
   ExpertBlock block(planner, options, "moe");
   block.function.inputs.append({rowsOf(block.ids, "TJ", kDynamic),
@@ -142,7 +178,7 @@ void calls::planMoe(Planner &planner, const GgMoeOptions &options) {
 }
 
 void calls::planMoeBackward(Planner &planner, const GgMoeOptions &options) {
-  if (!hasRanks(planner) || !planner.require(GG_MOE_Y, 2, 2))
+  if (!hasTypesAndRanks(planner) || !planner.require(GG_MOE_Y, 2, 2))
     return;
   for (int kept = GG_MOE_KEPT; kept < GG_MOE_KEPT + kKept; ++kept)
     if (!planner.require(kept, 1, 2))

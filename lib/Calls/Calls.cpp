@@ -35,29 +35,29 @@ Index *const known = new Index;
 [[maybe_unused]] const int forkHandlers = pthread_atfork(
     [] { known->lock.lock(); }, [] { known->lock.unlock(); }, [] { known->lock.unlock(); });
 
-constexpr const char *kProductNames[GG_PRODUCT_TENSORS] = {"a",
-                                                           "b",
-                                                           "offsets",
+constexpr const char *kProductNames[GG_PRODUCT_TENSORS] = {"mat_a",
+                                                           "mat_b",
+                                                           "offs",
                                                            "bias",
                                                            "alpha",
-                                                           "a's scale",
-                                                           "a's global scale",
-                                                           "b's scale",
-                                                           "b's global scale",
+                                                           "mat_a's scale",
+                                                           "mat_a's global_scale",
+                                                           "mat_b's scale",
+                                                           "mat_b's global_scale",
                                                            "out"};
-constexpr const char *kQuantizeNames[GG_QUANTIZE_TENSORS] = {"x", "within", "data", "scale",
-                                                             "global scale"};
+constexpr const char *kQuantizeNames[GG_QUANTIZE_TENSORS] = {"x", "offs or counts", "data", "scale",
+                                                             "global_scale"};
 constexpr const char *kMoeNames[GG_MOE_TENSORS] = {"x",
-                                                   "weights",
+                                                   "expert_weights",
                                                    "w_up",
                                                    "w_down",
                                                    "bias_up",
                                                    "bias_down",
-                                                   "ids",
+                                                   "expert_ids",
                                                    "w_up's scale",
-                                                   "w_up's global scale",
+                                                   "w_up's global_scale",
                                                    "w_down's scale",
-                                                   "w_down's global scale",
+                                                   "w_down's global_scale",
                                                    "parameters",
                                                    "y",
                                                    "the kept pre-activation",
@@ -96,7 +96,8 @@ Status checkTensor(const GgTensor &tensor, const std::string &name) {
     // Only a swizzled scale, which is flat, can be longer than a kernel's dimension.
     const int64_t size = tensor.sizes[dim], stride = tensor.strides[dim];
     if (size < 0 || (size > kMaxExtent && tensor.rank > 1))
-      return invalidArgument(name + ": a size is not between 0 and the limit of " +
+      return invalidArgument(name + " has a dimension of " + std::to_string(size) +
+                             ", which is negative or past the limit of " +
                              std::to_string(kMaxExtent));
     if (stride < 0 || __int128_t(stride) * std::max<int64_t>(size, 1) > int64_t(1) << 56)
       return invalidArgument(name + ": a stride is negative, or reaches past any address");
@@ -107,22 +108,17 @@ Status checkTensor(const GgTensor &tensor, const std::string &name) {
 /// A bit for each result that may share memory with an input.
 uint32_t findOverlaps(ArrayRef<GgTensor> tensors, size_t firstResult) {
   uint32_t overlaps = 0;
-  for (size_t index = firstResult; index < tensors.size(); ++index) {
-    const GgTensor &result = tensors[index];
-    if (result.type == GG_ABSENT || !result.data)
-      continue;
-    const auto start = reinterpret_cast<uintptr_t>(result.data), end = start + spanOf(result);
-    for (const GgTensor &input : tensors.take_front(firstResult))
-      if (const auto other = reinterpret_cast<uintptr_t>(input.data);
-          input.type != GG_ABSENT && other < end && start < other + spanOf(input))
-        overlaps |= 1U << index;
-  }
+  for (size_t index = firstResult; index < tensors.size(); ++index)
+    if (tensors[index].type != GG_ABSENT && tensors[index].data)
+      for (const GgTensor &input : tensors.take_front(firstResult))
+        overlaps |= uint32_t(mayOverlap(tensors[index], input)) << index;
   return overlaps;
 }
 
 template <typename Options>
-Planned planOrFind(const CallRequest &request, void (*plan)(Planner &, const Options &),
-                   ArrayRef<const char *> names, size_t firstResult) {
+Planned planOrFind(const CallRequest &request, Effort most,
+                   void (*plan)(Planner &, const Options &), size_t firstResult) {
+  const ArrayRef<const char *> names = namesOf(request.kind);
   const auto &options = *static_cast<const Options *>(request.options);
   if (request.tensors.size() > names.size())
     return invalidArgument("the call has " + std::to_string(names.size()) + " tensors at most");
@@ -144,7 +140,7 @@ Planned planOrFind(const CallRequest &request, void (*plan)(Planner &, const Opt
   {
     const std::lock_guard guard(known->lock);
     if (const auto found = known->calls.find(key.bytes); found != known->calls.end()) {
-      if (!request.counted)
+      if (most != Effort::Check)
         countMemoryHit();
       return found->second;
     }
@@ -152,21 +148,49 @@ Planned planOrFind(const CallRequest &request, void (*plan)(Planner &, const Opt
 
   for (auto [tensor, name] : llvm::zip(request.tensors, names))
     GG_TRY(checkTensor(tensor, name));
-  while (true) {
-    Planner planner(request, options.tuning, names, forced);
-    plan(planner, options);
-    if (std::exchange(forced, planner.forcedCopies) != planner.forcedCopies)
-      continue;
-    Planned call = planner.finish();
-    if (call.failed() || !*call)
-      return call;
-    if (!request.mayCompile) // Such a request counts only if all of it was found.
-      countMemoryHit();
-    const std::lock_guard guard(known->lock);
-    if (known->calls.size() >= kMostCalls)
-      known->calls.clear();
-    return known->calls.try_emplace(key.bytes, *call).first->second;
+  auto attempt = [&](Effort effort) {
+    while (true) {
+      Planner planner(request, options.tuning, effort, forced);
+      plan(planner, options);
+      if (std::exchange(forced, planner.forcedCopies) == planner.forcedCopies)
+        return planner.finish();
+    }
+  };
+  // Bad arguments are thus refused before anything is compiled.
+  Planned call = attempt(std::min(most, Effort::Find));
+  if (call.failed() || most == Effort::Check)
+    return call;
+  auto compile = [&] { call = attempt(Effort::Compile); };
+  if (*call)
+    countMemoryHit();
+  else
+    request.aroundCompiling ? request.aroundCompiling(compile) : compile();
+  GG_TRY(call.status());
+  const std::lock_guard guard(known->lock);
+  if (known->calls.size() >= kMostCalls)
+    known->calls.clear();
+  return known->calls.try_emplace(key.bytes, *call).first->second;
+}
+
+Planned plan(const CallRequest &request, Effort most) {
+  switch (request.kind) {
+  case CallKind::Product: {
+    // The address of separate matrices says nothing of where they are.
+    const bool separate = static_cast<const GgProductOptions *>(request.options)->separate != 0;
+    return planOrFind(request, most, planProduct, separate ? GG_PRODUCT_TENSORS : GG_PRODUCT_OUT);
   }
+  case CallKind::Quantize:
+    return planOrFind(request, most, planQuantize, GG_QUANTIZE_DATA);
+  case CallKind::Moe:
+    return planOrFind(request, most, planMoe, GG_MOE_Y);
+  case CallKind::MoeBackward:
+    return planOrFind(request, most, planMoeBackward, GG_MOE_GRADIENTS);
+  case CallKind::Route:
+    return planOrFind(request, most, planRoute, GG_ROUTE_OFFSETS);
+  case CallKind::Combine:
+    return planOrFind(request, most, planCombine, GG_COMBINE_OUT);
+  }
+  return invalidArgument("there is no such kind of call");
 }
 
 } // namespace
@@ -181,24 +205,13 @@ void calls::addToIndex(const Key &key, std::shared_ptr<const Program> program) {
   known->programs[key.bytes] = std::move(program);
 }
 
-Planned gg::planCall(const CallRequest &request) {
-  switch (request.kind) {
-  case CallKind::Product: {
-    // The address of separate matrices says nothing of where they are.
-    const bool separate = static_cast<const GgProductOptions *>(request.options)->separate != 0;
-    return planOrFind(request, planProduct, kProductNames,
-                      separate ? GG_PRODUCT_TENSORS : GG_PRODUCT_OUT);
-  }
-  case CallKind::Quantize:
-    return planOrFind(request, planQuantize, kQuantizeNames, GG_QUANTIZE_DATA);
-  case CallKind::Moe:
-    return planOrFind(request, planMoe, ArrayRef(kMoeNames).take_front(GG_MOE_GRADIENTS), GG_MOE_Y);
-  case CallKind::MoeBackward:
-    return planOrFind(request, planMoeBackward, kMoeNames, GG_MOE_GRADIENTS);
-  case CallKind::Route:
-    return planOrFind(request, planRoute, kRouteNames, GG_ROUTE_OFFSETS);
-  case CallKind::Combine:
-    return planOrFind(request, planCombine, kCombineNames, GG_COMBINE_OUT);
-  }
-  return invalidArgument("there is no such kind of call");
+ArrayRef<const char *> gg::namesOf(CallKind kind) {
+  const ArrayRef<const char *> all[] = {
+      kProductNames, kQuantizeNames, ArrayRef(kMoeNames).take_front(GG_MOE_GRADIENTS),
+      kMoeNames,     kRouteNames,    kCombineNames};
+  return all[int(kind)];
 }
+
+Planned gg::planCall(const CallRequest &request) { return plan(request, Effort::Compile); }
+
+Status gg::checkCall(const CallRequest &request) { return plan(request, Effort::Check).status(); }

@@ -25,7 +25,7 @@ Tensor asBytes(const Tensor &tensor) {
 }
 
 /// A tensor with no contiguous dimension gets one, of length 1.
-Argument describe(Tensor tensor) {
+Argument toArgument(Tensor tensor) {
   const std::string dims(tensor.rank(), '?');
   const int64_t bytes = tensor.itemBytes();
   tensor.type = bytes == 1 ? GG_BYTE : bytes == 2 ? GG_BF16 : bytes == 4 ? GG_I32 : GG_I64;
@@ -45,7 +45,7 @@ void Planner::copy(const Tensor &from, const Tensor &to) {
   const bool bytes = !from.isOnElements() || !to.isOnElements();
   const int rank = from.rank() + int(bytes);
   Function function = {
-      "copy", {describe(bytes ? asBytes(from) : from), describe(bytes ? asBytes(to) : to)}, {}};
+      "copy", {toArgument(bytes ? asBytes(from) : from), toArgument(bytes ? asBytes(to) : to)}, {}};
   function.updatesLast = true;
   const int read = function.inputs[0].tensor.rank(), written = function.inputs[1].tensor.rank();
   if (std::max(read, written) > GG_MAX_RANK)

@@ -9,8 +9,11 @@ namespace gg::calls {
 
 /// A format, and how its scales are arranged.
 struct Format : GgFormatInfo {
-  /// It fails the call if there is no such format.
-  static std::optional<Format> find(Planner &planner, const GgFormat &given);
+  static Result<Format> find(const GgFormat &given);
+
+  /// Whether the parts fit together. In a product of so many `groups`, more do.
+  Status check(const Tensor &data, const Tensor &scale, const Tensor &factor,
+               std::optional<int64_t> groups = {}) const;
 
   /// Of a scale as callers hold it, for data of this shape in elements.
   Shape scaleShape(llvm::ArrayRef<int64_t> leading, int64_t rows, int64_t k) const;
@@ -23,6 +26,8 @@ struct Format : GgFormatInfo {
   bool swizzled;
 };
 
+/// Those that may stand for a format's type.
+llvm::SmallVector<GgType, 2> typesFor(int32_t wanted);
 /// `tensor` as the type `wanted`, if it is that or may stand for it; otherwise absent.
 Tensor reinterpret(Tensor tensor, int32_t wanted);
 

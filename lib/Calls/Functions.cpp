@@ -46,26 +46,32 @@ LogicalResult build(func::FuncOp op, const Function &function, Body body) {
 
 } // namespace
 
-/// What is wrong with a function that gg builds is wrong with the caller's arguments.
-Result<std::string> calls::writeFunction(const Function &function, Body body) {
-  std::string text, errors;
-  GG_TRY(isolate(LlvmAccess::Shared, [&] {
+Status calls::withContext(function_ref<LogicalResult(MLIRContext &)> work) {
+  return isolate(LlvmAccess::Shared, [&] {
     DialectRegistry registry;
     registerDialects(registry);
     MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-    for (const StringRef dialect : {"arith", "func", "grouped_mm", "linalg", "math"})
+    for (const StringRef dialect : {"arith", "func", "grouped_mm", "linalg", "math", "scf"})
       context.getOrLoadDialect(dialect);
     context.printOpOnDiagnostic(false);
+    std::string errors;
     const ScopedDiagnosticHandler handler(
         &context, [&](Diagnostic &error) { errors += (errors.empty() ? "" : "\n") + error.str(); });
+    return failed(work(context)) ? invalidArgument(errors) : Status();
+  });
+}
+
+Result<std::string> calls::writeFunction(const Function &function, Body body) {
+  std::string text;
+  GG_TRY(withContext([&](MLIRContext &context) {
     OwningOpRef<func::FuncOp> op =
         func::FuncOp::create(UnknownLoc::get(&context), ("gg_" + function.name).str(),
                              FunctionType::get(&context, {}, {}));
     if (failed(build(*op, function, body)))
-      return invalidArgument(errors);
+      return failure();
     llvm::raw_string_ostream stream(text);
     op->print(stream, OpPrintingFlags().assumeVerified());
-    return Status();
+    return success();
   }));
   return text;
 }

@@ -6,6 +6,8 @@
 
 #include "Layouts.h"
 
+#include "llvm/Support/MathExtras.h"
+
 #include <numeric>
 
 using namespace gg;
@@ -36,6 +38,14 @@ bool hasRows(const Tensor &tensor, bool anyStrideOfOne) {
 
 } // namespace
 
+Tensor Tensor::of(const GgTensor &given, int index) {
+  if (given.type == GG_ABSENT)
+    return {};
+  return {index, GgType(given.type), Shape(given.sizes, given.sizes + given.rank),
+          Shape(given.strides, given.strides + given.rank),
+          reinterpret_cast<uintptr_t>(given.data)};
+}
+
 Tensor Tensor::transposed(bool swap) const {
   Tensor other = *this;
   if (swap) {
@@ -50,6 +60,40 @@ Tensor Tensor::unsqueezed(int dim) const {
   other.strides.insert(other.strides.begin() + dim, dim == rank() ? 1 : strides[dim] * shape[dim]);
   other.shape.insert(other.shape.begin() + dim, 1);
   return other;
+}
+
+int64_t Tensor::size() const {
+  uint64_t count = 1;
+  for (const int64_t length : shape)
+    count = llvm::SaturatingMultiply(count, uint64_t(length));
+  return int64_t(std::min<uint64_t>(count, INT64_MAX));
+}
+
+Tensor Tensor::packedAs(const Shape &sizes) const {
+  Tensor other = {index, type, sizes, Shape(sizes.size(), 1), address};
+  for (int dim = other.rank() - 1; dim > 0; --dim)
+    other.strides[dim - 1] = other.strides[dim] * std::max<int64_t>(sizes[dim], 1);
+  return other;
+}
+
+std::optional<Tensor> Tensor::viewedAs(const Shape &sizes) const {
+  auto squeeze = [](const Tensor &tensor) {
+    llvm::SmallVector<std::pair<int64_t, int64_t>, GG_MAX_RANK> dims;
+    for (auto [length, stride] : llvm::zip(tensor.shape, tensor.strides))
+      if (length != 1)
+        dims.emplace_back(length, stride);
+    return dims;
+  };
+  Tensor view = packedAs(sizes);
+  const auto own = squeeze(*this);
+  if (isEmpty() || own == squeeze(packedAs(shape)))
+    return view;
+  if (!llvm::equal(llvm::make_first_range(own), llvm::make_first_range(squeeze(view))))
+    return std::nullopt;
+  for (int dim = 0, next = 0; dim < view.rank(); ++dim)
+    if (sizes[dim] != 1)
+      view.strides[dim] = own[next++].second;
+  return view;
 }
 
 std::optional<Layout> Matrices::inPlace() const {

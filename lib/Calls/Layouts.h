@@ -23,15 +23,22 @@ struct Tensor {
   /// Only its remainder by 16 matters.
   uintptr_t address = 0;
 
+  static Tensor of(const GgTensor &given, int index = -1);
+
   explicit operator bool() const { return type != GG_ABSENT; }
   int rank() const { return int(shape.size()); }
   int64_t itemBytes() const { return bytesOf(type); }
   bool isEmpty() const { return llvm::is_contained(shape, 0); }
+  int64_t size() const;
   bool isOnElements() const { return address % itemBytes() == 0; }
   /// With the last two dimensions swapped.
   Tensor transposed(bool swap = true) const;
   /// With a dimension of 1 before `dim`.
   Tensor unsqueezed(int dim) const;
+  /// Its memory as a row-major tensor with no gaps.
+  Tensor packedAs(const Shape &sizes) const;
+  /// Where it has no gaps, or only dimensions of 1 change.
+  std::optional<Tensor> viewedAs(const Shape &sizes) const;
 };
 
 struct Layout {

@@ -10,40 +10,46 @@ using namespace mlir;
 using namespace gg;
 using namespace gg::calls;
 
-Operand::Operand(Planner &planner, int place, int scalePlace, const GgFormat &given)
+Operand::Operand(Planner &planner, int place, int scalePlace, const GgFormat &given,
+                 const Division &division)
     : data(planner[place]) {
-  const Tensor scales = planner[scalePlace], global = planner[scalePlace + 1];
+  Parts parts = {given, planner[scalePlace], planner[scalePlace + 1]};
   if (!given.name) {
-    if (scales || global)
+    if (parts.scale || parts.factor)
       planner.fail("an operand that has scales needs a format");
+    planner.allow(
+        place, kFloats,
+        data.itemBytes() == 1 ? "; FP8 and FP4 need a format and scales, as in a Quantized" : "");
     return;
   }
-  const std::optional<Format> found = Format::find(planner, given);
-  if (!found)
-    return;
-  const ArrayRef<int64_t> stored = data.shape;
-  const int64_t rows = stored.end()[-2], k = stored.back() * found->perByte();
-  // The matmul checks that scales for each group are as many as the groups.
-  const ArrayRef<int64_t> leading = found->perGroup && data.rank() == 2
-                                        ? ArrayRef(scales.shape).take_front(1)
-                                        : stored.drop_back(2);
-  const Shape wanted = found->scaleShape(leading, rows, k);
-  const Tensor codes = reinterpret(data, found->dataType);
-  scale = reinterpret(scales, found->scaleType);
-  if (!codes || !scale || scale.shape != wanted) {
-    planner.fail(llvm::formatv("{0} needs data of {1}, and for this data a scale of {2} [{3}]",
-                               found->name, spell(GgType(found->dataType)),
-                               spell(GgType(found->scaleType)), llvm::iterator_range(wanted)));
+  if (division.offsets || data.rank() == 3)
+    followRecipe(planner, data, division, parts);
+  Result<Format> found = Format::find(parts.format);
+  const std::optional<int64_t> groups =
+      division.offsets ? std::optional(division.offsets.shape[0]) : std::nullopt;
+  if (const Status fits =
+          found.failed() ? found.status() : found->check(data, parts.scale, parts.factor, groups);
+      fits.failed()) {
+    planner.fail(planner.nameOf(place) + ": " + fits.message);
     return;
   }
-  if (found->swizzled)
+  format = *found, transposed = given.transposed != 0;
+  scale = reinterpret(parts.scale, format->scaleType);
+  if (format->swizzled)
     scale = planner.stage(rowsOf(scale, "_", "")).tensor;
-  format = found, transposed = given.transposed != 0;
-  scale = format->asArray(scale, leading, rows, k).transposed(transposed && !format->swizzled);
-  data = codes.transposed(transposed);
-  factor = global;
-  if (factor && factor.rank() != 1 && llvm::count(factor.shape, 1) == factor.rank())
-    factor.shape = factor.strides = {1};
+  scale = format
+              ->asArray(scale, ArrayRef(data.shape).drop_back(2), data.shape.end()[-2],
+                        data.shape.back() * format->perByte())
+              .transposed(transposed && !format->swizzled);
+  data = reinterpret(data, format->dataType).transposed(transposed);
+  factor = parts.factor && parts.factor.size() == 1 ? parts.factor.packedAs({1}) : parts.factor;
+}
+
+std::string Operand::remark() const {
+  if (!format)
+    return "";
+  return llvm::formatv(" (elements; its {0} data has shape {1})", format->name,
+                       describe(data.transposed(transposed).shape));
 }
 
 Shape Operand::shape() const {

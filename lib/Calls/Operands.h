@@ -3,7 +3,7 @@
 #ifndef GG_LIB_CALLS_OPERANDS_H
 #define GG_LIB_CALLS_OPERANDS_H
 
-#include "Formats.h"
+#include "Recipes.h"
 
 namespace gg::calls {
 
@@ -11,7 +11,8 @@ class Operand {
 public:
   /// By the places of its data, and of its scale, which its global scale follows. The data has rank
   /// 2 or 3. It fails the call unless the parts fit together.
-  Operand(Planner &planner, int data, int scale, const GgFormat &given);
+  Operand(Planner &planner, int data, int scale, const GgFormat &given,
+          const Division &division = {});
 
   bool isQuantized() const { return format.has_value(); }
   /// In elements.
@@ -23,6 +24,8 @@ public:
   /// What a matmul takes, given their values. A quantized operand is taken as `element`.
   mlir::Value build(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<mlir::Value> parts,
                     mlir::Type element) const;
+  /// For an error about its `shape`.
+  std::string remark() const;
   Layout chooseLayout(llvm::StringRef dims, char ragged) const;
 
   /// As the matmul sees it, so transposed if its format says so.

@@ -36,10 +36,6 @@ bool isTooFar(const Tensor &tensor, const BufferPlan &plan) {
   return false;
 }
 
-std::string describe(GgType type, const Shape &shape) {
-  return llvm::formatv("{0} [{1}]", spell(type), llvm::iterator_range(shape));
-}
-
 } // namespace
 
 Shape Argument::shape() const {
@@ -51,10 +47,11 @@ Shape Argument::shape() const {
   return sizes;
 }
 
-Planner::Planner(const CallRequest &request, const GgTuning &tuning,
-                 llvm::ArrayRef<const char *> names, uint32_t forcedCopies)
-    : tuning(tuning), forcedCopies(forcedCopies), request(request), names(names),
-      call(std::make_shared<BoundCall>(Sequence(request.device))) {
+Planner::Planner(const CallRequest &request, const GgTuning &tuning, Effort effort,
+                 uint32_t forcedCopies)
+    : tuning(tuning), forcedCopies(forcedCopies), effort(effort), names(namesOf(request.kind)),
+      call(std::make_shared<BoundCall>(Sequence(request.device))),
+      lacksProgram(effort == Effort::Check) {
   call->tensors.assign(request.tensors.begin(), request.tensors.end());
   call->tensors.resize(names.size());
   for (const char *name : names)
@@ -71,18 +68,11 @@ Planner::Planner(const CallRequest &request, const GgTuning &tuning,
   emulated = target && request.device.kind == GG_DEVICE_CPU && target->backend != Backend::CPU;
 }
 
-Tensor Planner::operator[](int index) const {
-  const GgTensor &given = call->tensors[index];
-  if (given.type == GG_ABSENT)
-    return {};
-  return {index, GgType(given.type), Shape(given.sizes, given.sizes + given.rank),
-          Shape(given.strides, given.strides + given.rank),
-          reinterpret_cast<uintptr_t>(given.data)};
-}
+Tensor Planner::operator[](int index) const { return Tensor::of(call->tensors[index], index); }
 
-bool Planner::fail(const Twine &message) {
-  if (!stopped())
-    status = invalidArgument(message.str());
+bool Planner::fail(const Twine &message, GgStatus code) {
+  if (!failed())
+    status = {code, message.str()};
   return false;
 }
 
@@ -91,16 +81,27 @@ bool Planner::require(int index, int least, int most) {
   if (given.type == GG_ABSENT)
     return fail(names[index] + Twine(" is missing"));
   if (given.rank < least || given.rank > most)
-    return fail(names[index] + Twine(" must have rank ") + Twine(least) +
-                (most > least ? " or " + std::to_string(most) : "") + ", not " + Twine(given.rank));
-  return !stopped();
+    return fail(llvm::formatv("{0} must be {1}-D{2}, but has shape {3}", names[index], least,
+                              most > least ? " or " + std::to_string(most) + "-D" : "",
+                              describe((*this)[index].shape)));
+  return !failed();
+}
+
+bool Planner::allow(int index, llvm::ArrayRef<GgType> types, llvm::StringRef hint) {
+  const auto type = GgType(call->tensors[index].type);
+  if (type == GG_ABSENT || llvm::is_contained(types, type))
+    return !failed();
+  return fail(names[index] + (" must be " + either(types) + ", not " + describe(type)) + hint);
 }
 
 Tensor Planner::result(int index, GgType type, const Shape &shape, int lineBytes,
                        bool columnMajor) {
   Tensor given = (*this)[index];
-  if (given && given.type == type && given.shape == shape)
+  if (given && given.type == type && given.shape == shape) {
+    if (const Status apart = checkNoRepeats(names[index], given); apart.failed())
+      fail(apart.message);
     return given;
+  }
   if (given)
     fail(names[index] +
          (" must be " + describe(type, shape) + ", not " + describe(given.type, given.shape)));
@@ -124,6 +125,14 @@ Tensor Planner::temporary(GgType type, const Shape &shape, bool columnMajor) {
           Shape(view->buffer.strides, view->buffer.strides + shape.size())};
 }
 
+Tensor Planner::reshape(const Tensor &tensor, const Shape &shape) {
+  if (const std::optional<Tensor> view = tensor.viewedAs(shape))
+    return *view;
+  const Tensor flat = temporary(tensor.type, {tensor.size()});
+  copy(tensor, flat.packedAs(tensor.shape));
+  return flat.packedAs(shape);
+}
+
 Argument Planner::stage(const Argument &input) {
   Argument staged = input;
   if (input.layout.copied) {
@@ -144,11 +153,11 @@ std::shared_ptr<const Program> Planner::findOrBuild(Function &function, Body bod
       key << size;
   }
   if (std::shared_ptr<const Program> known = findIndexed(key)) {
-    if (request.mayCompile)
+    if (effort == Effort::Compile)
       countMemoryHit();
     return known;
   }
-  lacksProgram = !request.mayCompile;
+  lacksProgram = effort != Effort::Compile;
   if (lacksProgram)
     return nullptr;
 
@@ -181,7 +190,8 @@ void Planner::launch(Function function, Body body) {
       argument.layout = {argument.layout.columnMajor, argument.layout.align ? kAligned : 0, true};
     taken.push_back(&argument);
   }
-  const std::shared_ptr<const Program> program = stopped() ? nullptr : findOrBuild(function, body);
+  const std::shared_ptr<const Program> program =
+      failed() || lacksProgram ? nullptr : findOrBuild(function, body);
   if (!program)
     return;
   if (!copies)
@@ -204,7 +214,7 @@ void Planner::launch(Function function, Body body) {
     }
     views.push_back(viewOf(*argument));
   }
-  if (!stopped())
+  if (!failed())
     status = program->appendTo(call->sequence, views);
   for (const auto &[from, to] : copiesBack)
     copy(from, to);

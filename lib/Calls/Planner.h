@@ -3,7 +3,7 @@
 #ifndef GG_LIB_CALLS_PLANNER_H
 #define GG_LIB_CALLS_PLANNER_H
 
-#include "Layouts.h"
+#include "Errors.h"
 #include "gg/Calls/Calls.h"
 #include "gg/Compiler/Compiler.h"
 
@@ -59,23 +59,31 @@ struct Function {
   bool updatesLast = false;
 };
 
+/// How far planning goes for a program that is not in the index.
+enum class Effort { Check, Find, Compile };
+
 /// Builds one call's sequence. After a failure its methods do nothing.
 class Planner {
 public:
-  Planner(const CallRequest &request, const GgTuning &tuning, llvm::ArrayRef<const char *> names,
-          uint32_t forcedCopies);
+  Planner(const CallRequest &request, const GgTuning &tuning, Effort effort, uint32_t forcedCopies);
 
   /// What the caller has described; perhaps absent.
   Tensor operator[](int index) const;
   /// Whether it is there, with a rank from `least` to `most`. Otherwise the call fails.
   bool require(int index, int least, int most);
-  bool fail(const llvm::Twine &message);
+  /// Likewise, that it is absent or has one of these types.
+  bool allow(int index, llvm::ArrayRef<GgType> types, llvm::StringRef hint = {});
+  bool fail(const llvm::Twine &message, GgStatus code = GG_INVALID_ARGUMENT);
+  bool failed() const { return status.failed(); }
+  std::string nameOf(int index) const { return names[index]; }
 
   /// The result that the caller has described, which must have this type and shape. Otherwise it is
   /// described here, with lines that start on `lineBytes`.
   Tensor result(int index, GgType type, const Shape &shape, int lineBytes,
                 bool columnMajor = false);
   Tensor temporary(GgType type, const Shape &shape, bool columnMajor = false);
+  /// The same elements in row-major order, where they lie if their strides allow it.
+  Tensor reshape(const Tensor &tensor, const Shape &shape);
   /// An input where a kernel can take it, for several launches.
   Argument stage(const Argument &input);
   void copy(const Tensor &from, const Tensor &to);
@@ -91,16 +99,17 @@ public:
   uint32_t forcedCopies;
 
 private:
-  bool stopped() const { return status.failed() || lacksProgram; }
   std::shared_ptr<const Program> findOrBuild(Function &function, Body body);
 
-  const CallRequest &request;
+  const Effort effort;
   const llvm::ArrayRef<const char *> names;
   std::shared_ptr<BoundCall> call;
   Status status;
-  bool emulated = false, lacksProgram = false;
+  bool lacksProgram, emulated = false;
 };
 
+/// Runs `work` with a context, whose diagnostics become errors about the caller's arguments.
+Status withContext(llvm::function_ref<mlir::LogicalResult(mlir::MLIRContext &)> work);
 /// The function's IR.
 Result<std::string> writeFunction(const Function &function, Body body);
 /// Null for a null text.

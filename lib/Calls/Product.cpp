@@ -5,11 +5,15 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
 #include <map>
 
 using namespace mlir;
 using namespace gg;
 using namespace gg::calls;
+using llvm::formatv;
 
 namespace {
 
@@ -28,9 +32,89 @@ constexpr Form kForms[2][2] = {
     {{"ragged_k", "MK", "KN", "GMN", "GN", "K"}, {"ragged_m", "MK", "GKN", "MN", "GN", "M"}},
     {{"ragged_n", "GMK", "KN", "MN", "GM", "N"}, {"batched", "GMK", "GKN", "GMN", "GN", ""}}};
 
+/// The size of each letter, which every tensor that has it must agree on.
+class Sizes {
+public:
+  Sizes(Planner &planner, bool masked) : planner(planner), masked(masked) {}
+
+  int64_t operator[](char letter) { return known[letter].size; }
+
+  void bind(int index, StringRef dims, const Shape &shape, const Operand *operand = nullptr) {
+    const Source source = {index, dims, shape, operand};
+    if (planner[index] && shape.size() != dims.size())
+      planner.fail(nameOf(index) + " must have shape " + spell(dims) + ", not " + describe(shape));
+    for (auto [letter, size] : llvm::zip(dims, shape)) {
+      const Known &first = known.emplace(letter, Known{size, source}).first->second;
+      if (const int64_t limit = letter == 'G' ? kMaxGroups : kMaxExtent; size > limit)
+        planner.fail(formatv("{0}, and {1} is past the limit of {2}", show(source), letter, limit));
+      if (size != first.size)
+        planner.fail(formatv("{0} is both {1} and {2}: {3} but {4}", letter, first.size, size,
+                             show(first.source), show(source)),
+                     index == GG_PRODUCT_OFFSETS ? GG_INVALID_OFFSETS : GG_INVALID_ARGUMENT);
+    }
+  }
+
+private:
+  struct Source {
+    int index;
+    StringRef dims;
+    Shape shape;
+    const Operand *operand;
+  };
+  struct Known {
+    int64_t size;
+    Source source;
+  };
+
+  static std::string spell(StringRef dims) {
+    return "[" + llvm::join(llvm::map_range(dims, [](char c) { return std::string{c}; }), ", ") +
+           "]";
+  }
+  std::string nameOf(int index) const {
+    return masked && index == GG_PRODUCT_OFFSETS ? "counts" : planner.nameOf(index);
+  }
+  std::string show(const Source &source) const {
+    return nameOf(source.index) + " is " + spell(source.dims) + " = " + describe(source.shape) +
+           (source.operand ? source.operand->remark() : "");
+  }
+
+  Planner &planner;
+  const bool masked;
+  std::map<char, Known> known;
+};
+
+/// All that does not depend on the operands' formats.
+bool checkOthers(Planner &planner, const GgProductOptions &options, const Form &form) {
+  const Tensor offsets = planner[GG_PRODUCT_OFFSETS], out = planner[GG_PRODUCT_OUT];
+  const std::string name = options.masked ? "counts" : "offs";
+  if (options.masked && !offsets)
+    planner.fail("a masked product needs counts");
+  if (!form.ragged.empty() && !offsets)
+    planner.fail("offs is needed where an operand is 2-D: each group's end, as a tensor");
+  if (form.ragged.empty() && offsets && !options.masked)
+    planner.fail("offs must be None where both operands are 3-D");
+  if (offsets && !llvm::is_contained(kIndices, offsets.type))
+    planner.fail(name + " must be " + either(kIndices) + ", not " + describe(offsets.type));
+  if (offsets && offsets.rank() != 1)
+    planner.fail(name + " must have shape [G], not " + describe(offsets.shape));
+  if ((options.accumulate || options.separate) && !out)
+    planner.fail("out is missing");
+  if (options.separate && form.out.size() != 3)
+    planner.fail("out can be a list only where the result is [G, M, N], such as a weight gradient");
+  const auto type = GgType(options.outType);
+  if (type && !llvm::is_contained(kFloats, type))
+    planner.fail("out_dtype must be " + either(kFloats) + ", not " + describe(type));
+  if (type && out && out.type != type)
+    planner.fail("out is " + describe(out.type) + " but out_dtype is " + describe(type));
+  return planner.allow(GG_PRODUCT_BIAS, kFloats) && planner.allow(GG_PRODUCT_ALPHA, GG_F32) &&
+         planner.allow(GG_PRODUCT_OUT, kFloats);
+}
+
 Argument describeResult(Planner &planner, const GgProductOptions &options, const Form &form,
                         GgType type, const Shape &shape) {
-  Tensor out = planner.result(GG_PRODUCT_OUT, type, shape, options.denseOut ? 1 : kAligned);
+  Tensor out = options.separate
+                   ? planner[GG_PRODUCT_OUT]
+                   : planner.result(GG_PRODUCT_OUT, type, shape, options.denseOut ? 1 : kAligned);
   if (options.separate)
     out.address = uintptr_t(options.separate), out.strides[0] = 0;
   const int along = form.ragged == "N" ? -1 : form.ragged == "M" ? -2 : 0;
@@ -46,27 +130,28 @@ void calls::planProduct(Planner &planner, const GgProductOptions &options) {
   if (!planner.require(GG_PRODUCT_A, options.masked ? 3 : 2, 3) ||
       !planner.require(GG_PRODUCT_B, options.masked ? 3 : 2, 3))
     return;
-  Operand a(planner, GG_PRODUCT_A, GG_PRODUCT_A_SCALE, options.a);
-  Operand b(planner, GG_PRODUCT_B, GG_PRODUCT_B_SCALE, options.b);
-  const Form &form = kForms[a.data.rank() == 3][b.data.rank() == 3];
-  const Tensor offsets = planner[GG_PRODUCT_OFFSETS], out = planner[GG_PRODUCT_OUT];
-  if (((!form.ragged.empty() || options.masked) && !planner.require(GG_PRODUCT_OFFSETS, 1, 1)) ||
-      ((options.accumulate || options.separate) && !planner.require(GG_PRODUCT_OUT, 2, 3)))
+  const Form &form = kForms[planner[GG_PRODUCT_A].rank() == 3][planner[GG_PRODUCT_B].rank() == 3];
+  if (!checkOthers(planner, options, form))
     return;
-  for (const int vector : {GG_PRODUCT_OFFSETS, GG_PRODUCT_BIAS, GG_PRODUCT_ALPHA})
-    if (const int rank = vector == GG_PRODUCT_BIAS ? 2 : 1;
-        planner[vector] && !planner.require(vector, rank, rank))
-      return;
-
-  std::map<char, int64_t> sizes;
-  for (auto &[dims, shape] :
-       {std::pair(form.a, a.shape()), {form.b, b.shape()}, {"G", offsets.shape}})
-    for (auto [letter, size] : llvm::zip(dims, shape))
-      sizes.emplace(letter, size);
+  const Tensor offsets = planner[GG_PRODUCT_OFFSETS], out = planner[GG_PRODUCT_OUT];
+  const Division division = {offsets, form.ragged == "K"};
+  Operand a(planner, GG_PRODUCT_A, GG_PRODUCT_A_SCALE, options.a, division);
+  Operand b(planner, GG_PRODUCT_B, GG_PRODUCT_B_SCALE, options.b, division);
+  if (!a.isQuantized() && !b.isQuantized() && a.data.type != b.data.type)
+    planner.fail("mat_a is " + describe(a.data.type) + " but mat_b is " + describe(b.data.type) +
+                 "; convert one, or call under autocast");
+  Sizes sizes(planner, options.masked != 0);
+  sizes.bind(GG_PRODUCT_A, form.a, a.shape(), &a);
+  sizes.bind(GG_PRODUCT_B, form.b, b.shape(), &b);
+  for (auto [index, dims] : {std::pair<int, StringRef>(GG_PRODUCT_OFFSETS, "G"),
+                             {GG_PRODUCT_BIAS, form.bias},
+                             {GG_PRODUCT_ALPHA, "G"},
+                             {GG_PRODUCT_OUT, form.out}})
+    sizes.bind(index, dims, planner[index].shape);
+  if (planner.failed())
+    return;
   const GgType element = !a.isQuantized() ? a.data.type : !b.isQuantized() ? b.data.type : GG_BF16;
   const GgType type = options.outType ? GgType(options.outType) : out ? out.type : element;
-  if (spell(type).empty())
-    return (void)planner.fail("outType is no GgType");
 
   // A transposed lhs is how a batched weight gradient looks: its K counts the tokens.
   const char ragged = form.ragged.empty() ? '\0' : form.ragged.front();

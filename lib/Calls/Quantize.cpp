@@ -51,17 +51,28 @@ void findGlobalScale(Planner &planner, Tensor x, Tensor within, Tensor factor) {
 } // namespace
 
 void calls::planQuantize(Planner &planner, const GgQuantizeOptions &options) {
-  const std::optional<Format> format = Format::find(planner, options.format);
+  Result<Format> format = Format::find(options.format);
+  if (format.failed())
+    return (void)planner.fail(format.status().message);
   const Tensor x = planner[GG_QUANTIZE_X], within = planner[GG_QUANTIZE_WITHIN];
-  if (!format || !planner.require(GG_QUANTIZE_X, 2, 3) ||
+  if (!planner.require(GG_QUANTIZE_X, 2, 3) || !planner.allow(GG_QUANTIZE_X, kFloats) ||
+      !planner.allow(GG_QUANTIZE_WITHIN, kIndices) ||
       (within && !planner.require(GG_QUANTIZE_WITHIN, 1, 1)))
     return;
   const bool pairs = format->perByte() == 2;
   const ArrayRef<int64_t> leading = ArrayRef(x.shape).drop_back(2);
   const int64_t rows = x.shape.end()[-2], k = x.shape.back();
-  if (!format->quantizes || options.format.transposed || (pairs && (options.fnuz || k % 2 != 0)))
-    return (void)planner.fail("quantizing makes one of the six named formats, not transposed; FP4 "
-                              "needs an even K, and has no fnuz");
+  if (!format->quantizes || options.format.transposed)
+    planner.fail("quantizing makes one of the six named formats, not transposed");
+  if (pairs && options.fnuz)
+    planner.fail("fnuz chooses a type of FP8, but " + Twine(format->name) + " holds FP4");
+  if (pairs && k % 2 != 0)
+    planner.fail(format->name + (" packs two elements in a byte, so K cannot be " + Twine(k)));
+  if (within && !leading.empty() && ArrayRef(within.shape) != leading)
+    planner.fail("counts must have shape " + describe(leading) + ", not " + describe(within.shape),
+                 GG_INVALID_OFFSETS);
+  if (planner.failed())
+    return;
 
   Shape stored = x.shape;
   stored.back() /= format->perByte();

@@ -21,3 +21,35 @@ int64_t gg::spanOf(const GgTensor &tensor) {
   std::copy_n(tensor.strides, tensor.rank, buffer.strides);
   return spanOf(buffer, int(8 * bytesOf(GgType(tensor.type))));
 }
+
+Result<std::shared_ptr<const BoundCall>>
+gg::bindTensors(const std::shared_ptr<const Program> &program, const GgTensor *tensors,
+                size_t count, GgDevice device) {
+  const std::vector<BufferPlan> &plans = program->plan.interface.buffers;
+  GgBuffer buffers[kMaxBuffers] = {};
+  for (size_t index = 0; index < std::min(count, plans.size()); ++index) {
+    const BufferPlan &plan = plans[index];
+    const GgTensor &tensor = tensors[index];
+    const bool pairs = plan.type == spell(GG_E2M1_PAIR);
+    const std::string given(spell(GgType(tensor.type)));
+    // Checkpoints store these two as plain bytes.
+    if (!plan.unused() && given != plan.type &&
+        !(tensor.type == GG_BYTE && (pairs || plan.type == spell(GG_E8M0))))
+      return invalidArgument(plan.name + " must be " + plan.type + ", not " + given);
+    if (plan.separate && reinterpret_cast<uintptr_t>(tensor.data) % plan.alignment != 0)
+      return invalidArgument("the tensors of " + plan.name + " must be aligned to " +
+                             std::to_string(plan.alignment) + " bytes");
+    buffers[index].rank = tensor.rank;
+    for (int dim = 0; dim < tensor.rank; ++dim) {
+      buffers[index].sizes[dim] = tensor.sizes[dim] * (pairs && dim == plan.contiguousDim ? 2 : 1);
+      buffers[index].strides[dim] =
+          tensor.strides[dim] * (pairs && dim != plan.contiguousDim ? 2 : 1);
+    }
+  }
+  Result<Sequence> sequence = program->bind(buffers, count, device);
+  GG_TRY(sequence.status());
+  auto call = std::make_shared<BoundCall>(std::move(*sequence));
+  call->program = program;
+  call->tensors.assign(tensors, tensors + count);
+  return std::shared_ptr<const BoundCall>(call);
+}

@@ -4,11 +4,11 @@ import ctypes
 import enum
 import functools
 import itertools
-import struct
+from collections.abc import Callable
 from ctypes import POINTER, Structure, c_char_p, c_int32, c_int64, c_size_t, c_void_p
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from gg._library import MAX_RANK, Device, api, check
+from gg._library import MAX_RANK, Device, api, check, pass_on_warnings
 
 
 class Type(enum.IntEnum):
@@ -23,21 +23,22 @@ def _integers(names: str) -> list[tuple[str, Any]]:
     return [(name, c_int32) for name in names.split()]
 
 
-_SHAPE = ("sizes", c_int64 * MAX_RANK), ("strides", c_int64 * MAX_RANK)
-
-
-class Buffer(Structure):
-    _fields_ = (("data", c_void_p), ("rank", c_int64), *_SHAPE)
-
-
 class Description(Structure):
     """A GgTensor."""
 
-    _fields_ = (("data", c_void_p), *_integers("type rank"), *_SHAPE)
+    _fields_ = (
+        ("data", c_void_p),
+        *_integers("type rank"),
+        ("sizes", c_int64 * MAX_RANK),
+        ("strides", c_int64 * MAX_RANK),
+    )
 
 
 class Tuning(Structure):
     _fields_ = (("target", c_char_p), ("config", c_char_p), ("keepPadding", c_int32))
+
+
+_ARRANGEMENTS = {b"swizzled": 1, b"by_shape": 2, b"padded": 3}
 
 
 class Format(Structure):
@@ -45,9 +46,10 @@ class Format(Structure):
 
     @staticmethod
     def of(kind: str) -> "Format":
-        """`kind` is empty, or a format's name with ".swizzled" and ".mT" where they apply."""
+        """`kind` is empty, or a format's name with its arrangement and ".mT" where they apply."""
         name, *flags = kind.encode(errors="replace").split(b".")
-        return Format(name or None, b"swizzled" in flags, b"mT" in flags)
+        swizzled = max(_ARRANGEMENTS.get(flag, 0) for flag in (b"", *flags))
+        return Format(name or None, swizzled, b"mT" in flags)
 
 
 class FormatInfo(Structure):
@@ -89,82 +91,75 @@ class RowOptions(Options):
     _fields_ = (("groups", c_int64),)
 
 
-ALLOCATE = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_size_t, c_size_t)
-RELEASE = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_void_p)
-
-
-class Allocator(Structure):
-    _fields_ = (("context", c_void_p), ("allocate", ALLOCATE), ("release", RELEASE))
-
-
 api.ggFormat.restype, api.ggFormat.argtypes = POINTER(FormatInfo), (c_size_t,)
-api.ggPlanKernel.argtypes = (c_void_p, c_void_p, c_size_t, Device, c_void_p)
 api.ggPlanProduct.argtypes = (c_void_p, c_size_t, c_void_p, Device, c_void_p)
 api.ggOperationDestroy.restype, api.ggOperationPlan.restype = None, c_char_p
-api.ggOperationTensor.restype = Description
-api.ggOperationTensorCount.restype = api.ggOperationTensorBytes.restype = c_size_t
-api.ggOperationWorkspaceBytes.restype = c_size_t
-api.ggOperationTensor.argtypes = api.ggOperationTensorBytes.argtypes = (c_void_p, c_size_t)
-api.ggRunWithAllocator.argtypes = (c_void_p, c_void_p, c_size_t, c_void_p, c_void_p)
-# ggPythonRun has no argtypes: they would double the cost of a call.
+api.ggPythonTraceable.restype = c_char_p
+
+TRACEABLE = frozenset(api.ggPythonTraceable().decode().split())
 
 
 def all_formats() -> list[FormatInfo]:
     return [each.contents for each in itertools.takewhile(bool, map(api.ggFormat, range(1 << 10)))]
 
 
-class Operation:
-    """It owns a GgOperation."""
-
-    def __init__(self, handle: c_void_p) -> None:
-        self.handle, self._destroy = handle, api.ggOperationDestroy
-        self.count: int = api.ggOperationTensorCount(handle)
-        self.workspace_bytes: int = api.ggOperationWorkspaceBytes(handle)
-        self._address, self._pack = handle.value, _run_structure(self.count).pack
-
-    def __del__(self) -> None:
-        self._destroy(self.handle)
-
-    def queue(self, addresses: list[int], workspace: int, stream: int) -> None:
-        packed = self._pack(self._address, workspace, self.workspace_bytes, stream, *addresses)
-        if status := api.ggPythonRun(packed):
-            check(status)
+Call = tuple[Kind, int, Options]
 
 
-@functools.cache
-def _run_structure(addresses: int) -> struct.Struct:
-    return struct.Struct(f"PPNP{addresses}P")
+def describe_call(kind: Kind, options: Options) -> Call:
+    return kind, ctypes.addressof(options), options
 
 
-class _Python(Structure):
-    _fields_ = (("pointers", c_void_p * 7),)
-
-
-class _Call(Structure):
-    _fields_ = (("python", POINTER(_Python)), ("options", c_void_p), ("kind", c_int32))
-
-
-_holding_the_lock = ctypes.PyDLL(api._name, handle=api._handle)
-find_objects, plan_objects = _holding_the_lock.ggPythonFind, _holding_the_lock.ggPythonPlan
-find_objects.restype = c_void_p
-
-
-@functools.cache
-def _python_of(tensor_class: Any) -> _Python:
-    python = ctypes.PyDLL(None)
-    python.PyCapsule_GetPointer.restype = c_void_p
-    capsule = ctypes.py_object(tensor_class.__dlpack_c_exchange_api__)
-    names = "PyTuple_Size PyTuple_GetItem PyErr_Clear PyEval_SaveThread PyEval_RestoreThread"
-    functions = (ctypes.cast(python[name], c_void_p).value for name in names.split())
-    return _Python(
-        (python.PyCapsule_GetPointer(capsule, b"dlpack_exchange_api"), id(None), *functions)
+class _Trace(Structure):
+    _fields_ = (
+        ("ir", c_char_p),
+        ("parameters", POINTER(ctypes.c_float)),
+        *_integers("parameterCount interleaved ops"),
     )
 
 
-def call_on(tensor_class: Any, kind: Kind, options: Options) -> Any:
-    """What `find_objects` and `plan_objects` take first, for tensors with DLPack's exchange table.
+class Traced(NamedTuple):
+    """A traced activation, as `MoeOptions` takes it."""
 
-    The options must outlive it.
+    ir: bytes
+    interleaved: bool
+    ops: int
+    parameters: tuple[float, ...]
+    """The numbers that keep changing from trace to trace."""
+
+
+@functools.lru_cache(1 << 10)
+def read_trace(text: str) -> Traced:
+    found = _Trace()
+    check(api.ggPythonReadTrace(text.encode(errors="replace"), ctypes.byref(found)))
+    parameters = tuple(found.parameters[: found.parameterCount])
+    return Traced(found.ir, bool(found.interleaved), found.ops, parameters)
+
+
+class Framework(Structure):
+    """What the library needs of a front end.
+
+    exchange        its tensors' `__dlpack_c_exchange_api__`
+    allocate        (like, the GPU's index or -1, shape, strides, Type) -> a tensor
+    stream          (the GPU's index) -> the current stream's handle
+    outline         (name, tensor, the first's name, the first) -> (Type, *sizes), where None
+                    is a size that is not known. It raises an error for what gg cannot take
+    table           (like, addresses) -> a tensor of them on the same device
+    storageOf, bytesOf, offsetOf
+                    a tensor's storage, that one's size, and the tensor's offset in elements
+    largeWorkspace  past so many bytes, each temporary is allocated on its own
     """
-    call = _Call(ctypes.pointer(_python_of(tensor_class)), ctypes.addressof(options), kind)
-    return ctypes.byref(call)
+
+    _OBJECTS = "exchange allocate stream outline table storageOf bytesOf offsetOf raise_ compiled"
+    _fields_ = (
+        *((name, ctypes.py_object) for name in _OBJECTS.split()),
+        ("largeWorkspace", c_size_t),
+    )
+
+    def functions(self) -> tuple[Callable[[Any, Any], Any], ...]:
+        """`run`, `launch`, `check`, `check_parts` and `check_memory`."""
+        self.raise_, self.compiled = check, pass_on_warnings
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        make = ctypes.PyDLL(api._name, handle=api._handle).ggPythonFunctions
+        make.restype, make.argtypes = ctypes.py_object, (ctypes.py_object,)
+        return tuple(make(ctypes.addressof(self)))

@@ -1,7 +1,10 @@
 """Tracing activations. PyTorch evaluates the traced expressions, so most tests compile nothing."""
 
 import functools
+import json
 import operator
+import re
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,10 +13,10 @@ import torch.nn.functional as F
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 import gg
+from gg._operations import read_trace
 from gg.torch._moe._activations import on_preactivation
 from gg.torch._moe._forms import Preactivation
 from gg.torch._moe._run import Run
-from gg.torch._moe._scalar import Activation, Graph, Scalar
 from gg.torch._moe._stand_in import Untraceable
 from moe_support import block, check
 from support import DEVICE, F32, run_python
@@ -25,8 +28,7 @@ OPERATIONS = {
     "maximumf": torch.maximum, "minimumf": torch.minimum,
     "oeq": torch.eq, "une": torch.ne, "ogt": torch.gt, "oge": torch.ge, "olt": torch.lt,
     "ole": torch.le, "andi": operator.and_, "ori": operator.or_, "xori": operator.xor,
-    "bf16": torch.Tensor.bfloat16, "f16": torch.Tensor.half,
-    "from_bf16": torch.Tensor.float, "from_f16": torch.Tensor.float,
+    "extf": torch.Tensor.float,
 }  # fmt: skip
 GATED = {
     "swiglu": lambda gate, up: F.silu(gate) * up,
@@ -53,17 +55,23 @@ def recall(function, width, gated, rows=48, dtype=F32):
 
 
 def evaluate(encoded, *inputs):
-    graph, values = Graph(), []
-    results = Activation.decode(encoded)(*map(graph.input, range(len(inputs))))
-    for index, (name, *operands) in enumerate(graph.nodes):
-        if name == "input":
-            values.append(inputs[operands[0]])
-        elif name == "constant":
-            values.append(torch.full_like(inputs[0], Scalar(graph, index).constant))
+    """Interprets the library's @derivative."""
+    traced = read_trace(encoded)
+    numbers = [torch.full_like(inputs[0], number) for number in traced.parameters]
+    values = {f"%arg{n}": t for n, t in enumerate([*inputs[:-1], *numbers, inputs[-1]])}
+    *lines, last, _ = traced.ir.decode().split("@derivative")[1].splitlines()[1:]
+    for line in lines:
+        result, name, rest = re.fullmatch(r"\s*(%\w+) = \w+\.(?:cmpf )?(\w+),? (.*)", line).groups()
+        operands = [values[operand] for operand in re.findall(r"%\w+", rest)]
+        if name == "constant":
+            text = rest.split()[0]
+            number = struct.unpack(">f", bytes.fromhex(text[2:]))[0] if "x" in text else float(text)
+            values[result] = torch.full_like(inputs[0], number)
+        elif name == "truncf":
+            values[result] = operands[0].bfloat16() if "bf16" in rest else operands[0].half()
         else:
-            operation = OPERATIONS.get(name) or getattr(torch, name)
-            values.append(operation(*(values[i] for i in operands)))
-    return [values[result.index] for result in results]
+            values[result] = (OPERATIONS.get(name) or getattr(torch, name))(*operands)
+    return [values[operand] for operand in re.findall(r"%\w+", last)]
 
 
 def assert_traced(encoded, function, arity=1):
@@ -142,7 +150,7 @@ def test_the_split_is_recognised(split, part):
         return first * second.tanh()
 
     encoded = recall(lambda h: backwards(*split(h)), WIDTH, True)
-    assert Activation.decode(encoded).part == part
+    assert json.loads(encoded)[0] == part
     assert_traced(encoded, backwards, 2)
 
 
@@ -152,8 +160,16 @@ def test_an_unused_argument_has_a_zero_gradient():
 
 
 def test_a_function_and_its_derivative_share_their_work():
-    nodes = Activation.decode(trace_gated("swiglu")).nodes
-    assert [name for name, *_ in nodes if name in ("exp", "divf")] == ["exp", "divf"]
+    derivative = read_trace(trace_gated("swiglu")).ir.decode().split("@derivative")[1]
+    assert re.findall(r"\.(exp|divf) ", derivative) == ["exp", "divf"]
+
+
+def test_a_trace_that_release_0_2_exported():
+    stored = (
+        '["element",[["input",0],["constant",0],["ogt",0,1],["mulf",0,0],["negf",0],'
+        '["select",2,3,4],["input",1],["addf",0,0],["mulf",6,7],["negf",6],["select",2,8,9]],[5,10]]'
+    )
+    assert_traced(stored, lambda x: torch.where(x > 0, x * x, -x))
 
 
 def test_no_trace_is_stale():
@@ -310,10 +326,14 @@ def test_threads_trace_side_by_side():
         assert_traced(encoded, function)
 
 
-@pytest.mark.parametrize("text", ["", '["element",[["x : f32 }",0]],[0,0]]', '["row",[],[]]'])
+@pytest.mark.parametrize(
+    "text",
+    ["", '["element",[["x : f32 }",0]],[0,0]]', '["row",[],[]]', "[" * 100_000],
+    ids=range(4),
+)
 def test_an_operator_takes_no_other_text(text):
     with pytest.raises(gg.ArgumentError, match="no activation"):
-        Activation.decode(text)
+        read_trace(text)
 
 
 def test_every_operation_compiles():

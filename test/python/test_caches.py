@@ -1,7 +1,9 @@
 """The caches in memory and on disk, as threads and processes meet them."""
 
 import multiprocessing
+import sys
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,7 +11,7 @@ import torch
 
 import gg
 from gg.bench._tuning import prepare
-from gg.torch import _run, grouped_mm
+from gg.torch import grouped_mm
 from support import (
     DEVICE,
     GROUPS,
@@ -70,14 +72,14 @@ def test_where_the_kernel_for_many_rows_takes_over(target, bits, most):
     assert (last, past) == (8 * 64, 8 * 1024)
 
 
-def test_calls_are_bounded_and_forgetting_them_compiles_nothing():
+def test_forgetting_calls_compiles_nothing():
     a, b, counts, offs = example("forward", k=8, n=8)
     room = a.new_zeros(1 << 22)
     grouped_mm(a, b, offs=offs)
     before = kernels_made()
     for stride in range(8, 8 * 8300, 8):
         grouped_mm(room.as_strided((37, 8), (stride, 1)), b, offs=offs)
-    assert len(_run._bound) < 8300 and kernels_made() == before
+    assert kernels_made() == before
     assert_exact(grouped_mm(a, b, offs=offs), reference(a, b, counts))
 
 
@@ -144,6 +146,34 @@ def test_a_thread_that_outlives_the_main_one_compiles():
         threading.Thread(target=late).start()
     """)
     assert printed == str(8.0**3)
+
+
+def test_a_daemon_thread_may_be_in_a_call_when_python_exits():
+    printed = run_python(f"""
+        import threading, torch, gg.torch
+        x = torch.ones(2, 8, 8, device={DEVICE!r})
+        out, started = torch.empty_like(x), threading.Event()
+
+        def forever():
+            while True:
+                gg.torch.grouped_mm(x, x, out=out)
+                started.set()
+
+        threading.Thread(target=forever, daemon=True).start()
+        print(started.wait())
+    """)
+    assert printed == "True"
+
+
+def test_a_call_keeps_no_reference():
+    a, b, _, offs = example("weight_grad")
+    out = [*grouped_mm(a, b, offs=offs).clone()]
+    before = [*map(sys.getrefcount, (a, b, offs, *out))]
+    made = weakref.ref(grouped_mm(a, b, offs=offs))
+    grouped_mm(a, b, offs=offs, out=out)
+    with pytest.raises(gg.ArgumentError):
+        grouped_mm(a, b.double(), offs=offs)
+    assert made() is None and [*map(sys.getrefcount, (a, b, offs, *out))] == before
 
 
 def test_a_first_call_loads_nothing_slow():

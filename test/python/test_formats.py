@@ -10,7 +10,7 @@ import torch
 import gg
 from gg._parallel import in_parallel
 from gg.bench._tuning import prepare
-from gg.torch import Quantized, _run, grouped_mm, masked_grouped_mm, quantize, synchronize
+from gg.torch import Quantized, _native, grouped_mm, masked_grouped_mm, quantize, synchronize
 from stored import (
     BLOCKS,
     E2M1,
@@ -273,18 +273,20 @@ def test_offsets_off_the_block_where_k_is_ragged():
     assert_exact(grouped_mm(qa, qb.mT, offs=offsets(counts)), reference(a, b.mT, counts))
 
 
-def test_scales_lie_anywhere_and_only_odd_layouts_are_copied():
+def test_scales_lie_anywhere_and_only_odd_layouts_are_copied(monkeypatch):
     qx, x, qw, w = layer()
+    made, allocate = [], _native.framework.allocate
+    monkeypatch.setattr(_native.framework, "allocate", lambda *a: made.append(a) or allocate(*a))
     wide = torch.full((ROWS, 9), torch.nan, device=DEVICE)
     for scale, copied in (
         (transposed_in_memory(qx.scale), False),
         (wide[:, 1:3].copy_(qx.scale), False),
         (wide[:, 4:8:2].copy_(qx.scale), True),
     ):
-        _run._bound.clear()
+        made.clear()
         got = grouped_mm(Quantized(qx.data, scale, qx.format), qw.mT, offs=offsets(COUNTS))
         assert_exact(got, reference(x, w.mT, COUNTS))
-        assert [call.workspace_bytes > 0 for call in _run._bound.values()] == [copied]
+        assert len(made) == 1 + copied
 
 
 @pytest.mark.emulated

@@ -51,7 +51,7 @@ def test_tensors_that_do_not_fit_are_refused(call):
     for tensors, message in [
         ((x, w, counts), "takes 4 tensors"),
         ((x, w, [20, 0, 7], y), "must be a tensor, not list"),
-        ((x.half(), w, counts, y), "must be bf16, not torch.float16"),
+        ((x.half(), w, counts, y), "must be bf16, not f16"),
         ((x.to_sparse(), w, counts, y), "lhs must be a dense tensor"),
         ((lazily_negated(x), w, counts, y), "lhs is negated lazily"),
         ((x, w[:, :8], counts, y), "compiled for 16"),

@@ -152,7 +152,7 @@ def test_refusals():
         ((a[0], b, counts), gg.ArgumentError, "mat_a must be 3-D"),
         ((a, b, COUNTS), gg.ArgumentError, "counts must be a tensor, not list"),
         ((a, None, counts), gg.ArgumentError, "mat_b must be a tensor, not NoneType"),
-        ((a, b, counts.float()), gg.ArgumentError, "counts must be torch.int32"),
+        ((a, b, counts.float()), gg.ArgumentError, "counts must be int32"),
         ((a, b, counts[:2]), gg.OffsetsError, r"counts is \[G\] = \[2\]"),
     ):
         with pytest.raises(error, match=message):

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 import gg
 import gg.torch
 from gg.bench._tuning import pinning
-from gg.torch import _run, moe
+from gg.torch import _native, moe
 from gg.torch._moe._block import Block
 from moe_support import EXPERTS, HIDDEN, INNER, TOKENS, TOP, block, check, swiglu
 from support import (
@@ -224,7 +224,7 @@ def test_a_large_workspace_is_taken_piece_by_piece(monkeypatch):
         return check(biased(), gpt_oss, activation="clamped_swiglu")
 
     whole = results()
-    monkeypatch.setattr(_run, "LARGE_WORKSPACE", 0)
+    monkeypatch.setattr(_native.framework, "largeWorkspace", 0)
     torch.testing.assert_close(results(), whole, rtol=0, atol=0)
 
 
@@ -243,7 +243,7 @@ def test_running_out_of_memory_is_pytorchs_error(monkeypatch):
         raise torch.OutOfMemoryError
 
     arguments = block()
-    monkeypatch.setattr(_run, "LARGE_WORKSPACE", 0)
+    monkeypatch.setattr(_native.framework, "largeWorkspace", 0)
     monkeypatch.setattr(torch.Tensor, "new_empty_strided", refuse, raising=False)
     with pytest.raises(torch.OutOfMemoryError):
         moe(**arguments)
@@ -373,11 +373,11 @@ def test_cuda_graph_reads_the_routing_anew():
     [
         (lambda a: {"w_up": a["w_up"].mT, "w_down": a["w_down"].mT}, "pass their `.mT`"),
         (lambda a: {"w_down": a["w_down"][:, :7]}, r"w_down \[experts, inner, 64\]"),
-        (lambda a: {"w_up": a["w_up"].float()}, "w_up must be torch.bfloat16, not.*type of x"),
-        (lambda a: {"w_up": None}, "w_up must be a dense tensor, not NoneType"),
+        (lambda a: {"w_up": a["w_up"].float()}, "w_up must be bfloat16, not.*type of x"),
+        (lambda a: {"w_up": None}, "w_up must be a tensor, not NoneType"),
         (lambda a: {"x": a["x"][1:]}, r"\[36, 64\], \[37, 2\] and \[37, 2\]"),
         (lambda a: {"x": a["x"].to("meta")}, "but x is on meta"),
-        (lambda a: {"expert_ids": a["expert_ids"].float()}, "expert_ids must be torch.int32 or"),
+        (lambda a: {"expert_ids": a["expert_ids"].float()}, "expert_ids must be int32 or"),
         (lambda a: {"w_up": a["w_up"][:0], "w_down": a["w_down"][:0]}, "only the number of tokens"),
         (lambda a: {"bias_up": a["x"]}, r"bias_up must have shape \[6, 96\]"),
         (lambda a: {"activation": "silu"}, "one of 'swiglu'"),

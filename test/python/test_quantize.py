@@ -170,8 +170,8 @@ def test_offsets_when_compiled_and_mapped(fresh_dynamo):
     [
         ((2, 4, 32), {"offs": [4]}, "a stack takes counts"),
         ((4, 32), {"counts": [4]}, "a 2-D x takes offs"),
-        ((4, 32), {"offs": [4.0]}, "offs must be torch.int32 or"),
-        ((4, 32), {"offs": [[4]]}, r"offs must have shape \[G\]"),
+        ((4, 32), {"offs": [4.0]}, "offs or counts must be int32 or"),
+        ((4, 32), {"offs": [[4]]}, "offs or counts must be 1-D"),
         ((2, 4, 32), {"counts": [4]}, r"counts must have shape \[2\]"),
     ],
 )
@@ -296,7 +296,7 @@ def test_more_tiles_than_warps(format):
     [
         ((4, 32), BF16, ("int4",), "format must be fp8_row or"),
         ((32,), BF16, ("mxfp8",), r"x must have shape \[..., rows, K\]"),
-        ((4, 32), torch.float64, ("nvfp4",), "x must be torch.bfloat16 or"),
+        ((4, 32), torch.float64, ("nvfp4",), "x cannot be torch.float64"),
         ((4, 33), BF16, ("mxfp4",), "K cannot be 33"),
         ((4, 32), BF16, ("fp8_row", True), "cannot be swizzled"),
         ((4, 32), BF16, ("mxfp4", False, True), "mxfp4 holds FP4"),

@@ -92,8 +92,8 @@ def test_moving_mapping_and_saving():
 REFUSALS = [
     ((zeros(3, 8, 64), zeros(3, 8, 2), "mxfp4"), r"\[3, 8, 4\].*must have shape \[3, 8, 32\]"),
     ((zeros(3, 8, 16), zeros(3, 8, 4, dtype=E4M3), "nvfp4"), r"scale of shape \[3, 8, 2\]"),
-    ((zeros(8, 32), zeros(8, 4), "nvfp4"), r"shape \[8, 4\] and type torch.float8_e4m3fn"),
-    ((zeros(8, 32), zeros(8, 2, dtype=F32), "mxfp4"), r"shape \[8, 2\] and type torch.uint8"),
+    ((zeros(8, 32), zeros(8, 4), "nvfp4"), r"shape \[8, 4\] and type float8_e4m3fn"),
+    ((zeros(8, 32), zeros(8, 2, dtype=F32), "mxfp4"), r"shape \[8, 2\] and type uint8"),
     ((zeros(2, 8, 32), zeros(2, 8, 2), "mxfp4", True), r"swizzled scale of shape \[1024\]"),
     ((zeros(8, 32, dtype=E4M3), zeros(8, 1), "mxfp4"), r"of shape \[..., rows, K / 2\]"),
     ((zeros(32, dtype=E4M3), zeros(1), "mxfp8"), r"of shape \[..., rows, K\]"),
@@ -101,9 +101,9 @@ REFUSALS = [
     ((zeros(130, 8, dtype=E4M3), zeros(1, 2, dtype=F32), "fp8_128x128"), r"of shape \[2, 1\]"),
     ((zeros(8, 32, dtype=E4M3), zeros(8, dtype=F32), "fp8_row", True), "cannot be swizzled"),
     ((zeros(3, 8, 16), zeros(3, 8, 1), "mxfp4", False, zeros(8, dtype=F32)), r"\[\] or \[3\]"),
-    ((zeros(8, 16), zeros(8, 1), "mxfp4", False, zeros(dtype=BF16)), "must be torch.float32"),
+    ((zeros(8, 16), zeros(8, 1), "mxfp4", False, zeros(dtype=BF16)), "must be float32"),
     ((zeros(8, 16), zeros(8, 1).to("meta"), "mxfp4"), "scale is on meta"),
-    ((zeros(8, 16), None, "mxfp4"), "scale must be a dense tensor, not NoneType"),
+    ((zeros(8, 16), None, "mxfp4"), "scale must be a tensor, not NoneType"),
     ((zeros(8, 16), zeros(4, 128).to_sparse(), "mxfp4", True), "dense tensor, not torch.sparse"),
     ((zeros(128, 64), zeros(128, 4), "mxfp4", 0.5), "swizzled must be True or False, not a float"),
     ((zeros(8, 16), zeros(8, 1), "int4"), "format must be fp8_row or"),
@@ -123,7 +123,7 @@ def test_refusals_in_a_product():
         gg.ArgumentError, match=r"K is both 32 and 64.*data has shape \[2, 24, 32\]"
     ):
         grouped_mm(x[:, :32], w.mT, offs=offs)
-    with pytest.raises(gg.ArgumentError, match=r"go into a gg\.torch\.Quantized"):
+    with pytest.raises(gg.ArgumentError, match="scales, as in a Quantized"):
         grouped_mm(x, zeros(2, 64, 8, dtype=E4M3), offs=offs)
     w.scale = w.scale[:, :20]
     with pytest.raises(gg.ArgumentError, match=r"mat_b: .* scale of shape \[2, 24, 2\]"):

@@ -9,7 +9,7 @@ import gg
 from gg._operations import Kind
 from gg.bench._tuning import target_of
 from gg.torch._moe._unfused import _on_rows
-from gg.torch._run import run
+from gg.torch._native import run
 from support import (
     BF16,
     DEVICE,
@@ -200,12 +200,12 @@ def test_token_counts_cause_no_compile():
     "call, message",
     [
         (lambda p: route(p.float(), 4), "ids must hold i32 or i64"),
-        (lambda p: route(p[0], 4), "ids must have rank 2"),
+        (lambda p: route(p[0], 4), "ids must be 2-D"),
         (lambda p: route(p, -1), "from 0 to 16777216 groups"),
         (lambda p: route(p, 4, normal(2, 5)), "weights must be"),
         (lambda p: combine(normal(3, 8), p.long()), "positions must hold i32"),
-        (lambda p: combine(normal(8), p), "rows must have rank 2"),
-        (lambda p: combine(normal(3, 8), p.to("meta")), "no memory|on one GPU"),
+        (lambda p: combine(normal(8), p), "rows must be 2-D"),
+        (lambda p: combine(normal(3, 8), p.to("meta")), "positions is on meta"),
     ],
 )
 def test_bad_arguments(call, message):

@@ -71,6 +71,15 @@ def test_tensor_wise_with_a_bias(count):
     assert_exact(got, reference(a, b.mT, COUNTS, (sa * sb).expand(GROUPS), bias), F32)
 
 
+@pytest.mark.parametrize("counts", [(1, 1), (1, GROUPS), (GROUPS, 1), (GROUPS, GROUPS)])
+def test_two_tensor_wise_scales_of_a_matrix(counts):
+    a, b = integers(ROWS, K, dtype=F32), integers(GROUPS, N, K, dtype=F32)
+    first, second = (powers_of_two(count) for count in counts)
+    scales = [first.to(DEVICE), second.to(DEVICE)], [WHOLE, WHOLE], a.new_ones(()), WHOLE
+    got = scaled_grouped_mm(a.to(E4M3), b.to(E4M3).mT, *scales, offs=offsets(COUNTS))
+    assert_exact(got, reference(a, b.mT, COUNTS, (first * second).expand(GROUPS)))
+
+
 def test_block_wise():
     (qa, a), (qb, b) = stored("fp8_1x128", ROWS, K), stored("fp8_128x128", GROUPS, N, K)
     sa, sb = transposed_in_memory(qa.scale), functional.pad(qb.scale, (0, 2), value=torch.nan).mT
@@ -106,10 +115,18 @@ def microscaled(format, ragged_k=False):
 
 
 @pytest.mark.parametrize("ragged_k", [False, True])
-@pytest.mark.parametrize("format", ["mxfp8", "mxfp4", "nvfp4"])
+@pytest.mark.parametrize(
+    "format", [pytest.param("mxfp8", marks=pytest.mark.emulated), "mxfp4", "nvfp4"]
+)
 def test_scales_swizzled_group_by_group(format, ragged_k):
     arguments, want = microscaled(format, ragged_k)
     assert_exact(scaled_grouped_mm(*arguments), want)
+
+
+def test_swizzled_scales_with_any_strides():
+    (a, b, sa, ra, sb, *others), want = microscaled("mxfp8")
+    sa, sb = (transposed_in_memory(scale.view(torch.uint8)) for scale in (sa, sb))
+    assert_exact(scaled_grouped_mm(a, b, sa, ra, sb, *others), want)
 
 
 def test_scales_that_lack_a_groups_padding_give_nan():
@@ -146,9 +163,9 @@ def test_refusals():
     twice = {"scale_a": [by_row["scale_a"], offsets([1])], "scale_recipe_a": [BY_ROW, WHOLE]}
     before = kernel_requests()
     for arguments, message in (
-        (by_row | {"offs": None}, "offs must be"),
+        (by_row | {"offs": None}, "offs is needed"),
         (by_row | {"scale_a": by_row["scale_a"][1:]}, r"scale_a must have shape \[176\]"),
-        (by_row | {"scale_b": by_row["scale_b"].half()}, "scale_b must be torch.float32"),
+        (by_row | {"scale_b": by_row["scale_b"].half()}, "scale_b must be float32"),
         (by_row | {"scale_a": 1.0}, "scale_a must be a tensor"),
         (by_row | {"scale_recipe_a": "row"}, "must be a torch.nn.functional.ScalingType"),
         (by_row | {"scale_recipe_b": [BY_ROW, WHOLE]}, "a recipe for each of the 1 scales"),
@@ -157,8 +174,8 @@ def test_refusals():
         (by_row | {"contraction_dim": (0, 1)}, r"must be \(-1, -2\)"),
         (by_row | {"contraction_dim": 1}, r"must be \(-1, -2\), not 1"),
         (by_row | {"scale_a": by_row["scale_a"].to_sparse()}, "scale_a must be a dense tensor"),
-        (by_row | twice, "scale_a must be torch.float32 on .* for TensorWise, not torch.int32"),
-        (by_row | {"mat_a": integers(ROWS, K)}, "data must be torch.float8_e4m3fn"),
+        (by_row | twice, "scale_a must be float32 for TensorWise, not int32"),
+        (by_row | {"mat_a": integers(ROWS, K)}, "data must be float8_e4m3fn"),
         (mx | {"scale_recipe_a": BY_ROW}, "has no RowWise"),
         (mx | {"scale_b": mx["scale_b"][:, :1024]}, r"K is 160.*must have shape \[3, 2048\]"),
         (mx | {"scale_a": mx["scale_a"][:128]}, r"must have shape \[256, 8\]"),
@@ -170,9 +187,9 @@ def test_refusals():
 
 
 def test_compiled(fresh_dynamo, unfilled):
-    (a, b, sa, ra, sb, rb, *_, offs), want = microscaled("nvfp4")
+    (a, b, sa, ra, sb, rb, *_, offs), want = microscaled("mxfp4")
 
-    @torch.compile(backend="aot_eager", fullgraph=True)
+    @torch.compile(fullgraph=True)
     def run(a, b, sa, sb, offs):
         return scaled_grouped_mm(a, b, sa, ra, sb, rb, SWIZZLE, SWIZZLE, offs=offs)
 

@@ -17,6 +17,11 @@ struct BoundCall {
   std::shared_ptr<const Program> program;
 };
 
+/// A compiled function, for tensors that must have its types and layouts.
+Result<std::shared_ptr<const BoundCall>> bindTensors(const std::shared_ptr<const Program> &program,
+                                                     const GgTensor *tensors, size_t count,
+                                                     GgDevice device);
+
 /// As a plan spells it; empty for a number that is no type.
 std::string_view spell(GgType type);
 /// Of a pair of FP4 it is 1.

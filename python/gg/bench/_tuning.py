@@ -12,13 +12,19 @@ import torch
 from torch import Tensor
 
 from gg._library import Device, DeviceKind, api, check, device_target
-from gg._operations import Description, Operation
+from gg._operations import Description
 from gg.torch._checks import TYPES
-from gg.torch._device import device_of
 from gg.torch._moe import _passes
-from gg.torch._multiply import call_of, describe_list, multiply_into
+from gg.torch._multiply import call_of, multiply_into
+from gg.torch._native import run
 from gg.torch._quantized import Quantized, take_apart
-from gg.torch._run import run
+
+
+def device_of(device: torch.device) -> Device:
+    if device.type != "cuda":  # PyTorch's ROCm build calls its devices that too.
+        return Device(DeviceKind.CPU, 0)
+    index = torch.cuda.current_device() if device.index is None else device.index
+    return Device(DeviceKind.HIP if torch.version.hip else DeviceKind.CUDA, index)
 
 
 def target_of(device: torch.device | str) -> tuple[str, bool]:
@@ -93,18 +99,17 @@ def prepare(
     tuning = target.encode() if target else None, pinned, keep_padding
     separate = isinstance(out, Sequence)
     call = call_of(settings, accumulate, 16 * separate, *tuning)
-    tensors = *inputs, describe_list(inputs, out) if isinstance(out, Sequence) else out
+    tensors = *inputs, out[0].expand(len(out), -1, -1) if isinstance(out, Sequence) else out
     if target:
         kinds = {"sm": DeviceKind.CUDA, "gf": DeviceKind.HIP}
         device = Device(kinds.get(target[:2], DeviceKind.CPU), 0)
     else:
-        call.check(*tensors)
         device = device_of(data_a.device)
 
     described, handle = (Description * len(tensors))(*map(_describe, tensors)), c_void_p()
-    check(api.ggPlanProduct(described, len(tensors), byref(call.options), device, byref(handle)))
-    operation = Operation(handle)
-    plan = json.loads(api.ggOperationPlan(operation.handle))
+    check(api.ggPlanProduct(described, len(tensors), call[1], device, byref(handle)))
+    plan = json.loads(api.ggOperationPlan(handle))
+    api.ggOperationDestroy(handle)
     return Prepared(inputs, settings, out, accumulate, tuning, plan)
 
 

@@ -10,7 +10,7 @@ from gg._errors import ArgumentError
 from gg._multiprocessors import multiprocessor_limit
 from gg.torch import Quantized, masked_grouped_mm
 from gg.torch._checks import require_tensors
-from gg.torch._formats import PUBLIC_FORMATS
+from gg.torch._formats import FORMATS
 
 __all__ = ["grouped_gemm_nt_masked"]
 
@@ -146,7 +146,7 @@ def _operand(
         raise ArgumentError(f"{name}, with l first: {error}") from None
     if is_tiles:
         batches, rows, k = operand.shape
-        down, across, _ = PUBLIC_FORMATS[format].scale_tiles(rows, k)
+        down, across, _ = FORMATS[format].scale_tiles(rows, k)
         if given != (wanted := [32, 4, down, 4, across, batches]):
             raise ArgumentError(f"{name}[1] must have shape {wanted}, not {given}")
     return operand

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from gg.torch._layout import is_column_major
-from gg.torch._problem import Form
 from gg.torch._quantized import Quantized, block_of
 
 
@@ -86,13 +85,13 @@ class Derivatives:
 
     def _sum_of_groups(self, values: Tensor) -> Tensor:
         """Sum a tensor of the result's shape to `bias`'s, in f32, over what groups cover."""
-        form, offs = Form.of(self.mat_a, self.mat_b), self.offs
+        offs = self.offs
         if offs is None:
             return values.sum(1, dtype=torch.float32)
-        if form is Form.RAGGED_K:
+        if values.dim() == 3:  # Offsets divide K.
             in_use = offs.diff(prepend=offs.new_zeros(1)) > 0
             return values.sum(1, dtype=torch.float32).where(in_use[:, None], 0)
-        rows = values if form is Form.RAGGED_M else values.mT
+        rows = values if self.mat_a.dim() == 2 else values.mT
         # A product with ones needs no atomics and no wait for the offsets. Eight of them in a row
         # make an aligned operand.
         ones = rows.new_ones(rows.shape[0], 8)[:, :1]

@@ -20,7 +20,8 @@ from torch._C._autograd import _profiler_enabled
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from gg.torch._checks import FLOAT_TYPES, refuse_freed
+from gg.torch._checks import FLOAT_TYPES
+from gg.torch._native import check_memory
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
@@ -67,7 +68,7 @@ def autocast(*arguments: Any) -> tuple[Any, ...]:
 def converted(operand: Tensor, dtype: torch.dtype) -> Tensor:
     """PyTorch's copy would read freed storage too."""
     if operand.dtype != dtype and not is_dynamo_compiling() and unobserved((operand, operand)):
-        refuse_freed("an operand", operand)
+        check_memory("an operand", operand)
     return operand.to(dtype)
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
 from gg.torch._moe._block import Block, Needs
-from gg.torch._problem import Tensors
+from gg.torch._multiply import operands_of
 from gg.torch._products import INPUTS, SCHEMAS, in_full
 
 
@@ -25,7 +25,7 @@ def product_flops(mat_a: Any, mat_b: Any, *_: Any, **__: Any) -> int:
 
 def _product(*arguments: Any, out_val: Any) -> int:
     full = in_full(*arguments)
-    return product_flops(*Tensors.of((*full[:INPUTS], None), *full[INPUTS + 3 : INPUTS + 5]))
+    return product_flops(*operands_of(full, *full[INPUTS + 3 : INPUTS + 5]))
 
 
 def _projections(arguments: Sequence[Any]) -> tuple[int, int]:

@@ -12,7 +12,6 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -25,12 +24,13 @@ from torch.nn.functional import ScalingType, SwizzleType
 from torch.utils.flop_counter import flop_registry, register_flop_formula
 
 from gg._errors import ArgumentError
-from gg.torch._dispatcher import PLAIN_TYPES, define
+from gg._library import VERSION
+from gg.torch._dispatcher import PLAIN_TYPES
 from gg.torch._flops import product_flops
 from gg.torch._formats import E2M1_PAIRS
 from gg.torch._multiply import call_of
+from gg.torch._native import run
 from gg.torch._products import grouped_mm
-from gg.torch._run import run
 from gg.torch._scaled import scaled_grouped_mm
 
 Function = Callable[..., Tensor]
@@ -81,7 +81,7 @@ def _override(name: str, kernel: Function, traced: Function) -> ExitStack:
     undo.enter_context(patch.object(packet.default, "_tags", tags))
     # What is compiled now must not be taken from a cache by a process without gg, nor the reverse.
     tag = torch.compiler.config.cache_key_tag
-    torch.compiler.config.cache_key_tag = f"{tag} gg {name}"
+    torch.compiler.config.cache_key_tag = f"{tag} gg {VERSION} {name}"
     undo.callback(setattr, torch.compiler.config, "cache_key_tag", tag)
     torch.compiler.allow_in_graph(getattr(torch._C._VariableFunctions, name))
     if packet not in flop_registry:
@@ -99,7 +99,7 @@ def _kernel(
     offs: Tensor | None = None,
     bias: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
-) -> Tensor:
+) -> Any:
     inputs = mat_a, mat_b, offs, bias, *[None] * 5
     return run(call_of((out_dtype, False, False, "", "")), inputs)[0]
 
@@ -116,7 +116,6 @@ def _traced(
 
 
 def _scaled_kernel(
-    product: Function,
     mat_a: Tensor,
     mat_b: Tensor,
     scale_a: Tensor,
@@ -135,7 +134,7 @@ def _scaled_kernel(
     plain = by_row or torch.version.hip
     swizzle = [(SwizzleType.NO_SWIZZLE if plain else SwizzleType.SWIZZLE_32_4_4).value]
     scales = [scale_a], recipe, swizzle, [scale_b], recipe, swizzle
-    return product(mat_a, mat_b, *scales, offs, bias, out_dtype)
+    return _recipe_kernel(mat_a, mat_b, *scales, offs, bias, out_dtype)
 
 
 def _recipe_kernel(
@@ -162,25 +161,11 @@ def _recipe_kernel(
         )  # fmt: skip
 
 
-# It keeps the gather of swizzled scales from Inductor, which cannot read their types on the CPU.
-define(
-    "scaled_grouped_mm",
-    "(Tensor mat_a, Tensor mat_b, Tensor[] scale_a, int[] recipe_a, int[] swizzle_a, "
-    "Tensor[] scale_b, int[] recipe_b, int[] swizzle_b, Tensor? offs=None, Tensor? bias=None, "
-    "ScalarType? out_dtype=None, int[] contraction_dim=[], bool use_fast_accum=False) -> Tensor",
-    _recipe_kernel,
-    _recipe_kernel,
-)
-_traced_recipe = torch.ops.gg.scaled_grouped_mm.default
-register_flop_formula(torch.ops.gg.scaled_grouped_mm, get_raw=True)(_flops)
 # For each of aten's operators: its kernel, and what tracers put in its place.
 _REPLACEMENTS: dict[str, tuple[Function, Function]] = {
     "_grouped_mm": (_kernel, _traced),
-    "_scaled_grouped_mm": (
-        partial(_scaled_kernel, _recipe_kernel),
-        partial(_scaled_kernel, _traced_recipe),
-    ),
-    "_scaled_grouped_mm_v2": (_recipe_kernel, _traced_recipe),
+    "_scaled_grouped_mm": (_scaled_kernel, _scaled_kernel),
+    "_scaled_grouped_mm_v2": (_recipe_kernel, _recipe_kernel),
 }
 
 

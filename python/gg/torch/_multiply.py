@@ -1,11 +1,10 @@
-"""A product on real tensors, with no autograd.
+"""A product with no autograd, on real tensors or for tracing.
 
 `inputs` are in the order of `NAMES`. `settings` are `out_dtype`, `strict`, `masked`, and the kind
 of each operand.
 """
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +12,16 @@ import torch
 from torch import Tensor
 
 from gg._errors import ArgumentError
-from gg._operations import Format, Kind, ProductOptions, Tuning
+from gg._operations import Call, Format, Kind, ProductOptions, Tuning, describe_call
 from gg.torch._checks import TYPES, require_out_dtype
-from gg.torch._device import device_of
-from gg.torch._problem import NAMES, Tensors, check_problem
-from gg.torch._run import Call, bind, run
-from gg.torch._separate import address_table, addresses_of, refuse_repeats, stack_of
+from gg.torch._layout import new_packed
+from gg.torch._native import check, run
+from gg.torch._quantized import join
+
+NAMES = (
+    *("mat_a", "mat_b", "offs", "bias", "alpha"),
+    *("mat_a_scale", "mat_a_factor", "mat_b_scale", "mat_b_factor"),
+)
 
 
 @functools.cache
@@ -38,15 +41,7 @@ def call_of(
         denseOut=bool(torch.version.hip),  # As torch._grouped_mm's are there.
         separate=separate,
     )
-
-    def check(*given: Any) -> None:
-        tensors = Tensors.of((*given, None)[: len(NAMES)], kind_a, kind_b)
-        check_problem(tensors, out_dtype, masked)
-        device_of(tensors.mat_a.device)
-        if tensors.out is not None and not separate:
-            refuse_repeats("out", tensors.out)
-
-    return Call(Kind.PRODUCT, options, NAMES, check)
+    return describe_call(Kind.PRODUCT, options)
 
 
 def multiply_into(
@@ -60,35 +55,33 @@ def multiply_into(
     if not torch.is_inference_mode_enabled() and any(map(Tensor.is_inference, outs)):
         raise ArgumentError("out was made in inference mode, and cannot be written outside it")
     torch.autograd.graph.increment_version(outs)
-    if not separate:
-        run(call_of(settings, accumulate, 0, *tuning), (*inputs, outs[0]))
-        return
-
-    stack = describe_list(inputs, outs)
-    addresses, strides = addresses_of(outs), {matrix.stride() for matrix in outs}
-    alignment = math.gcd(16, *addresses)
-    read = {t.untyped_storage().data_ptr() for t in inputs if t is not None}
-    if (
-        len(strides) == 1
-        and 1 in stack.stride()[1:]
-        and min(stack.shape[1:]) > 1
-        and alignment >= stack.itemsize
-        and read.isdisjoint(matrix.untyped_storage().data_ptr() for matrix in outs)
-    ):
-        call = call_of(settings, accumulate, alignment, *tuning)
-        bind(call, (*inputs, stack)).run(
-            (*inputs, stack), NAMES, address_table(addresses, stack.device)
-        )
-    else:
+    call = call_of(settings, accumulate, 0, *tuning)
+    if run(call, (*inputs, tuple(outs) if separate else outs[0])) is None:
+        trace_product(inputs, settings, outs, separate)
         plain = [matrix.detach() for matrix in outs]
-        staged = torch.stack(plain) if accumulate else stack.new_empty(stack.shape)
-        run(call_of(settings, accumulate, 0, *tuning), (*inputs, staged))
+        run(call, (*inputs, staged := torch.stack(plain)))
         torch._foreach_copy_(plain, staged.unbind())
 
 
-def describe_list(inputs: Sequence[Any], outs: Sequence[Tensor]) -> Tensor:
-    if inputs[0].dim() != inputs[1].dim():
-        raise ArgumentError(
-            "out can be a list only where the result is [G, M, N], such as a weight gradient"
-        )
-    return stack_of(outs)
+def trace_product(
+    inputs: tuple[Any, ...],
+    settings: tuple[Any, ...],
+    outs: Sequence[Tensor] = (),
+    separate: bool = False,
+    accumulate: bool = False,
+) -> Tensor | None:
+    """A tensor like the result, unless there are `outs`. Sizes may be symbolic."""
+    out = outs[0].detach().expand(len(outs), *outs[0].shape) if separate else next(iter(outs), None)
+    check(call_of(settings, accumulate, 16 * separate), (*inputs, out))
+    if outs:
+        return None
+    offs, (dtype, _, _, kind_a, kind_b) = inputs[2], settings
+    mat_a, mat_b = operands_of(inputs, kind_a, kind_b)
+    groups = () if mat_a.dim() != mat_b.dim() else (mat_a if offs is None else offs).shape[:1]
+    shape = *groups, mat_a.shape[-2], mat_b.shape[-1]
+    dtype = dtype or (torch.bfloat16 if kind_a and kind_b else inputs[bool(kind_a)].dtype)
+    return new_packed(inputs[0], shape, dtype, not torch.version.hip)
+
+
+def operands_of(inputs: Sequence[Any], kind_a: str, kind_b: str) -> tuple[Any, Any]:
+    return join(kind_a, inputs[0], *inputs[5:7]), join(kind_b, inputs[1], *inputs[7:9])

@@ -19,15 +19,13 @@ from gg._errors import ArgumentError
 from gg.torch._checks import require_out_dtype, require_tensors
 from gg.torch._derivatives import Derivatives, MaskedDerivatives
 from gg.torch._dispatcher import autocast, define, differentiated, library, unobserved
-from gg.torch._layout import new_packed
-from gg.torch._multiply import call_of, describe_list, multiply_into
-from gg.torch._problem import NAMES, Tensors, check_problem
+from gg.torch._multiply import NAMES, call_of, multiply_into, operands_of, trace_product
+from gg.torch._native import run
 from gg.torch._quantized import Quantized, take_apart
-from gg.torch._run import run
 from gg.torch._split_backward import anchor, wanted_now
 
 # The arguments are so many tensors, five settings, and for a call with `out` three more.
-INPUTS = len(NAMES) - 1
+INPUTS = len(NAMES)
 
 
 def grouped_mm(
@@ -129,7 +127,7 @@ def _product(
         or not unobserved(inputs + outs)
         or (separate and any(t is None for t in outs))
     ):
-        require_tensors(NAMES[:INPUTS], inputs)
+        require_tensors(NAMES, inputs)
         names = [f"out[{index}]" if separate else "out" for index in range(len(outs))]
         require_tensors(names, outs, len(outs))
         if outs:
@@ -145,7 +143,8 @@ def _product(
         _refuse_out(outs)
         return _apply_eagerly(*inputs, *settings)[0]
     if not outs:
-        return run(call_of(settings), inputs)[0]
+        result: Tensor = run(call_of(settings), inputs)[0]
+        return result
     multiply_into(inputs, settings, outs, separate, accumulate)
     return cast(Tensor, out)
 
@@ -179,24 +178,15 @@ def in_full(*arguments: Any) -> tuple[Any, ...]:
 
 
 def _run(*arguments: Any) -> Any:
-    inputs, settings, written = (
-        arguments[:INPUTS],
-        arguments[INPUTS : INPUTS + 5],
-        arguments[INPUTS + 5 :],
-    )
-    return (
-        multiply_into(inputs, settings, *written) if written else run(call_of(settings), inputs)[0]
-    )
+    inputs, settings = arguments[:INPUTS], arguments[INPUTS : INPUTS + 5]
+    if written := arguments[INPUTS + 5 :]:
+        return multiply_into(inputs, settings, *written)
+    return run(call_of(settings), inputs)[0]
 
 
 def _fake(*arguments: Any) -> Tensor | None:
-    out_dtype, _, masked, kind_a, kind_b, *written = arguments[INPUTS:]
-    out = (
-        (describe_list(arguments, written[0]) if written[1] else written[0][0]) if written else None
-    )
-    tensors = Tensors.of((*arguments[:INPUTS], out), kind_a, kind_b)
-    shape, dtype = check_problem(tensors, out_dtype, masked)
-    return None if written else new_packed(arguments[0], shape, dtype, not torch.version.hip)
+    inputs, settings = arguments[:INPUTS], arguments[INPUTS : INPUTS + 5]
+    return trace_product(inputs, settings, *arguments[INPUTS + 5 :])
 
 
 def _below_autograd(*arguments: Any) -> Any:
@@ -242,7 +232,7 @@ def _keep(ctx: Any, arguments: tuple[Any, ...], results: tuple[Tensor, Tensor]) 
 
 
 def _derivatives(ctx: Any, kept: Sequence[Any]) -> Derivatives:
-    mat_a, mat_b, offs, _, alpha, _ = Tensors.of((*kept[:-1], None), *ctx.kinds)
+    (mat_a, mat_b), (offs, _, alpha) = operands_of(kept, *ctx.kinds), kept[2:5]
 
     def product(left: Any, right: Any, **others: Any) -> Tensor:
         """A masked call's weight gradient takes offsets."""

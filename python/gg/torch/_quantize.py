@@ -1,7 +1,6 @@
 """`quantize`, and the operator `gg::quantize` behind it."""
 
-import functools
-from collections.abc import Sequence
+import math
 from typing import Any
 
 import torch
@@ -9,20 +8,12 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError, OffsetsError
-from gg._operations import Format, Kind, QuantizeOptions
-from gg.torch._checks import (
-    FLOAT_TYPES,
-    INDEX_TYPES,
-    MAX_EXTENT,
-    refuse_freed,
-    require_tensors,
-    require_type,
-)
+from gg.torch._checks import require_tensors
 from gg.torch._dispatcher import define, library, unobserved
-from gg.torch._formats import E4M3, PUBLIC_FORMATS, check_name
+from gg.torch._formats import E4M3, FORMATS
 from gg.torch._layout import new_packed
-from gg.torch._quantized import Quantized, assemble, kind_of
-from gg.torch._run import Call, run
+from gg.torch._native import check, check_memory, run
+from gg.torch._quantized import Quantized, assemble, kind_of, quantizing
 
 
 def quantize(
@@ -51,26 +42,18 @@ def quantize(
     return assemble(kind, *_run(x, *options))
 
 
-@functools.cache
-def _call(name: str, swizzled: bool, fnuz: bool) -> Call:
-    options = QuantizeOptions(format=Format.of(kind_of(name, swizzled)), fnuz=fnuz)
-
-    def check(x: Tensor, within: Tensor | None) -> None:
-        _check(x, name, swizzled, fnuz, *((within, None) if x.dim() == 2 else (None, within)))
-
-    return Call(Kind.QUANTIZE, options, ("x", "offs or counts"), check)
-
-
 def _run(
     x: Tensor, name: str, swizzled: bool, fnuz: bool, offs: Any = None, counts: Any = None
-) -> list[Tensor]:
-    call, rank = _call(name, swizzled, fnuz), x.dim()
+) -> Any:
+    call, rank = quantizing(kind_of(name, swizzled), fnuz), x.dim()
     if (rank == 2 and counts is None) or (rank == 3 and offs is None):
         return run(call, (x, counts if offs is None else offs))
-    wanted = _fake(x.new_empty_strided(x.shape, x.stride(), device="meta"), name, swizzled, fnuz)
     _check_rows(x, offs, counts)
-    within = None if counts is None else refuse_freed("counts", counts).flatten()
-    parts = run(call, (refuse_freed("x", x).detach().flatten(0, -3), within))
+    wanted = _fake(x.new_empty_strided(x.shape, x.stride(), device="meta"), name, swizzled, fnuz)
+    check_memory("x", x)
+    if counts is not None:
+        check_memory("counts", counts)
+    parts = run(call, (x.detach().flatten(0, -3), None if counts is None else counts.flatten()))
     return [
         part.as_strided(like.shape, like.stride()) for part, like in zip(parts, wanted, strict=True)
     ]
@@ -79,52 +62,29 @@ def _run(
 def _fake(
     x: Tensor, name: str, swizzled: bool, fnuz: bool, offs: Any = None, counts: Any = None
 ) -> list[Tensor]:
-    _check(x, name, swizzled, fnuz, offs, counts)
-    format, (*leading, rows, k) = PUBLIC_FORMATS[name], x.shape
+    _check_rows(x, offs, counts)
+    stack = x if x.dim() < 4 else x.new_empty(math.prod(x.shape[:-2]), *x.shape[-2:])
+    within = offs if counts is None else counts.flatten()
+    check(quantizing(kind_of(name, swizzled), fnuz), (stack, within))
+    format, (*leading, rows, k) = FORMATS[name], x.shape
     codes = E4M3[fnuz] if format.per_byte == 1 else torch.uint8
     scales = format.scale_shape(leading, rows, k, swizzled)
     parts = [
         new_packed(x, (*leading, rows, k // format.per_byte), codes),
-        new_packed(x, scales, format.scale_types[0], False, format.column_major),
+        new_packed(x, scales, format.scale_type, False, format.column_major),
     ]
     return [*parts, x.new_empty(leading, dtype=torch.float32)] if name == "nvfp4" else parts
 
 
-def _check_rank(shape: Sequence[int]) -> None:
-    if len(shape) < 2:
-        raise ArgumentError(f"x must have shape [..., rows, K], not {list(shape)}")
-
-
 def _check_rows(x: Tensor, offs: Tensor | None, counts: Tensor | None) -> None:
+    if x.dim() < 2:
+        raise ArgumentError(f"x must have shape [..., rows, K], not {list(x.shape)}")
     if offs is not None and (counts is not None or x.dim() != 2):
         raise ArgumentError("offs divide the rows of a 2-D x; a stack takes counts, and no x both")
     if counts is not None and x.dim() == 2:
         raise ArgumentError("counts are for a stack of matrices; a 2-D x takes offs")
-    for name, given in (("offs", offs), ("counts", counts)):
-        if given is not None:
-            require_type(name, given.dtype, INDEX_TYPES)
-            if given.device != x.device:
-                raise ArgumentError(f"{name} is on {given.device}, but x is on {x.device}")
-    if offs is not None and offs.dim() != 1:
-        raise ArgumentError(f"offs must have shape [G], not {list(offs.shape)}")
     if counts is not None and counts.shape != x.shape[:-2]:
         raise OffsetsError(f"counts must have shape {list(x.shape[:-2])}, not {list(counts.shape)}")
-
-
-def _check(x: Tensor, name: str, swizzled: bool, fnuz: bool, offs: Any, counts: Any) -> None:
-    check_name(name)
-    _check_rank(x.shape)
-    _check_rows(x, offs, counts)
-    format = PUBLIC_FORMATS[name]
-    require_type("x", x.dtype, FLOAT_TYPES)
-    if swizzled and not format.can_swizzle:
-        raise ArgumentError(f"the scales of {name} cannot be swizzled")
-    if fnuz and format.per_byte == 2:
-        raise ArgumentError(f"fnuz chooses a type of FP8, but {name} holds FP4")
-    if x.shape[-1] % format.per_byte:
-        raise ArgumentError(f"{name} packs two elements in a byte, so K cannot be {x.shape[-1]}")
-    if any(isinstance(size, int) and size > MAX_EXTENT for size in x.shape):
-        raise ArgumentError(f"x has a dimension of {max(x.shape)}; the limit is {MAX_EXTENT}")
 
 
 def _vmap(
@@ -138,9 +98,8 @@ def _vmap(
         return tensor.expand(info.batch_size, *tensor.shape)
 
     x, (offs, counts, *_) = batched(x, dims[0]), (*map(batched, rows, dims[4:]), None, None)
-    _check_rank(x.shape[1:])
+    _check_rows(x.new_empty(x.shape[1:], device="meta"), offs, None if offs is None else counts)
     if offs is not None:
-        _check_rows(x[0], offs[0], counts)
         # An offset that falls becomes a count that is refused.
         steps = offs.diff(prepend=offs.new_zeros(info.batch_size, 1))
         counts = steps.sum(1).where((steps >= 0).all(1), -1)

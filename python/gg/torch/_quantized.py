@@ -1,17 +1,21 @@
 """`Quantized`: an FP8 or FP4 tensor with its scales."""
 
+import functools
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.utils import _pytree as pytree
 
 from gg._errors import ArgumentError
-from gg.torch._checks import either, require_dense
+from gg._operations import Call, Kind, QuantizeOptions, describe_call
+from gg._operations import Format as Described
+from gg.torch._checks import require_tensors
 from gg.torch._formats import (
-    E8M0,
+    E2M1_PAIRS,
     FORMATS,
     TILE_ROWS,
     Format,
@@ -22,6 +26,7 @@ from gg.torch._formats import (
     reshaped,
     unswizzle,
 )
+from gg.torch._native import check_parts
 
 
 class Quantized:
@@ -59,12 +64,13 @@ class Quantized:
         self._kind = kind_of(format, swizzled)
         if isinstance(global_scale, (int, float)) and isinstance(data, Tensor):
             global_scale = torch.full((), global_scale, dtype=torch.float32, device=data.device)
-        if swizzled:
-            require_dense("scale", scale)
-            scale = scale if scale.dim() == 1 else reshaped(scale, [-1])
+        require_tensors(("data", "scale", "global_scale"), (data, scale, global_scale))
+        if swizzled and scale.dim() != 1:
+            scale = reshaped(scale, [-1])
         self.data, self.scale = data, scale
         self.global_scale: Tensor | None = global_scale
-        check_quantized(self)
+        if not is_dynamo_compiling():  # There a product's check must do.
+            check_parts(quantizing(self._kind), (data, scale, global_scale))
 
     @property
     def format(self) -> str:
@@ -104,7 +110,7 @@ class Quantized:
         *leading, rows, k = stored_shape(self)
         values = _unpack_e2m1(self.data) if format.per_byte == 2 else self.data.float()
         scale = scale_array(self, self.scale)
-        scale = (scale.view(torch.float8_e8m0fnu) if format.scale_types == E8M0 else scale).float()
+        scale = (scale.view(torch.float8_e8m0fnu) if scale.dtype == torch.uint8 else scale).float()
         if self.swizzled:
             scale = unswizzle(scale)
         for dim, size, side in zip((-2, -1), (rows, k), format.block, strict=True):
@@ -157,6 +163,11 @@ def kind_of(format: str, swizzled: bool) -> str:
     return format + ".swizzled" if swizzled else format
 
 
+@functools.cache
+def quantizing(kind: str, fnuz: bool = False) -> Call:
+    return describe_call(Kind.QUANTIZE, QuantizeOptions(format=Described.of(kind), fnuz=fnuz))
+
+
 def assemble(kind: str, data: Tensor, scale: Tensor, factor: Tensor | None = None) -> Quantized:
     """Without a check. `kind` is a format, then ".swizzled" and ".mT" where they apply."""
     made = object.__new__(Quantized)
@@ -185,7 +196,7 @@ def format_of(q: Quantized) -> Format:
 
 def stored_shape(q: Quantized) -> tuple[int, ...]:
     """`[..., rows, K]`, in elements."""
-    return *q.data.shape[:-1], q.data.shape[-1] * format_of(q).per_byte
+    return *q.data.shape[:-1], q.data.shape[-1] * (2 if q.data.dtype in E2M1_PAIRS else 1)
 
 
 def block_of(q: Quantized) -> tuple[int, int]:
@@ -203,57 +214,6 @@ def scale_array(q: Quantized, scale: Tensor) -> Tensor:
     for side in format.block:
         scale = scale if side else scale.unsqueeze(-1)
     return scale
-
-
-def check_quantized(q: Quantized, owner: str = "", groups: int | None = None) -> None:
-    """Raise unless the parts fit together. Within a product of so many `groups`, more do."""
-    for name, part in zip(("data", "scale", "global_scale"), parts_of(q), strict=False):
-        require_dense(owner + name, part)
-        if part.device != q.device:
-            raise ArgumentError(f"{owner}{name} is on {part.device}, but data is on {q.device}")
-    format = format_of(q)
-    if q.data.dim() < 2 or q.data.dtype not in format.data_types:
-        shape = "[..., rows, K / 2]" if format.per_byte == 2 else "[..., rows, K]"
-        raise ArgumentError(
-            f"{owner}{q.format} data must be {either(format.data_types)} of shape {shape}, "
-            f"not {_describe(q.data)}"
-        )
-    if q.swizzled and not format.can_swizzle:
-        raise ArgumentError(f"{owner}the scales of {q.format} cannot be swizzled")
-
-    *leading, rows, k = stored_shape(q)
-    each_group = leading or ([] if groups is None else [groups])
-    wanted = format.scale_shape(each_group if format.per_group else leading, rows, k, q.swizzled)
-    if q.scale.dtype not in format.scale_types or list(q.scale.shape) != wanted:
-        raise ArgumentError(
-            f"{owner}{q.format} data of shape {list(q.data.shape)} needs a "
-            f"{'swizzled ' if q.swizzled else ''}scale of shape {wanted} and type "
-            f"{either(format.scale_types)}, not {_describe(q.scale)}{_unit_hint(q)}"
-        )
-    factor = q.global_scale
-    if factor is not None and (
-        factor.dtype != torch.float32 or (factor.numel() != 1 and list(factor.shape) != each_group)
-    ):
-        shapes = f"[] or {each_group}" if each_group else "[]"
-        raise ArgumentError(
-            f"{owner}global_scale must be torch.float32 of shape {shapes}, not {_describe(factor)}"
-        )
-
-
-def _unit_hint(q: Quantized) -> str:
-    """For packed data whose scale would fit if its last dimension counted elements."""
-    *leading, rows, columns = q.data.shape
-    fitting = format_of(q).scale_shape(leading, rows, columns, q.swizzled)
-    if format_of(q).per_byte == 1 or list(q.scale.shape) != fitting:
-        return ""
-    return (
-        f". A byte of data holds two elements, so its K is {2 * columns}; "
-        f"for K = {columns} data must have shape {[*leading, rows, columns // 2]}"
-    )
-
-
-def _describe(tensor: Tensor) -> str:
-    return f"{tensor.dtype} of shape {list(tensor.shape)}"
 
 
 def _check_index(index: Any) -> None:

@@ -4,22 +4,20 @@ Those ask for the inputs' gradients first, drop the graph, and later start again
 has weights. A Python node is not owned by the object that they hold, and is told of no part.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from torch._C import _will_engine_execute_node
 from torch._C._autograd import _get_current_graph_task_keep_graph
 
-# It passes the dispatcher by.
-_empty_on_cpu: Callable[..., Tensor] = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
+from gg.torch._native import empty_on_cpu
 
 
 def anchor(unobserved: bool = False) -> Tensor:
     """A second result for a Function to save: when it is unpacked, it owns the node."""
     if unobserved:
-        return _empty_on_cpu((0,), (1,), torch.float32)
+        return cast(Tensor, empty_on_cpu((0,), (1,), torch.float32))  # With no dispatcher.
     return torch.empty(0, dtype=torch.float32, device="cpu")
 
 

@@ -121,20 +121,21 @@ TEST_F(Operations, BadDescriptionsAreNamed) {
     return Operation::product(tensors, options).status();
   };
   auto refused = [](const char *words) { return fails(GG_INVALID_ARGUMENT, words); };
-  EXPECT_THAT(changed([](auto &t) { t.pop_back(); }), refused("offsets is missing"));
+  EXPECT_THAT(changed([](auto &t) { t.pop_back(); }), refused("offs is needed"));
   EXPECT_THAT(changed([](auto &t) { t.resize(99); }), refused("10 tensors at most"));
   EXPECT_THAT(changed([](auto &t) { t[0].rank = 9; }), refused("a: its rank"));
-  EXPECT_THAT(changed([](auto &t) { t[0].rank = 1; }), refused("a must have rank 2 or 3"));
+  EXPECT_THAT(changed([](auto &t) { t[0].rank = 1; }), refused("mat_a must be 2-D or 3-D"));
   EXPECT_THAT(changed([](auto &t) { t[0].type = 77; }), refused("a: its type"));
-  EXPECT_THAT(changed([](auto &t) { t[1].type = GG_F16; }), refused("element types do not match"));
-  EXPECT_THAT(changed([](auto &t) { t[1].sizes[1] = 3; }), refused("K is 4 in lhs but 3 in rhs"));
-  EXPECT_THAT(changed([](auto &t) { t[0].sizes[0] = -1; }), refused("a: a size"));
+  EXPECT_THAT(changed([](auto &t) { t[1].type = GG_F16; }),
+              refused("mat_a is float32 but mat_b is float16"));
+  EXPECT_THAT(changed([](auto &t) { t[1].sizes[1] = 3; }), refused("K is both 4 and 3"));
+  EXPECT_THAT(changed([](auto &t) { t[0].sizes[0] = -1; }), refused("mat_a has a dimension of -1"));
   EXPECT_THAT(changed([](auto &t) { t[0].strides[0] = -4; }), refused("a: a stride"));
   GgProductOptions options = {};
   options.b.name = "fp7";
   EXPECT_THAT(changed([](auto &) {}, options), refused("no format 'fp7'"));
   options.b.name = "mxfp4";
-  EXPECT_THAT(changed([](auto &) {}, options), refused("a scale of f8E8M0FNU [2, 4, 1]"));
+  EXPECT_THAT(changed([](auto &) {}, options), refused("mat_b: mxfp4 data must be uint8"));
   options = {};
   options.tuning.config = "} func.func";
   EXPECT_THAT(changed([](auto &) {}, options), refused("config must be a dictionary"));

@@ -9,13 +9,15 @@ from torch._C import _is_any_autocast_enabled
 from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError
-from gg.torch._checks import FLOAT_TYPES
+from gg.torch._checks import FLOAT_TYPES, require_tensors
 from gg.torch._dispatcher import converted
 from gg.torch._moe._activations import on_preactivation, trace_or_run
-from gg.torch._moe._block import Weights, check_block
+from gg.torch._moe._block import Weights, fields_of
 from gg.torch._moe._operator import fused
+from gg.torch._moe._passes import check_block
 from gg.torch._moe._unfused import Afterwards, Unfused
-from gg.torch._quantized import take_apart
+
+_NAMES = "x", "expert_ids", "expert_weights", "w_up", "w_down"
 
 
 def moe(
@@ -76,21 +78,31 @@ def run_block(
         x, w_up, w_down = _autocast(x), _autocast(w_up), _autocast(w_down)
     tensors = x, ids, weights, w_up, w_down, bias_up, bias_down
     if compiling or not isinstance(x, Tensor) or x.dim() != 2:
-        check_block(*tensors)
+        _check_tokens(*tensors[:3])
         rows = [t.reshape(-1, t.shape[-1]) for t in tensors[:3]]
-        return _on_rows(*rows, *tensors[3:], activation, interleaved, afterwards).view(x.shape)
+        on_rows: Any = _on_rows if compiling else run_block
+        result: Tensor = on_rows(*rows, *tensors[3:], activation, interleaved, afterwards)
+        return result.view(x.shape)
     try:
         return _on_rows(*tensors, activation, interleaved, afterwards)
-    except Exception:  # The check takes longer than the call, so it waits for an error to explain.
-        check_block(*tensors)
+    except Exception:  # Tracing or the dispatcher may have stumbled over a bad argument.
+        require_tensors(_NAMES, (x, ids, weights, *fields_of(*tensors)[2:4]), len(_NAMES))
+        check_block((*fields_of(*tensors), ""))
         raise
+
+
+def _check_tokens(x: Tensor, ids: Tensor, weights: Tensor) -> None:
+    require_tensors(_NAMES[:3], (x, ids, weights), 3)
+    if not x.dim() or not ids.dim() or x.shape[:-1] != ids.shape[:-1] or weights.shape != ids.shape:
+        raise ArgumentError(
+            "x must be [..., hidden], and expert_ids and expert_weights both [..., top], but they "
+            f"are {list(x.shape)}, {list(ids.shape)} and {list(weights.shape)}"
+        )
 
 
 def _on_rows(*arguments: Any) -> Tensor:
     """Takes what `run_block` does, with an `x` of two dimensions."""
-    x, ids, weights, w_up, w_down, bias_up, bias_down, activation, interleaved, afterwards = (
-        arguments
-    )
+    _, _, _, w_up, w_down, _, _, activation, interleaved, afterwards = arguments
     if isinstance(activation, str) and activation.isidentifier():
         traced = activation + ".interleaved" if interleaved else activation
     elif callable(activation):
@@ -113,11 +125,7 @@ def _on_rows(*arguments: Any) -> Tensor:
     else:
         found = repr(activation[:80]) if isinstance(activation, str) else type(activation).__name__
         raise ArgumentError(f"activation must be a name or a function, not {found}")
-
-    up_kind, up, up_scale, up_factor = take_apart(w_up)
-    down_kind, down, down_scale, down_factor = take_apart(w_down)
-    scales = up_scale, up_factor, down_scale, down_factor
-    return fused(x, weights, up, down, bias_up, bias_down, ids, *scales, up_kind, down_kind, traced)
+    return fused(*fields_of(*arguments[:7]), traced)
 
 
 def _autocast(tensor: Any) -> Any:

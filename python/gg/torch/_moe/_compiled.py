@@ -18,8 +18,8 @@ from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils._pytree import tree_leaves
 
+from gg._operations import read_trace
 from gg.torch._moe._forms import Preactivation
-from gg.torch._moe._numbers import keeps_changing
 from gg.torch._moe._run import Run
 from gg.torch._moe._stand_in import StandIn, Untraceable
 from gg.torch._moe._trace import Function, Operators, in_isolation
@@ -73,7 +73,7 @@ def _drop_if_unused(calls: list[Node]) -> None:
     tensors = {node for node in calls if not isinstance(node.meta.get("example_value"), _SYMBOLS)}
     if {user for node in tensors for user in node.users} <= set(calls):
         for node in reversed(calls):
-            if not node.users and not node.is_impure():
+            if not (node._erased or node.users or node.is_impure()):
                 node.graph.erase_node(node)
 
 
@@ -114,7 +114,7 @@ def trace_noted(gated: bool) -> str:
         return encoded
 
     encoded: str = in_isolation(trace)
-    if keeps_changing(encoded) and any(isinstance(n, torch.SymFloat) for n in numbers.values()):
+    if read_trace(encoded).parameters and torch.SymFloat in map(type, numbers.values()):
         raise Untraceable("a number in it keeps changing, and each value would be a new graph")
     for number in numbers.values():
         guard_scalar(number)

@@ -15,7 +15,7 @@ from gg._operations import Kind
 from gg.torch._dispatcher import define, differentiated, library, unobserved
 from gg.torch._layout import is_column_major, new_packed
 from gg.torch._moe._block import TENSORS, Block, Needs
-from gg.torch._moe._passes import run_pass
+from gg.torch._moe._passes import check_block, run_pass
 from gg.torch._split_backward import anchor, wanted_now
 
 _NOTHING, _FORWARD, _BACKWARD = Needs(), Kind.MOE, Kind.MOE_BACKWARD
@@ -53,7 +53,7 @@ class _Block(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
-        *fields, needs, direct = arguments
+        fields, (needs, direct) = arguments[:-2], arguments[-2:]
         if direct:
             out, *kept = run_pass(_FORWARD, fields, needs)
         else:
@@ -99,14 +99,6 @@ def _autograd(*arguments: Any) -> Tensor:
     return result
 
 
-def _checked(arguments: tuple[Any, ...]) -> tuple[Block, Needs]:
-    block = Block._make(arguments[: len(Block._fields)])
-    block.check()
-    if block.x.dim() != 2:
-        raise ArgumentError(f"x must be 2-D, but has shape {list(block.x.shape)}")
-    return block, Needs(*arguments[len(block)]) if len(arguments) > len(block) else _NOTHING
-
-
 def fake_routing(ids: Tensor, groups: int) -> tuple[Tensor, ...]:
     """The shapes and types of a `Routing` with weights."""
     indices = (ids.new_empty(n, dtype=torch.int32) for n in (groups, ids.numel(), ids.shape))
@@ -114,14 +106,14 @@ def fake_routing(ids: Tensor, groups: int) -> tuple[Tensor, ...]:
 
 
 def _fake_forward(*arguments: Any) -> tuple[Tensor, ...]:
-    block, _ = _checked(arguments)
+    check_block(block := Block._make(arguments[: len(Block._fields)]))
     x, (groups, _, columns) = block.x, block.up.shape
     h = new_packed(x, (block.ids.numel(), columns), x.dtype)
     return x.new_empty(x.shape), h, *fake_routing(block.ids, groups)
 
 
 def _fake_backward(*arguments: Any) -> list[Tensor]:
-    _, needs = _checked(arguments)
+    needs = Needs(*arguments[len(Block._fields)])
     return [
         new_packed(t, t.shape, t.dtype, index > 1, t.dim() == 3 and is_column_major(t))
         for index, t in enumerate(arguments[: len(needs)])

@@ -7,53 +7,45 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gg._operations import Format, Kind, MoeOptions, Tuning
-from gg.torch._device import device_of
-from gg.torch._moe._block import TENSORS, Block, Needs
-from gg.torch._moe._numbers import split_numbers
-from gg.torch._moe._scalar import Activation
-from gg.torch._run import Call, run
+from gg._operations import Call, Format, Kind, MoeOptions, Tuning, describe_call, read_trace
+from gg.torch._moe._block import TENSORS, Needs
+from gg.torch._native import check, run
 
 configs: bytes | None = None
 """The op's attribute of that name, for gg's own benchmarks and tests. It holds for all threads."""
 
-_NAMES = (*Block._fields[:TENSORS], "parameters", "the result's gradient", *["what was kept"] * 5)
-
 
 @functools.lru_cache(1 << 10)
-def _call(kind: Kind, texts: tuple[str, ...], needs: Needs, configs: bytes | None) -> Call:
+def _call(
+    kind: Kind, texts: Sequence[str], needs: Needs, configs: bytes | None
+) -> tuple[Call, tuple[float, ...]]:
+    """With the activation's parameters."""
     up_kind, down_kind, activation = texts
-    if activation.startswith("["):
-        traced = Activation.decode(activation)
-        text, part = traced.write(), traced.part
-    else:
-        text, _, part = activation.partition(".")
+    name, _, part = activation.encode(errors="replace").partition(b".")
+    text, interleaved, _, numbers = (
+        read_trace(activation) if name.startswith(b"[") else (name, part == b"interleaved", 0, ())
+    )
     options = MoeOptions(
         tuning=Tuning(config=configs),
         up=Format.of(up_kind),
         down=Format.of(down_kind),
-        activation=text.encode(errors="replace"),
-        interleaved=part == "interleaved",
+        activation=text,
+        interleaved=interleaved,
         gradients=sum(needed << place for place, needed in enumerate(needs)),
     )
-
-    def check(*tensors: Any) -> None:
-        Block(*tensors[:TENSORS], *texts).check()
-        device_of(tensors[0].device)
-
-    return Call(kind, options, _NAMES, check)
+    return describe_call(kind, options), numbers
 
 
-def run_pass(kind: Kind, fields: Sequence[Any], needs: Needs, *others: Tensor) -> list[Tensor]:
+def run_pass(kind: Kind, fields: tuple[Any, ...], needs: Needs, *others: Tensor) -> Any:
     """The forward pass gives the result, and where a gradient is needed what to keep. The backward
     pass takes the result's gradient and those, and gives the gradients that are needed."""
-    *tensors, up_kind, down_kind, activation = fields
+    call, numbers = _call(kind, fields[TENSORS:], needs, configs)
     parameters = None
-    if activation.startswith("["):
-        activation, numbers = split_numbers(activation)
-        if numbers:
-            parameters = torch.cat(
-                [tensors[0].new_full((1,), n, dtype=torch.float32) for n in numbers]
-            )
-    call = _call(kind, (up_kind, down_kind, activation), needs, configs)
-    return run(call, (*tensors, parameters, *others))
+    if numbers:
+        parameters = torch.cat([fields[0].new_full((1,), n, dtype=torch.float32) for n in numbers])
+    return run(call, (*fields[:TENSORS], parameters, *others))
+
+
+def check_block(fields: tuple[Any, ...]) -> None:
+    """Raise an error that names the cause unless they fit together. Sizes may be symbolic."""
+    check(_call(Kind.MOE, fields[TENSORS:], Needs(), None)[0], fields[:TENSORS])

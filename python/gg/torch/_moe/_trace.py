@@ -1,11 +1,13 @@
 """Tracing a function's elementwise calls, and the backward pass that autograd gives them.
 
 The calls are made on small CPU tensors, one for each side of a value. Each storage that depends on
-the pre-activation stands for a scalar expression, so aliases and calls in place need no rules.
+the pre-activation stands for a node of the trace, so aliases and calls in place need no rules.
 """
 
 import contextvars
+import ctypes
 import inspect
+import json
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -17,8 +19,7 @@ from torch._C import DispatchKey
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from gg.torch._moe._rules import RULES, STEPWISE
-from gg.torch._moe._scalar import MOST_OPS, Activation, Graph, Scalar
+from gg._operations import TRACEABLE, read_trace
 from gg.torch._moe._stand_in import Untraceable, call_encoded
 from gg.torch._moe._views import Sides
 
@@ -31,6 +32,14 @@ _READS_ONLY_THE_SHAPE = (
     "empty_like", "full_like", "ones_like", "zeros_like",
     "new_empty", "new_full", "new_ones", "new_zeros",
 )  # fmt: skip
+_COPIES = ("clone", "convert_element_type", "to_copy")
+# These jump, so it matters that their operands are rounded as PyTorch's tensors are.
+_STEPWISE = (
+    "ceil", "floor", "round", "trunc", "sign", "sgn", "eq", "ne", "gt", "ge", "lt", "le",
+    "isinf", "isneginf", "isposinf",
+)  # fmt: skip
+# An epilogue holds 1024, of which a kernel needs a few for itself.
+_MOST_OPS = 1000
 _TOO_LONG = "it is too long for a kernel's epilogue"
 # Any other view could be the whole of a probe, and yet not of the tensor that it stands for.
 _KEEPS_THE_ORDER = ("alias", "detach", "expand", "view", "view_of")
@@ -87,7 +96,7 @@ class Trace:
                 for turn in range(count)
             ]
         self.operators.autocast, result = "", results[0]
-        if len(self.operators.graph.nodes) > 4 * MOST_OPS:
+        if len(self.operators.nodes) > 4 * _MOST_OPS:
             raise Untraceable(_TOO_LONG)
         if result is None and function.__name__ == "__setitem__":
             self.values.append({})
@@ -116,11 +125,12 @@ class Trace:
                 loss = seed.sum()
                 operators.seeding, operators.written = False, False
                 grads = [*torch.autograd.grad(loss, self.leaves, materialize_grads=True)]
-        results = [operators.read(t).number() for t in (result, *grads)]
-        if len(operators.graph.write("", (), results)) > MOST_OPS:
-            raise Untraceable(_TOO_LONG)
+        results = [operators.read(tensor) for tensor in (result, *grads)]
         part = part if len(self.leaves) == 2 else "element"
-        return Activation(part, operators.graph.nodes, [each.index for each in results]).encode()
+        encoded = json.dumps((part, [*operators.nodes], results), separators=(",", ":"))
+        if read_trace(encoded).ops > _MOST_OPS:
+            raise Untraceable(_TOO_LONG)
+        return encoded
 
 
 def _storage(tensor: Tensor) -> int:
@@ -132,10 +142,11 @@ class Operators(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.graph, self.seeding, self.autocast = Graph(), False, ""
+        self.seeding, self.autocast = False, ""
+        self.nodes: dict[tuple[Any, ...], int] = {}
         self.written = True
         """The function asked for this operator, and not autograd or a decomposition."""
-        self.values: dict[int, Scalar] = {}
+        self.values: dict[int, int] = {}
         # Holding them keeps their storages' addresses from being used again.
         self.made: dict[int, Tensor] = {}
 
@@ -151,9 +162,17 @@ class Operators(TorchDispatchMode):
     def __exit__(self, *error: object) -> None:
         torch._C._pop_torch_dispatch_stack(None)
 
+    def node(self, *parts: Any) -> int:
+        """An operator's name and the numbers of its operands' nodes, as docs/moe.md has them."""
+        return self.nodes.setdefault(parts, len(self.nodes))
+
+    def rounded(self, value: int, dtype: torch.dtype) -> int:
+        is_narrow = dtype in (torch.bool, torch.bfloat16, torch.float16)
+        return self.node(str(dtype).removeprefix("torch."), value) if is_narrow else value
+
     def input(self, number: int, dtype: torch.dtype) -> Tensor:
         tensor = torch.zeros(_PROBE, dtype=dtype, device="cpu")
-        self.values[_storage(tensor)] = self.graph.input(number)
+        self.values[_storage(tensor)] = self.node("input", number)
         self.made[_storage(tensor)] = tensor
         return tensor
 
@@ -161,13 +180,15 @@ class Operators(TorchDispatchMode):
         return any(isinstance(t, Tensor) and _storage(t) in self.values for t in tree_leaves(trees))
 
     def read(self, argument: Any) -> Any:
+        if isinstance(argument, int | float):
+            return self.node("constant", int.from_bytes(bytes(ctypes.c_float(argument)), "little"))
         if not isinstance(argument, Tensor):
-            return self.graph.of(argument) if isinstance(argument, int | float) else argument
+            return argument
         if _storage(argument) not in self.values:
             first = argument.flatten()[0]
             if not argument.is_cpu or not argument.isclose(first, 0, 0, equal_nan=True).all():
                 raise Untraceable("it uses a tensor that is not one constant on the CPU")
-            return self.graph.of(float(first))
+            return self.read(float(first))
         if argument.dtype != self.made[_storage(argument)].dtype or argument.is_neg():
             raise Untraceable("it reinterprets the bits of a tensor")
         _require_whole(argument)
@@ -194,16 +215,18 @@ class Operators(TorchDispatchMode):
             if name in ("copy_", "fill_"):
                 value = self.read(args[1])
             elif name.strip("_") == "index_put" and _fills_by_mask(*args):
-                value = self.read(args[1][0]).select(self.read(args[2]), self.read(args[0]))
+                value = self.node("where", *map(self.read, (args[1][0], args[2], args[0])))
+            elif name.strip("_") in _COPIES:
+                value = self.read(args[0])
             elif kwargs.get("rounding_mode") or "decimals" in kwargs:
                 raise Untraceable("it rounds a quotient")
-            elif rule := RULES.get(name.strip("_")):
-                options = {key: self.read(given) for key, given in kwargs.items() if key != "out"}
-                operands = [*map(self.read, args)]
-                if name.strip("_") in STEPWISE:
+            elif name.strip("_") in TRACEABLE:
+                options = (given for key, given in kwargs.items() if key != "out")
+                operands = [*map(self.read, (*args, *options))]
+                if name.strip("_") in _STEPWISE:
                     dtype = torch.result_type(*args[:2]) if args[1:] else args[0].dtype
-                    operands = [operand.rounded(dtype) for operand in operands]
-                value = rule(*operands, **options)
+                    operands = [self.rounded(operand, dtype) for operand in operands]
+                value = self.node(name.strip("_"), *operands)
             else:
                 return self._decompose(func, args, kwargs)
 
@@ -216,9 +239,9 @@ class Operators(TorchDispatchMode):
                 raise Untraceable(f"it computes in {result.dtype}, or in part of a tensor")
             source = args[1] if name == "copy_" else args[0]
             if self.written and name in ("_to_copy", "copy_") and source.dtype != result.dtype:
-                value = value.rounded(source.dtype).rounded(result.dtype)
+                value = self.rounded(self.rounded(value, source.dtype), result.dtype)
             is_truth = result.dtype == torch.bool
-            self.values[_storage(result)] = value.truth() if is_truth else value.number()
+            self.values[_storage(result)] = self.node("bool", value) if is_truth else value
         return result
 
     def _widens(self, func: Any, args: Any) -> bool:

@@ -6,14 +6,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError
-from gg._operations import Kind, RowOptions
+from gg._operations import Call, Kind, RowOptions, describe_call
 from gg.torch._dispatcher import define
-from gg.torch._moe._block import check_block
+from gg.torch._moe._block import fields_of
 from gg.torch._moe._operator import fake_routing, refuse_second_derivative
+from gg.torch._moe._passes import check_block
+from gg.torch._native import run
 from gg.torch._products import grouped_mm
-from gg.torch._run import Call, run
 
 # Takes the experts' results and each row's expert.
 Afterwards = Callable[[Tensor, Tensor], Tensor]
@@ -23,7 +25,7 @@ class Unfused:
     """It computes nothing until it is asked to."""
 
     def __init__(self, *tensors: Any) -> None:
-        """They are those of `check_block`."""
+        """They are those of `fields_of`."""
         self.tensors = tensors
         self.x, self.ids, self.weights, self.w_up, self.w_down, self.bias_up, self.bias_down = (
             tensors
@@ -31,7 +33,8 @@ class Unfused:
         self.routing: list[Tensor] = []
 
     def preactivation(self) -> Tensor:
-        check_block(*self.tensors)
+        if not is_dynamo_compiling():  # There the products' own checks must do.
+            check_block((*fields_of(*self.tensors), ""))
         route = torch.ops.gg.moe_route.default
         self.routing = list(route(self.ids, self.w_up.shape[0], self.weights.detach()))
         offsets, tokens, positions, _ = self.routing
@@ -109,12 +112,7 @@ _collect: Callable[..., Tensor] = _Collect.apply
 
 @functools.cache
 def _on_rows(kind: Kind, groups: int = 0) -> Call:
-    names = (
-        ("expert_ids", "expert_weights")
-        if kind is Kind.ROUTE
-        else ("x", "positions", "weights", "out")
-    )
-    return Call(kind, RowOptions(groups=groups), names, lambda *tensors: None)
+    return describe_call(kind, RowOptions(groups=groups))
 
 
 define(
