@@ -9,7 +9,7 @@ find_package(Threads REQUIRED)
 gg_library(GGRuntime
   Arguments.cpp Cpu.cpp Cuda.cpp CudaContext.cpp CudaDriver.cpp CudaTensorMaps.cpp Executable.cpp
   Faults.cpp Gpu.cpp Hip.cpp HipDriver.cpp MemoryFile.cpp Multiprocessors.cpp Processor.cpp
-  Operation.cpp Program.cpp Sequence.cpp Signature.cpp TensorMap.cpp
+  Operation.cpp Program.cpp Sequence.cpp Signature.cpp TensorMap.cpp Workers.cpp
   LINK GGLaunchPlan GGOffsets Threads::Threads ${CMAKE_DL_LIBS})
 # Unlike the compiler's, this code's own speed is felt: it runs in every call.
 target_compile_options(GGRuntime PRIVATE $<$<CONFIG:Release>:-O2>)

@@ -3,29 +3,42 @@
 #include "Backends.h"
 #include "gg/Runtime/MemoryFile.h"
 #include "gg/Runtime/Offsets.h"
+#include "gg/Runtime/Workers.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstdlib>
 #include <dlfcn.h>
-#include <sched.h>
-#include <system_error>
-#include <thread>
 
 using namespace gg;
 
 namespace {
 
-/// Some hundred microseconds of work: several times what starting a thread costs.
-constexpr double kWorkPerWorker = 8e6;
+/// Some ten microseconds of work: several times what calling a thread costs.
+constexpr double kWorkPerWorker = 1e6;
 
 int countWorkers(double work) {
-  if (work < 2 * kWorkPerWorker)
-    return 1;
-  cpu_set_t allowed;
-  const int cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : std::max(int(std::thread::hardware_concurrency()), 1);
-  return int(std::min<double>(cores, work / kWorkPerWorker));
+  return work < 2 * kWorkPerWorker ? 1
+                                   : int(std::min<double>(countThreads(), work / kWorkPerWorker));
 }
+
+/// A thread keeps its scratch memory, which is too large for a stack, from launch to launch.
+class Scratch {
+public:
+  /// Null if there is no memory.
+  void *reserve(int bytes) {
+    constexpr int kPage = 4096;
+    if (!memory || bytes > size) {
+      size = (bytes / kPage + 1) * kPage;
+      memory.reset(std::aligned_alloc(kPage, size));
+    }
+    return memory.get();
+  }
+
+private:
+  std::unique_ptr<void, void (*)(void *)> memory{nullptr, std::free};
+  int size = 0;
+};
 
 Status checkOffsets(const Launch &launch) {
   const OffsetsPlan &plan = *launch.plan.offsets;
@@ -45,7 +58,6 @@ Status checkOffsets(const Launch &launch) {
   return {};
 }
 
-/// Threads live for one launch, so there is no pool for a fork to break.
 class CpuExecutable : public Executable {
 public:
   CpuExecutable(CpuEntry entry, std::shared_ptr<void> owner)
@@ -63,18 +75,18 @@ public:
 
     const int workers =
         std::min(countWorkers(launch.signature.work(launch.buffers)), launch.multiprocessors);
-    std::vector<std::thread> threads;
-    threads.reserve(workers - 1);
-    for (int worker = 1; worker < workers; ++worker) {
-      try {
-        threads.emplace_back(entry, &block, worker, workers);
-      } catch (const std::exception &) {
-        entry(&block, worker, workers);
-      }
-    }
-    entry(&block, 0, workers);
-    for (std::thread &thread : threads)
-      thread.join();
+    std::atomic<bool> starved{false};
+    auto work = [&](int worker) {
+      thread_local Scratch scratch;
+      if (void *memory = scratch.reserve(launch.plan.sharedBytes))
+        entry(&block, worker, workers, memory);
+      else
+        starved = true;
+    };
+    runWorkers(workers, std::cref(work));
+    if (starved)
+      return {GG_INTERNAL, "out of memory for a worker's " +
+                               std::to_string(launch.plan.sharedBytes) + " bytes of scratch"};
     return Fault(fault.kind) == Fault::None ? Status()
                                             : Status{GG_INVALID_OFFSETS, describe(fault)};
   }

@@ -30,7 +30,8 @@ public:
   virtual Status launch(const Launch &launch) = 0;
 };
 
-using CpuEntry = void (*)(const void *block, int32_t worker, int32_t workers);
+/// `scratch` is the worker's own: the plan's `sharedBytes`, aligned to a cache line.
+using CpuEntry = void (*)(const void *block, int32_t worker, int32_t workers, void *scratch);
 
 /// Runs a kernel of the "cpu" target, which `owner` keeps in memory.
 std::unique_ptr<Executable> makeCpuExecutable(CpuEntry entry, std::shared_ptr<void> owner);

@@ -12,7 +12,7 @@ int launches = 0;
 class Arguments : public testing::Test {
 protected:
   Status launch(const ForwardBuffers &given) const {
-    auto record = [](const void *block, int32_t worker, int32_t) {
+    auto record = [](const void *block, int32_t worker, int32_t, void *) {
       if (worker == 0) {
         std::memcpy(&seen, block, sizeof(seen));
         ++launches;

@@ -2,10 +2,13 @@
 
 #include "Plans.h"
 #include "gg/Runtime/Faults.h"
+#include "gg/Runtime/Workers.h"
 
 #include <atomic>
+#include <malloc.h>
 #include <mutex>
 #include <sched.h>
+#include <set>
 #include <thread>
 
 using namespace gg;
@@ -16,7 +19,7 @@ std::vector<int> workersOfLaunch(int32_t rows) {
   static std::mutex mutex;
   static std::vector<int> calls;
   calls.clear();
-  auto record = [](const void *, int32_t worker, int32_t workers) {
+  auto record = [](const void *, int32_t worker, int32_t workers, void *) {
     const std::lock_guard lock(mutex);
     calls.resize(workers);
     ++calls.at(worker);
@@ -26,11 +29,67 @@ std::vector<int> workersOfLaunch(int32_t rows) {
   return calls;
 }
 
+/// The threads of so many workers, none of which ends before all have begun.
+std::set<pid_t> meet(int count) {
+  std::vector<pid_t> threads(count);
+  std::atomic<int> begun{0};
+  runWorkers(count, [&](int worker) {
+    threads.at(worker) = gettid();
+    for (++begun; begun < count;)
+      std::this_thread::yield();
+  });
+  return {threads.begin(), threads.end()};
+}
+
 TEST(Cpu, ASmallLaunchHasOneWorkerAndALargeOneEveryCore) {
+  unsetenv("OMP_NUM_THREADS");
   EXPECT_EQ(workersOfLaunch(10), std::vector<int>{1});
   cpu_set_t allowed;
   ASSERT_EQ(sched_getaffinity(0, sizeof(allowed), &allowed), 0);
   EXPECT_EQ(workersOfLaunch(1 << 24), std::vector<int>(CPU_COUNT(&allowed), 1));
+}
+
+TEST(Cpu, WorkersFollowTheVariableOfOpenMp) {
+  setenv("OMP_NUM_THREADS", "5,2", 1);
+  EXPECT_EQ(workersOfLaunch(1 << 24), std::vector<int>(5, 1));
+  setenv("OMP_NUM_THREADS", "many", 1);
+  const int withNonsense = countThreads();
+  unsetenv("OMP_NUM_THREADS");
+  EXPECT_EQ(withNonsense, countThreads());
+}
+
+TEST(Cpu, ThreadsOutliveALaunchAndAChildGetsItsOwn) {
+  const int count = std::max(8, countThreads());
+  const std::set<pid_t> first = meet(count);
+  EXPECT_EQ(first.size(), size_t(count));
+  EXPECT_EQ(meet(count), first);
+  EXPECT_EXIT(_exit(int(meet(3).size())), testing::ExitedWithCode(3), "");
+}
+
+TEST(Cpu, SeveralThreadsShareTheWorkers) {
+  std::vector<std::thread> threads(4);
+  for (std::thread &thread : threads)
+    thread = std::thread([] {
+      for (int turn = 0; turn < 300; ++turn) {
+        std::vector<int> calls(turn % 6);
+        runWorkers(turn % 6, [&](int worker) { ++calls[worker]; });
+        EXPECT_EQ(calls, std::vector<int>(turn % 6, 1));
+      }
+    });
+  for (std::thread &thread : threads)
+    thread.join();
+}
+
+TEST(Cpu, AWorkerGetsTheScratchMemoryOfItsPlan) {
+  constexpr int kBytes = 3 << 20;
+  LaunchPlan plan = forwardPlan("cpu");
+  plan.sharedBytes = kBytes;
+  auto fill = [](const void *, int32_t, int32_t, void *scratch) {
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(scratch) % 64, 0U);
+    EXPECT_GE(malloc_usable_size(scratch), size_t(kBytes));
+  };
+  GgKernel kernel(plan, makeCpuExecutable(fill, nullptr));
+  EXPECT_THAT(ForwardBuffers(1 << 24).launch(kernel), succeeds());
 }
 
 TEST(Cpu, WorkersKeepToTheLimit) {
@@ -39,7 +98,7 @@ TEST(Cpu, WorkersKeepToTheLimit) {
 }
 
 TEST(Cpu, AFaultThatTheKernelFindsFailsItsOwnLaunch) {
-  auto complain = [](const void *block, int32_t, int32_t) {
+  auto complain = [](const void *block, int32_t, int32_t, void *) {
     *static_cast<const ForwardArguments *>(block)->fault = {1, uint32_t(Fault::TooLarge), 10, 11};
   };
   GgKernel kernel(forwardPlan("cpu"), makeCpuExecutable(complain, nullptr));

@@ -29,7 +29,8 @@ protected:
   }
 
   Status launch() const {
-    GgKernel kernel(plan, makeCpuExecutable([](const void *, int32_t, int32_t) {}, nullptr));
+    GgKernel kernel(plan,
+                    makeCpuExecutable([](const void *, int32_t, int32_t, void *) {}, nullptr));
     return kernel.launch(buffers.data(), buffers.size(), {}, nullptr);
   }
   void expectRefusal(const std::string &words) const {

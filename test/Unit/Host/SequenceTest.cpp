@@ -12,7 +12,7 @@ using namespace gg;
 namespace {
 
 /// Adds one to each byte of a vector, into another. Past the end of the input it reads zeros.
-void increment(const void *block, int32_t, int32_t) {
+void increment(const void *block, int32_t, int32_t, void *) {
   struct {
     const unsigned char *from;
     unsigned char *to;
