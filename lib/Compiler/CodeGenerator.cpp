@@ -4,9 +4,13 @@
 
 #include "gg/Runtime/Processor.h"
 #include "gg/Target/Target.h"
+#include "gg/Target/Vectors.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/CodeGen/MachineModuleInfo.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/IRBuilder.h"
@@ -49,6 +53,26 @@ std::string featuresOf(const Processor &processor) {
   return processor.extensions.empty() ? "" : "+" + llvm::join(processor.extensions, ",+");
 }
 
+/// Empty if it names none.
+llvm::StringRef readChosenVectors() { return std::getenv("GG_CPU_VECTORS"); }
+
+/// What `addPassesToEmitFile` adds, but for the scheduler. The processor reorders instructions by
+/// itself, and the passes write them in an order that needs few registers. It fails as that does.
+bool addHostPasses(llvm::TargetMachine &machine, llvm::legacy::PassManager &passes,
+                   llvm::raw_pwrite_stream &stream, llvm::CodeGenFileType type) {
+  auto *info = new llvm::MachineModuleInfoWrapperPass(&machine);
+  llvm::TargetPassConfig *config = machine.createPassConfig(passes);
+  config->setDisableVerify(true);
+  config->disablePass(&llvm::MachineSchedulerID);
+  passes.add(config);
+  passes.add(info);
+  if (config->addISelPasses())
+    return true;
+  config->addMachinePasses();
+  config->setInitialized();
+  return machine.addAsmPrinter(passes, stream, nullptr, type, info->getMMI().getContext());
+}
+
 void collectError(const llvm::DiagnosticInfo *diagnostic, void *errors) {
   if (diagnostic->getSeverity() != llvm::DS_Error)
     return;
@@ -84,8 +108,11 @@ std::string gg::describeHost() {
   for (const auto &feature : llvm::sys::getHostCPUFeatures())
     features.push_back((feature.second ? "+" : "-") + feature.first().str());
   llvm::sort(features);
+  for (const Extension &extension : allExtensions())
+    if (extension.usable)
+      features.emplace_back(extension.name);
   return llvm::join_items(" ", llvm::sys::getHostCPUName(), llvm::join(features, ","),
-                          featuresOf(*findProcessor("native")));
+                          readChosenVectors());
 }
 
 Result<Processor> gg::findProcessor(llvm::StringRef name) {
@@ -99,11 +126,18 @@ Result<Processor> gg::findProcessor(llvm::StringRef name) {
                              llvm::join(names, ", "));
     llvm::X86::getFeaturesForCPU(name, features);
   }
-  Processor processor = {(native ? llvm::sys::getHostCPUName() : name).str(), {}};
+  Processor processor = {
+      (native ? llvm::sys::getHostCPUName() : name).str(), {}, readChosenVectors().str()};
   for (const Extension &extension : allExtensions())
     if (native ? extension.usable : llvm::is_contained(features, extension.name))
       processor.extensions.emplace_back(extension.name);
-  return processor;
+  if (processor.vectors.empty())
+    processor.vectors = bestVectorUnit(processor.extensions).name;
+  if (findVectorUnit(processor.vectors))
+    return processor;
+  auto names = llvm::map_range(allVectorUnits(), [](const VectorUnit &unit) { return unit.name; });
+  return invalidArgument("GG_CPU_VECTORS is '" + processor.vectors + "', but must be one of " +
+                         llvm::join(names, ", "));
 }
 
 CodeGenerator::CodeGenerator(const Target &target, const Processor &processor)
@@ -140,8 +174,7 @@ Status CodeGenerator::optimize(llvm::Module &module) {
       machine =
           createMachine(target, function.getFnAttribute("target-features").getValueAsString());
 
-  // The CPU's code is vectorised and unrolled already; it is for tests and small jobs, where the
-  // time to compile is most of the time.
+  // The CPU's code is vectorised and unrolled already.
   const bool gpu = target.backend != Backend::CPU;
   llvm::PipelineTuningOptions tuning;
   tuning.LoopVectorization = tuning.LoopInterleaving = false;
@@ -172,7 +205,8 @@ Result<std::string> CodeGenerator::emit(llvm::Module &module, llvm::CodeGenFileT
   llvm::legacy::PassManager passes;
   passes.add(new llvm::TargetLibraryInfoWrapperPass(machine->getTargetTriple()));
   machine->Options.MCOptions.AsmVerbose = target.backend == Backend::ROCDL;
-  if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
+  if (target.backend == Backend::CPU ? addHostPasses(*machine, passes, stream, type)
+                                     : machine->addPassesToEmitFile(passes, stream, nullptr, type))
     return compileFailure("LLVM cannot write that kind of file for " + target.name.str());
   passes.run(module);
   GG_TRY(reportedErrors());

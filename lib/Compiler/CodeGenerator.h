@@ -28,6 +28,8 @@ std::string describeHost();
 struct Processor {
   std::string name;
   std::vector<std::string> extensions;
+  /// Its best vector unit, or the one that GG_CPU_VECTORS names.
+  std::string vectors;
 };
 
 /// By LLVM's name, or this machine's for "native".

@@ -142,7 +142,9 @@ private:
     GG_TRY(withEntry(request.source, [&](mlir::ModuleOp ir) {
       mlir::PassManager above(ir->getName()), below(ir->getName());
       buildProgramPipeline(above, target);
-      buildKernelPipeline(below, target, request.pipeline);
+      buildKernelPipeline(
+          below, target,
+          {request.pipeline.elidePadding, processor->vectors, processor->extensions});
       dump.watch(above);
       dump.watch(below);
       if (mlir::failed(above.run(ir)))

@@ -39,14 +39,14 @@ void addProgramPasses(OpPassManager &manager, StringRef target) {
 }
 
 /// Each pass leaves alone the kernels that do not need it, so one list serves every target.
-void addKernelPasses(OpPassManager &manager, StringRef target, bool elidePadding) {
-  manager.addPass(gg::grouped_mm::createSelectConfigPass({target.str()}));
+void addKernelPasses(OpPassManager &manager, StringRef target, const gg::PipelineOptions &options) {
+  manager.addPass(gg::grouped_mm::createSelectConfigPass({target.str(), options.vectors}));
   manager.addPass(gg::grouped_mm::createLowerRowsPass());
   manager.addPass(gg::grouped_mm::createLowerElementwisePass({target.str()}));
   manager.addPass(gg::grouped_mm::createTilePass());
   manager.addPass(gg::tile::createMaskPass());
   // Elision precedes the schedule: it needs to see where tiles start, and it decides their widths.
-  if (elidePadding)
+  if (options.elidePadding)
     manager.addPass(gg::tile::createElidePaddingPass());
   manager.addPass(gg::tile::createSchedulePass());
   manager.addPass(gg::tile::createStageLoadsPass());
@@ -60,7 +60,7 @@ void addKernelPasses(OpPassManager &manager, StringRef target, bool elidePadding
   manager.addPass(gg::tile::createDistributePass());
   manager.addPass(gg::tile::createVectorizePass());
   manager.addPass(createCSEPass());
-  manager.addPass(gg::createConvertTileToCPUPass());
+  manager.addPass(gg::createConvertTileToCPUPass({llvm::to_vector(options.extensions)}));
   manager.addPass(gg::createConvertTileToNVVMPass());
   manager.addPass(gg::createConvertTileToROCDLPass());
 }
@@ -86,7 +86,7 @@ void gg::buildProgramPipeline(OpPassManager &manager, const Target &target) {
 
 void gg::buildKernelPipeline(OpPassManager &manager, const Target &target,
                              const PipelineOptions &options) {
-  addKernelPasses(manager, target.name, options.elidePadding);
+  addKernelPasses(manager, target.name, options);
 }
 
 void gg::registerDialects(DialectRegistry &registry) {
@@ -112,7 +112,7 @@ void gg::registerPasses() {
       "gg-pipeline", "Run every pass, from grouped_mm IR to the LLVM dialect",
       [](OpPassManager &manager, const CommandLineOptions &options) {
         addProgramPasses(manager, options.target);
-        addKernelPasses(manager, options.target, options.elidePadding);
+        addKernelPasses(manager, options.target, {options.elidePadding});
       });
 }
 

@@ -4,7 +4,7 @@ gg_mlir_library(GGTileToLLVM
   TileToLLVM/ArgumentBlock.cpp TileToLLVM/KernelLowering.cpp TileToLLVM/Values.cpp
   TileToLLVM/Decode.cpp TileToLLVM/Formulas.cpp TileToLLVM/Math.cpp
   TileToLLVM/Elementary.cpp TileToLLVM/Exponentials.cpp TileToLLVM/Trigonometry.cpp
-  TileToCPU/TileToCPU.cpp
+  TileToCPU/Blocks.cpp TileToCPU/Codes.cpp TileToCPU/TileToCPU.cpp
   TileToNVVM/BulkCopies.cpp TileToNVVM/Mma.cpp TileToNVVM/Ring.cpp
   TileToNVVM/TileToNVVM.cpp TileToNVVM/Wgmma.cpp
   TileToROCDL/Overlap.cpp TileToROCDL/TileToROCDL.cpp

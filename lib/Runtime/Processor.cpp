@@ -3,11 +3,20 @@
 #include "gg/Runtime/Processor.h"
 
 #include <algorithm>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define _Bool bool // NOLINT(bugprone-reserved-identifier): the header is written for C.
 #include <sys/platform/x86.h>
 
 using namespace gg;
+
+/// Linux saves AMX's registers only for a process that has asked it to.
+static bool obtainAmx() {
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  return CPU_FEATURE_ACTIVE(AMX_TILE) && CPU_FEATURE_ACTIVE(AMX_BF16) &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
 
 const std::vector<Extension> &gg::allExtensions() {
   static const std::vector<Extension> all = {
@@ -28,6 +37,7 @@ const std::vector<Extension> &gg::allExtensions() {
       {"avx512dq", CPU_FEATURE_ACTIVE(AVX512DQ)},
       {"avx512vl", CPU_FEATURE_ACTIVE(AVX512VL)},
       {"avx512vbmi", CPU_FEATURE_ACTIVE(AVX512_VBMI)},
+      {"amx-bf16", obtainAmx()},
   };
   return all;
 }

@@ -50,7 +50,10 @@ public:
   }
 
   template <typename Item, typename Range>
-  void named(StringRef key, const Item *&field, const Range &items) {
+  void named(StringRef key, const Item *&field, const Range &items, const Item *usual = nullptr) {
+    field = usual;
+    if (usual && !values.get(key))
+      return;
     const auto names = llvm::map_to_vector(items, [](const Item *item) { return item->name; });
     field = *std::next(items.begin(), find(key, names));
   }
@@ -98,7 +101,7 @@ struct Writer {
       add(key, "\"" + names[int(field)] + "\"");
   }
   template <typename Item, typename Range>
-  void named(StringRef key, const Item *field, const Range &) {
+  void named(StringRef key, const Item *field, const Range &, const Item * = nullptr) {
     add(key, "\"" + field->name + "\"");
   }
 
@@ -112,10 +115,11 @@ struct Writer {
 /// The keys of a layout, for a reader or a writer.
 template <typename Visitor, typename Layout>
 void visitLayout(Visitor &keys, Layout &layout, ArrayRef<const MatrixInstruction *> offered) {
-  keys.integer("tile_m", layout.tile[0], 4, 256);
-  keys.integer("tile_n", layout.tile[1], 4, 256);
+  const int longest = offered.empty() ? kLongestCpuSide : 256;
+  keys.integer("tile_m", layout.tile[0], 4, longest);
+  keys.integer("tile_n", layout.tile[1], 4, longest);
   if (offered.empty())
-    return;
+    return keys.flag("swap", layout.swap);
   keys.named("instruction", layout.instruction, offered);
   keys.integer("teams_m", layout.teams[0], 1, 8, 1);
   keys.integer("teams_n", layout.teams[1], 1, 8, 1);
@@ -127,15 +131,17 @@ void visitConfig(Visitor &keys, Choices &config) {
   const auto targets = llvm::map_to_vector(allTargets(), [](const Target &one) { return &one; });
   keys.named("target", config.target, targets);
   visitLayout(keys, config, config.target->instructions);
-  keys.integer("tile_k", config.tileK, 4, 256);
-  keys.integer("width_step", config.widthStep, 4, 256);
+  const int longest = config.instruction ? 256 : kLongestCpuSide;
+  keys.integer("tile_k", config.tileK, 4, longest);
+  keys.integer("width_step", config.widthStep, 4, longest);
   keys.choice("split", config.split, kSplits);
   keys.flag("shorten", config.shorten);
   keys.integer("band", config.band, 1, 64, 1);
   keys.integer("rounds", config.rounds, 1, 16, 1);
   keys.integer("last_parts", config.lastParts, 1, 16, 1);
   if (!config.instruction)
-    return;
+    return keys.named("vectors", config.vectors, llvm::make_pointer_range(allVectorUnits()),
+                      &usualVectorUnit());
   keys.choice("copy", config.copy, kCopies);
   keys.integer("stages", config.stages, config.copy == Copy::Registers ? 1 : 2, 32);
   keys.flag("evict_weights", config.evictWeights);

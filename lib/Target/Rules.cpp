@@ -22,10 +22,13 @@ constexpr StringLiteral kDepthRule = "tile_k must be 128 bytes; without shorten 
                                      "but 128 of packed weights at most";
 
 Broken checkCpu(const Config &config) {
-  return findBroken({{config.tile[0] % 8 == 0 && config.tile[1] % 16 == 0 && config.tileK % 8 == 0,
-                      "tile_m and tile_k must be multiples of 8, and tile_n of 16"},
-                     {std::max({config.tile[0], config.tile[1], config.tileK}) <= 128,
-                      "tiles live on the stack, so no side may pass 128"}});
+  constexpr int kMostElements = 1 << 20;
+  const auto [rows, columns] = config.tile;
+  return findBroken(
+      {{rows % 8 == 0 && columns % 16 == 0 && config.tileK % 8 == 0,
+        "tile_m and tile_k must be multiples of 8, and tile_n of 16"},
+       {std::max(rows * columns, std::max(rows, columns) * config.tileK) <= kMostElements,
+        "no tile may have more than 2^20 elements"}});
 }
 
 Broken checkFeatures(const Config &config) {

@@ -17,9 +17,9 @@
 // OTHER-COUNT-2: tile.kernel
 // LACKS: has no instruction on sm_80
 
-// CPU: llvm.func @gg_first(
-// CPU: llvm.alloca
+// CPU: llvm.func @gg_first({{.*}}, %[[SCRATCH:[^:]*]]: !llvm.ptr {llvm.noalias})
 // CPU: llvm.load {{.*}} -> vector<4xi32>
+// CPU: llvm.getelementptr %[[SCRATCH]]
 // CPU: llvm.func @gg_second(
 
 // NVVM: llvm.mlir.global external @gg_first_shared() {addr_space = 3

@@ -1,9 +1,8 @@
 // RUN: gg-opt %s --gg-tile --gg-mask --gg-schedule --gg-vectorize --gg-convert-tile-to-cpu | FileCheck %s
 // RUN: gg-opt %s --gg-select-config=target=sm_80 --gg-tile --gg-convert-tile-to-cpu | FileCheck %s --check-prefix=GPU
 
-// CHECK: llvm.func @gg_forward(%{{.*}}: !llvm.ptr, %{{.*}}: i32, %{{.*}}: i32)
+// CHECK: llvm.func @gg_forward(%{{.*}}: !llvm.ptr, %{{.*}}: i32, %{{.*}}: i32, %{{.*}}: !llvm.ptr {llvm.noalias})
 // CHECK-SAME: gg.launch_plan = {{.*}}gg_forward
-// CHECK: llvm.alloca
 // CHECK: llvm.store volatile {{.*}} vector<4xi32>
 // CHECK: llvm.intr.fmuladd
 // CHECK-NOT: llvm.fptrunc

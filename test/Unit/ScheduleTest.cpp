@@ -158,7 +158,7 @@ public:
             "}} : !a, !b -> !c return %c : !c }",
         &context);
     PassManager passes(&context);
-    passes.addPass(gg::grouped_mm::createSelectConfigPass({target.str()}));
+    passes.addPass(gg::grouped_mm::createSelectConfigPass({target.str(), ""}));
     passes.addPass(gg::grouped_mm::createTilePass());
     passes.addPass(createMaskPass());
     if (elide)
@@ -211,6 +211,8 @@ Launch randomLaunch(std::mt19937 &random, size_t groups) {
 TEST(Schedule, SpareRowsAndPaddingCostLittle) {
   const Launch launch = launchOf({299, 254, 158, 278, 167, 343, 263, 286}, 17408, 8);
   for (const gg::Target &target : gg::allTargets()) {
+    if (target.backend == gg::Backend::CPU)
+      continue; // Its loops end where the rows do, whatever a tile's width.
     const int64_t rows = Schedule(target.name, false, 8, "").rowsMultiplied(launch);
     EXPECT_GE(rows, 2048) << target.name.str();
     EXPECT_LE(rows, 2048 + 2048 / 10) << target.name.str();

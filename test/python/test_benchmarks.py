@@ -52,6 +52,17 @@ def test_compile_time(benchmark_output):
     assert re.search(r"cpu +median \d", output)
 
 
+def test_cpu():
+    output = run_python(f"""
+        import runpy, sys
+        sys.argv[1:] = "--sizes 2 64 64 --turns 1 --only".split()
+        sys.argv += ["gradient, f32, 8 rows", "block, mxfp4, 64", "combine 16"]
+        runpy.run_path({str(FOLDER / "cpu.py")!r}, run_name="__main__")
+    """)
+    for name in ("input gradient", "weight gradient", "block", "combine"):
+        assert re.search(rf"{name}.* \d+\.\d+ +\d+\.\d+", output)
+
+
 def test_rows():
     output = run_python(f"""
         import runpy, sys

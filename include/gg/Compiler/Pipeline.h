@@ -6,6 +6,8 @@
 #include "gg/Conversion/PlanAttribute.h"
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 namespace mlir {
 class DialectRegistry;
@@ -19,6 +21,9 @@ struct Target;
 struct PipelineOptions {
   /// Without elision the result has the same bits, and takes longer.
   bool elidePadding = true;
+  /// Of the CPU: the vector unit that kernels are shaped for, and the extensions that they may use.
+  std::string vectors = {};
+  std::vector<std::string> extensions = {};
 };
 
 /// Adds every pass to a manager of `builtin.module`. Each function that holds `grouped_mm` ops

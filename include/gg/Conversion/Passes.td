@@ -12,8 +12,14 @@ class Conversion<string name, list<string> dialects> : Pass<name, "::mlir::Modul
                            "::mlir::math::MathDialect"] # dialects;
 }
 
-def ConvertTileToCPUPass : Conversion<"gg-convert-tile-to-cpu", []> {
+def ConvertTileToCPUPass : Conversion<"gg-convert-tile-to-cpu",
+    ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"]> {
   let summary = "Lower a vectorised kernel to a function that each worker thread calls";
+  let description = [{
+    An op for which the processor has no instruction becomes loops and arithmetic.
+  }];
+  let options = [ListOption<"extensions", "extensions", "std::string",
+                            "Those of x86-64 that the code may use, by LLVM's names">];
 }
 
 def ConvertTileToNVVMPass : Conversion<"gg-convert-tile-to-nvvm", ["::mlir::NVVM::NVVMDialect"]> {

@@ -9,6 +9,7 @@
 #define GG_TARGET_CONFIG_H
 
 #include "gg/Target/Target.h"
+#include "gg/Target/Vectors.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
 
@@ -34,7 +35,7 @@ struct TeamLayout {
   std::array<int, 2> tile = {};
   /// Teams of `instruction->lanes()` threads.
   std::array<int, 2> teams = {1, 1};
-  /// N lies on the instruction's M.
+  /// N lies on the instruction's M. On the CPU, lhs streams past rhs instead of the reverse.
   bool swap = false;
 
   /// The axis on the instruction's M.
@@ -66,6 +67,8 @@ struct TeamLayout {
 
 struct Config : TeamLayout {
   const Target *target = nullptr;
+  /// Null on a GPU.
+  const VectorUnit *vectors = nullptr;
   int tileK = 0;
 
   Copy copy = Copy::Registers;

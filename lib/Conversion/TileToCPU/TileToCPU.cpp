@@ -1,11 +1,13 @@
 //===- TileToCPU.cpp - A kernel as a function for worker threads ----------===//
 
-#include "../TileToLLVM/KernelLowering.h"
+#include "X86.h"
 #include "gg/Conversion/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace gg {
 #define GEN_PASS_DEF_CONVERTTILETOCPUPASS
@@ -18,25 +20,57 @@ using namespace gg::tile;
 
 namespace {
 
-/// A worker is a block with one thread, and its stack is that block's shared memory.
+/// A worker is a block with one thread, and its scratch memory is that block's shared memory.
 class CpuLowering : public KernelLowering {
 public:
-  using KernelLowering::KernelLowering;
+  CpuLowering(KernelOp kernel, ArgumentBlock arguments, const Extensions &extensions)
+      : KernelLowering(kernel, std::move(arguments)), extensions(extensions) {}
 
 private:
   SmallVector<Type> parameterTypes() override {
-    return {pointerTo(0), e.getI32Type(), e.getI32Type()};
+    return {pointerTo(0), e.getI32Type(), e.getI32Type(), pointerTo(0)};
   }
 
   Value begin() override {
-    constexpr unsigned kCacheLine = 64;
-    return e.make<LLVM::AllocaOp>(pointerTo(0), e.getI8Type(), e.integer(*kernel.getSharedBytes()),
-                                  kCacheLine);
+    constexpr unsigned kScratch = 3;
+    arguments.plan.sharedBytes = int(*kernel.getSharedBytes());
+    function.setArgAttr(kScratch, LLVM::LLVMDialect::getNoAliasAttrName(), e.getUnitAttr());
+    // A loop that packs a row must not become a call of memcpy, apart from its prefetches.
+    function.setPassthroughAttr(e.getStrArrayAttr({"no-builtins"}));
+    decoder.foldScales();
+    return function.getArgument(kScratch);
   }
 
-  /// LLVM would round to bf16 with one call for each element, or with an instruction that flushes
-  /// tiny values.
+  std::optional<Values> lower(Operation *op) override {
+    if (auto touch = dyn_cast<TouchOp>(op)) {
+      constexpr int kIntoL2 = 2;
+      e.make<LLVM::Prefetch>(lanePointer(touch), /*rw=*/0, kIntoL2, /*cache=*/1);
+      return Values();
+    }
+    if (auto mma = dyn_cast<BlockMmaOp>(op)) {
+      usesAmx = extensions.contains("amx-bf16");
+      (usesAmx ? multiplyWithAmx : multiplyWithoutAmx)(*this, mma);
+      return Values();
+    }
+    if (auto decode = dyn_cast<DecodeOp>(op))
+      return Values{decoder.decode(decode)};
+    return KernelLowering::lower(op);
+  }
+
+  /// The thread's other users of AMX have shapes of their own, so each launch sets them anew.
+  void holdAmxRegisters() {
+    const SmallVector<int8_t> shapes = describeAmxRegisters();
+    const auto guard = atEntry();
+    callX86(e, "ldtilecfg", {}, declareTable(*this, "shapes", e.getI8Type(), ArrayRef(shapes)));
+    e.setInsertionPoint(function.back().getTerminator());
+    callX86(e, "tilerelease", {}, {});
+  }
+
   void finish() override {
+    if (usesAmx)
+      holdAmxRegisters();
+    // LLVM would round to bf16 with one call for each element, or with an instruction that flushes
+    // tiny values.
     for (arith::TruncFOp op : collect<arith::TruncFOp>(function)) {
       if (getElementTypeOrSelf(op.getType()).isBF16()) {
         e.setInsertionPoint(op);
@@ -75,11 +109,18 @@ private:
   }
   Int shuffle(Int value, Int, bool) override { return value; }
   Value ballot(Value condition) override { return condition; }
+
+  const Extensions &extensions;
+  Decoder decoder{*this, extensions};
+  bool usesAmx = false;
 };
 
 struct ConvertTileToCPU : gg::impl::ConvertTileToCPUPassBase<ConvertTileToCPU> {
+  using Base::Base;
+
   void runOnOperation() override {
-    if (failed(lowerKernels<CpuLowering>(getOperation(), Backend::CPU)))
+    if (failed(lowerKernels<CpuLowering>(getOperation(), Backend::CPU,
+                                         Extensions(llvm::from_range, extensions))))
       signalPassFailure();
   }
 };

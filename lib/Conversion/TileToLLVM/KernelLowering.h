@@ -63,6 +63,10 @@ public:
   virtual tile::Int shuffle(tile::Int value, tile::Int lane, bool uniform) = 0;
   /// Emits at the start of the kernel, for as long as the result lives.
   [[nodiscard]] mlir::OpBuilder::InsertionGuard atEntry();
+  /// A variable of the module, named after the kernel.
+  mlir::Value declareGlobal(llvm::StringRef suffix, mlir::Type type, unsigned space,
+                            mlir::LLVM::Linkage linkage, unsigned alignment,
+                            mlir::Attribute constant = {});
 
   tile::KernelOp kernel;
   const Target &target;
@@ -92,11 +96,6 @@ protected:
   /// The values that replace an op's results; none if the op is not one for this back end.
   virtual std::optional<tile::Values> lower(mlir::Operation *op);
   virtual void addPatterns(mlir::LLVMTypeConverter &converter, mlir::RewritePatternSet &patterns) {}
-
-  /// A variable of the module, named after the kernel.
-  mlir::Value declareGlobal(llvm::StringRef suffix, mlir::Type type, unsigned space,
-                            mlir::LLVM::Linkage linkage, unsigned alignment,
-                            mlir::Attribute constant = {});
 
   mlir::LLVM::LLVMFuncOp function;
 
@@ -133,13 +132,14 @@ mlir::Value hideFromLlvm(tile::Emitter &e, mlir::Value value, llvm::StringRef re
 mlir::Value expandDecode(tile::Emitter &e, tile::DecodeOp op);
 
 /// Runs a `Lowering` on each kernel of the module whose target has this back end.
-template <typename Lowering>
-mlir::LogicalResult lowerKernels(mlir::Operation *module, Backend backend) {
+template <typename Lowering, typename... More>
+mlir::LogicalResult lowerKernels(mlir::Operation *module, Backend backend, const More &...more) {
   for (tile::KernelOp kernel : tile::collect<tile::KernelOp>(module)) {
     if (kernel.getTarget().backend != backend)
       continue;
     mlir::FailureOr<ArgumentBlock> arguments = ArgumentBlock::create(kernel);
-    if (mlir::failed(arguments) || mlir::failed(Lowering(kernel, std::move(*arguments)).run()))
+    if (mlir::failed(arguments) ||
+        mlir::failed(Lowering(kernel, std::move(*arguments), more...).run()))
       return mlir::failure();
   }
   return mlir::success();

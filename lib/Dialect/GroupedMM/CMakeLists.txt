@@ -5,8 +5,8 @@ gg_mlir_library(GGGroupedMMDialect BlockOps.cpp Dialect.cpp Fusion.cpp GroupedMM
 
 add_subdirectory(Offsets)
 
-gg_mlir_library(GGGroupedMMTransforms ConfigModel.cpp Eligibility.cpp KernelBuilder.cpp
-  SelectConfig.cpp TileEpilogue.cpp Tiling.cpp VerifyConfig.cpp WarpGroupModel.cpp WarpModel.cpp
+gg_mlir_library(GGGroupedMMTransforms ConfigModel.cpp CpuModel.cpp Eligibility.cpp
+  KernelBuilder.cpp SelectConfig.cpp TileEpilogue.cpp Tiling.cpp VerifyConfig.cpp WarpGroupModel.cpp WarpModel.cpp
   Rows/Combine.cpp Rows/LowerRows.cpp Rows/Quantize.cpp Rows/Route.cpp
   Rows/RowKernel.cpp
   LINK GGGroupedMMDialect GGGroupedMMOffsets GGTileDialect MLIRPass)

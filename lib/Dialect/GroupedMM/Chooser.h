@@ -75,6 +75,8 @@ struct Chooser {
 /// Each completes the choices, once the instruction has been picked.
 mlir::NamedAttrList chooseForWarpGroups(const Chooser &chooser);
 mlir::NamedAttrList chooseForWarps(const Chooser &chooser);
+/// The CPU has no instruction to pick.
+mlir::NamedAttrList chooseForCpu(const Chooser &chooser);
 
 } // namespace gg::grouped_mm
 

@@ -19,23 +19,9 @@ Regime classify(int64_t rows, int64_t groups, const Target &target, int bits) {
   return rows <= most * groups ? Regime::Prefill : Regime::Training;
 }
 
-struct CpuModel : Chooser {
-  void choose() {
-    pickTile(wide, fewTokens() ? 16 : 64);
-    pickTile(tall, fitted(tall, 64, 16));
-    pick("tile_k", 64);
-    pick("width_step", !tokenAxis ? config.tile[wide] : fewTokens() && wide == 0 ? 8 : 16);
-    pickFlag("shorten", true);
-    pickOrder(Split::Fixed);
-  }
-};
-
-NamedAttrList choose(const Chooser &chooser) {
-  CpuModel model{chooser};
-  if (model.target.instructions.empty()) {
-    model.choose();
-    return model.values;
-  }
+NamedAttrList choose(Chooser model) {
+  if (model.target.instructions.empty())
+    return chooseForCpu(model);
   model.pickInstruction();
   return model.config.instruction->isAsynchronous() ? chooseForWarpGroups(model)
                                                     : chooseForWarps(model);
@@ -68,7 +54,7 @@ int Chooser::pick(StringRef key, int value) {
   if (!values.get(key))
     values.set(key, builder.getI64IntegerAttr(value));
   auto pinned = dyn_cast<IntegerAttr>(values.get(key));
-  return pinned ? int(pinned.getValue().getLimitedValue(1024)) : value;
+  return pinned ? int(pinned.getValue().getLimitedValue(kLongestCpuSide)) : value;
 }
 
 bool Chooser::pickFlag(StringRef key, bool value) {

@@ -24,6 +24,13 @@ LogicalResult recordTarget(Operation *op, const gg::Target &target) {
   return success();
 }
 
+void recordVectors(MatmulOp op, StringRef vectors) {
+  NamedAttrList values(op.getConfigAttr());
+  if (!values.get("vectors"))
+    values.set("vectors", StringAttr::get(op.getContext(), vectors));
+  op.setConfigAttr(values.getDictionary(op.getContext()));
+}
+
 struct SelectConfig : gg::grouped_mm::impl::SelectConfigPassBase<SelectConfig> {
   using Base::Base;
 
@@ -34,6 +41,8 @@ struct SelectConfig : gg::grouped_mm::impl::SelectConfigPassBase<SelectConfig> {
       return signalPassFailure();
     }
     getOperation()->walk([&](MatmulOp op) {
+      if (!vectors.empty())
+        recordVectors(op, vectors);
       if (failed(selectConfig(op, chosen)))
         signalPassFailure();
     });

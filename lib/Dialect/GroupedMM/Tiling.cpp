@@ -59,7 +59,9 @@ private:
         tile[axis].start = given.start[axis];
         tile[axis].limit = extent[axis];
       }
-      if (builder.form != Form::Batched)
+      // The CPU multiplies only the rows within a limit.
+      if (builder.form != Form::Batched ||
+          (op.getCounts() && !builder.kernel.getChoices().instruction))
         tile[builder.ragged].limit = given.end;
       if (builder.form != Form::RaggedK)
         tile[K].start = e(0);

@@ -94,7 +94,7 @@ void InstructionAttr::print(AsmPrinter &printer) const {
 LaunchAttr LaunchAttr::of(MLIRContext *context, const gg::Config &config) {
   return get(context, config.target->name, config.threads() / config.target->warpLanes,
              config.blocksPerMultiprocessor, config.cluster,
-             std::max({config.tile[0], config.tile[1], config.tileK}));
+             std::min(kLongestSide, std::max({config.tile[0], config.tile[1], config.tileK})));
 }
 
 LogicalResult LaunchAttr::verify(EmitError emitError, StringRef target, int warps, int blocks,

@@ -31,9 +31,9 @@ func.func @rows_that_share_scales(%codes: !codes, %scales: tensor<?x2xf32>, %row
   return %y : !x
 }
 
-// The tile grows to hold a block. Rows that no group covers get the least scale.
+// The tile holds whole blocks. Rows that no group covers get the least scale.
 // CHECK-LABEL: @quantized
-// CHECK: tile.encode %{{.*}} : tensor<64x128xbf16> -> tensor<64x128xf8E4M3FN>, tensor<64x1xf32>
+// CHECK: tile.encode %{{.*}} : tensor<128x256xbf16> -> tensor<128x256xf8E4M3FN>, tensor<128x2xf32>
 // CHECK: tile.fill %c0_i8{{.*}}, %result[
 // CHECK: %[[LEAST:.*]] = arith.constant 1.17549435E-38 : f32
 // CHECK: tile.fill %[[LEAST]], %result1[

@@ -5,6 +5,16 @@
 
 // -----
 
+// expected-error@+1 {{no tile may have more than 2^20 elements}}
+#config = #tile.config<target = "cpu", tile_m = 16, tile_n = 512, tile_k = 4096, width_step = 8>
+
+// -----
+
+// expected-error@+1 {{config's vectors must be one of sse2, avx2, avx512, amx}}
+#config = #tile.config<target = "cpu", tile_m = 16, tile_n = 16, tile_k = 16, width_step = 8, vectors = "neon">
+
+// -----
+
 // expected-error@+1 {{config has the key "stages"}}
 #config = #tile.config<target = "cpu", tile_m = 16, tile_n = 16, tile_k = 16, width_step = 8, stages = 2>
 

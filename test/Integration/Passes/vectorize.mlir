@@ -5,11 +5,10 @@
 // CHECK: tile.kernel{{.*}} shared_bytes =
 // CHECK: tile.global_load %lhs{{.*}} -> vector<8xbf16>
 // Rows past the group's end may hold anything, so they hold NaN.
-// CHECK: else
-// CHECK:   tile.global_load %lhs{{.*}} -> vector<1xbf16>
-// CHECK:   %[[NAN:.*]] = arith.constant dense<0x7FC00000> : vector<1xf32>
-// CHECK:   arith.select %{{.*}}, %{{.*}}, %[[NAN]]
-// CHECK-COUNT-4: vector.fma {{.*}} : vector<16xf32>
+// CHECK: %[[NAN:.*]] = arith.constant dense<0x7FC00000> : vector<8xf32>
+// CHECK: %[[FILLER:.*]] = arith.select %{{.*}}%[[NAN]]
+// CHECK: tile.shared_store %[[FILLER]]
+// CHECK-COUNT-12: vector.fma {{.*}} : vector<8xf32>
 // CHECK: arith.truncf {{.*}} to vector<8xbf16>
 // CHECK: tile.global_store {{.*}} : vector<8xbf16>
 

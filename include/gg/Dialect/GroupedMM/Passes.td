@@ -32,7 +32,9 @@ def SelectConfigPass : Pass<"gg-select-config"> {
     ```
   }];
   let options = [Option<"target", "target", "std::string", "",
-                        "The target; by default the recorded one, else cpu">];
+                        "The target; by default the recorded one, else cpu">,
+                 Option<"vectors", "vectors", "std::string", "",
+                        "The CPU's vector unit, unless one is pinned; by default avx2">];
 }
 
 def TilePass : Pass<"gg-tile"> {

@@ -176,13 +176,15 @@ def DistributePass : Tile_Pass<"gg-distribute"> {
 def VectorizePass : Tile_Pass<"gg-vectorize"> {
   let summary = "On the CPU, turn tiles into loops over vectors";
   let description = [{
-    Tiles live in a worker's scratch memory as f32, already unpacked and gathered. Where a tile may
-    hold anything it holds NaN, so that every test notices if such a value reaches a result.
+    The sums live in a worker's scratch memory. Each K step packs its operands there too, unpacked
+    and gathered, and multiplies them in blocks that fit the registers. Rows and columns that may
+    hold anything are left out; where a block reaches into them they hold NaN, so that every test
+    notices if such a value reaches a result.
 
     ```mlir
     %next = tile.dot %a, %b, %sums
     // becomes loops around
-    %sum = vector.fma %from_a, %from_b, %partial : vector<16xf32>
+    %sum = vector.fma %from_a, %from_b, %partial : vector<8xf32>
     ```
   }];
 }

@@ -89,13 +89,7 @@ Values RowKernel::share(ArrayRef<Term> extents, const Worker &worker, const Valu
     digits[0] = number;
     return digits;
   };
-  const Values step = digitsOf(worker.count);
-  Values first = digitsOf(worker.index);
-  first.append(initial);
-  Int end = e(extents[0]);
-  for (const Term &extent : extents.drop_front())
-    end = select(e(extent) > 0, end, 0);
-
+  const Values step = digitsOf(lanes > 1 ? worker.count : e(1));
   auto after = [&](ArrayRef<Int> indices) {
     SmallVector<Int> next(indices);
     Int carry = e(0);
@@ -109,18 +103,38 @@ Values RowKernel::share(ArrayRef<Term> extents, const Worker &worker, const Valu
     return next;
   };
 
-  const SmallVector<Type> types(ValueRange(first).getTypes());
-  auto loop = make<scf::WhileOp>(types, first);
-  fill(loop.getBefore(), types, [&](ValueRange at) { make<scf::ConditionOp>(e(at[0]) < end, at); });
-  fill(loop.getAfter(), types, [&](ValueRange at) {
+  auto turn = [&](ValueRange at) {
     auto indices = llvm::map_to_vector(at.take_front(rank), [&](Value v) { return e(v); });
     for (int set = 1; set < batch; ++set)
       indices.append(after(ArrayRef(indices).take_back(rank)));
     const Values carried = body(indices, at.drop_front(rank));
     Values next = llvm::to_vector_of<Value>(after(ArrayRef(indices).take_back(rank)));
     next.append(carried);
-    make<scf::YieldOp>(next);
-  });
+    return next;
+  };
+
+  // A core's cache wants one long stretch, and the CPU's indices have the bits to count it.
+  if (lanes == 1) {
+    Int all = e(1);
+    for (const Term &extent : extents)
+      all = all * extent;
+    const Int each = all.ceilDiv(worker.count * batch) * batch, begin = each * worker.index;
+    Values first = digitsOf(begin);
+    first.append(initial);
+    const Values last = loop(begin, (begin + each).min(all), batch, first,
+                             [&](Int, ValueRange at) { return turn(at); });
+    return Values(ArrayRef(last).drop_front(rank));
+  }
+
+  Values first = digitsOf(worker.index);
+  first.append(initial);
+  Int end = e(extents[0]);
+  for (const Term &extent : extents.drop_front())
+    end = select(e(extent) > 0, end, 0);
+  const SmallVector<Type> types(ValueRange(first).getTypes());
+  auto loop = make<scf::WhileOp>(types, first);
+  fill(loop.getBefore(), types, [&](ValueRange at) { make<scf::ConditionOp>(e(at[0]) < end, at); });
+  fill(loop.getAfter(), types, [&](ValueRange at) { make<scf::YieldOp>(turn(at)); });
   return loop.getResults().drop_front(rank);
 }
 

@@ -1,13 +1,14 @@
 //===- Vectorize.cpp - From tiles to loops over vectors -------------------===//
 //
-// A worker's scratch memory holds three tiles of f32: the two operands and the sums. A K loop
-// updates the sums in place, so tiles need no values of their own.
+// A K loop updates the sums in place, in a worker's scratch memory, so tiles need no values of
+// their own.
 //
 //===----------------------------------------------------------------------===//
 
 #include "ControlFlow.h"
 #include "Epilogue.h"
 #include "Fill.h"
+#include "Steps.h"
 #include "gg/Dialect/Tile/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -27,50 +28,17 @@ namespace {
 
 /// Every side of a tile is a multiple of this many elements.
 constexpr int kRun = Outputs::kRun;
-/// The sums that stay in registers along K.
-constexpr int kBlockRows = 4, kBlockColumns = 16;
-constexpr double kAnything = std::numeric_limits<double>::quiet_NaN();
-
-/// A row-major tile of f32 in scratch memory.
-struct Scratch {
-  int address, rows, columns;
-
-  int end() const { return address + rows * columns * 4; }
-
-  Int addressOf(Emitter &e, Point at, Offset step) const {
-    const Int row = e(at[0]) + step[0];
-    return (row * columns + at[1] + step[1]) * 4 + address;
-  }
-
-  Value read(Emitter &e, Point at, int dim, int length) const {
-    const int together = dim == 1 ? length : 1;
-    Values parts;
-    for (int index = 0; index < length; index += together)
-      parts.push_back(e.make<SharedLoadOp>(VectorType::get(together, e.getF32Type()),
-                                           addressOf(e, at, along(dim, index, 0))));
-    return e.join(parts);
-  }
-
-  void write(Emitter &e, Point at, int dim, Value vector) const {
-    const int length = int(cast<VectorType>(vector.getType()).getNumElements());
-    const int together = dim == 1 ? length : 1;
-    for (int index = 0; index < length; index += together) {
-      const Value part = e.slice(vector, index, together);
-      e.make<SharedStoreOp>(part, addressOf(e, at, along(dim, index, 0)));
-    }
-  }
-};
 
 Offset shapeOf(Type tile) {
   const ArrayRef<int64_t> shape = cast<ShapedType>(tile).getShape();
   return {int(shape[0]), int(shape[1])};
 }
 
-/// Covers a tile from `from` on with runs along `dim`.
-void forEachRun(Emitter &e, Offset shape, Offset from, int dim,
+/// Covers a tile from `from` up to `to` with runs along `dim`.
+void forEachRun(Emitter &e, Offset from, Point to, int dim,
                 function_ref<void(const Piece &)> body) {
-  e.loop(from[1 - dim], shape[1 - dim], 1, [&](Int row) {
-    e.loop(from[dim], shape[dim], kRun, [&](Int column) {
+  e.loop(from[1 - dim], to[1 - dim], 1, [&](Int row) {
+    e.loop(from[dim], to[dim], kRun, [&](Int column) {
       body(Piece::run(along<Value>(dim, column, row), {0, 0}, dim, kRun));
     });
   });
@@ -80,21 +48,43 @@ Bool isWhole(Emitter &e, const Window &window, const Piece &piece) {
   return isInside(e, window, piece.origin, piece.elements.back());
 }
 
-/// The same window, for a piece that is known to lie within it.
-Window unbounded(Window window) {
-  window.mask = {Mask::None, Mask::None};
-  return window;
+/// How far the elements reach that any of the stores writes.
+Point findStoredEnd(Emitter &e, const Outputs &outputs) {
+  Point end = {e(0), e(0)};
+  for (StoreOp op : outputs.stores) {
+    const Offset shape = shapeOf(op.getValue().getType());
+    for (const int dim : {0, 1}) {
+      const Int inside = countInside(e, op.getWindow(), dim, shape[dim]);
+      end[dim] = (inside * outputs.shape[dim]).ceilDiv(shape[dim]).max(end[dim]);
+    }
+  }
+  return end;
+}
+
+bool multipliesLoads(DotOp op) {
+  const SmallVector<LoadOp, 2> lhs = getLoads(op.getLhs()), rhs = getLoads(op.getRhs());
+  return lhs.size() == 1 && !rhs.empty() &&
+         LoadOp(rhs.front()).getBuffer() == LoadOp(rhs.back()).getBuffer();
 }
 
 class Vectorizer {
 public:
-  explicit Vectorizer(const gg::Config &config)
-      : lhs{0, config.tile[0], config.tileK}, rhs{lhs.end(), config.tileK, config.tile[1]},
-        sums{rhs.end(), config.tile[0], config.tile[1]} {}
+  Vectorizer(KernelOp kernel, const gg::Config &config)
+      : kernel(kernel), config(config), f32(Float32Type::get(kernel.getContext())) {}
 
-  LogicalResult run(KernelOp kernel) {
-    kernel.dropConfig();
-    kernel.setSharedBytes(sums.end());
+  LogicalResult run() {
+    const SmallVector<DotOp> dots = collect<DotOp>(kernel);
+    std::optional<int> contiguous;
+    for (DotOp op : dots) {
+      if (!multipliesLoads(op))
+        return op.emitOpError("must multiply the results of two loads");
+      const int own = Step(op, config).findSumsAxis();
+      if (std::exchange(contiguous, own).value_or(own) != own)
+        return op.emitOpError("must have operands like those of the kernel's other dots");
+    }
+    sums = allocateSums(common, contiguous.value_or(1));
+    most = common.bytes;
+
     for (const FillOp op : collect<FillOp>(kernel))
       lowerFill(op, 0, 1, 1);
     for (const Outputs &outputs : Outputs::of(kernel)) {
@@ -106,11 +96,10 @@ public:
       initialize(op);
     for (const WidenOp op : collect<WidenOp>(kernel))
       widen(op);
-    for (DotOp op : collect<DotOp>(kernel)) {
-      if (getLoads(op.getLhs()).empty() || getLoads(op.getRhs()).empty())
-        return op.emitOpError("must multiply the results of two loads");
+    for (const DotOp op : dots)
       multiply(op);
-    }
+    kernel.dropConfig();
+    kernel.setSharedBytes(most);
     removeDeadCode(kernel);
     return passPieces(kernel, [](ShapedType) { return SmallVector<Type>(); });
   }
@@ -120,8 +109,8 @@ private:
     StoreOp first = outputs.stores.front();
     if (failed(outputs.verify(first)))
       return failure();
-    if (outputs.shape[0] != sums.rows || outputs.shape[1] > sums.columns ||
-        (outputs.sums && shapeOf(outputs.sums.getType()) != Offset{sums.rows, sums.columns}))
+    if (outputs.shape[0] != config.tile[0] || outputs.shape[1] > config.tile[1] ||
+        (outputs.sums && shapeOf(outputs.sums.getType()) != config.tile))
       return first.emitOpError("needs the sizes of its kernel's config");
     if (llvm::count_if(outputs.tiles, [](Value tile) { return tile.getDefiningOp<EncodeOp>(); }) >
         2)
@@ -129,10 +118,17 @@ private:
     return success();
   }
 
-  void setSums(Emitter &e, Type tile, Offset from, Value value) {
-    const Value run = e.make<vector::BroadcastOp>(VectorType::get(kRun, e.getF32Type()), value);
-    forEachRun(e, shapeOf(tile), from, 1,
-               [&](const Piece &piece) { sums.write(e, piece.origin, 1, run); });
+  Sums allocateSums(Scratch &scratch, int contiguous) const {
+    return {scratch.allocate(f32, config.tile[1 - contiguous], config.tile[contiguous]),
+            contiguous};
+  }
+
+  void setSums(Emitter &e, Type tile, Offset from, Value value) const {
+    const Value run = e.splat(value, kRun);
+    const int dim = sums.contiguous;
+    forEachRun(e, from, {e(shapeOf(tile)[0]), e(shapeOf(tile)[1])}, dim, [&](const Piece &piece) {
+      sums.panel.write(e, piece.origin[1 - dim], piece.origin[dim], run);
+    });
   }
 
   void initialize(SplatOp op) {
@@ -150,112 +146,72 @@ private:
     Emitter e(op);
     const ArrayRef<int64_t> narrow = op.getValue().getType().getShape();
     const int dim = narrow[0] < op.getType().getDimSize(0) ? 0 : 1;
-    setSums(e, op.getType(), along(dim, int(narrow[dim]), 0), e.number(e.getF32Type(), kAnything));
+    setSums(e, op.getType(), along(dim, int(narrow[dim]), 0), e.number(f32, kAnything));
     replace(op, wrapPieces(e, op.getType(), {}));
-  }
-
-  static Value loadAsF32(Emitter &e, const Window &window, const Piece &piece) {
-    // An access needs no alignment here, unless it shares bytes and scales.
-    const int longest = window.bits() > 8 ? kRun : window.multiple;
-    return fetchPiece(e, window, piece, longest).finish(e, window, e.getF32Type());
-  }
-
-  static Value loadAtEdge(Emitter &e, const Window &window, const Piece &piece) {
-    Values elements;
-    for (const Offset offset : piece.elements) {
-      Value value = loadAsF32(e, window, {piece.origin, {offset}});
-      for (const int dim : {0, 1}) {
-        if (window.mask[dim] != Mask::Any)
-          continue;
-        const Bool inside = isInside(e, window, piece.origin, offset, dim);
-        value = e.make<arith::SelectOp>(inside, value, e.number(value.getType(), kAnything));
-      }
-      elements.push_back(value);
-    }
-    return e.join(elements);
-  }
-
-  static void pack(Emitter &e, Value tile, const Scratch &to) {
-    int shift = 0;
-    for (LoadOp load : getLoads(tile)) {
-      const Window window = load.getWindow();
-      forEachRun(e, shapeOf(load.getType()), {0, 0}, window.contiguous(), [&](const Piece &piece) {
-        const Values run = e.choose(
-            isWhole(e, window, piece),
-            [&]() -> Values { return {loadAsF32(e, unbounded(window), piece)}; },
-            [&]() -> Values { return {loadAtEdge(e, window, piece)}; });
-        to.write(e, {piece.origin[0], e(piece.origin[1]) + shift}, window.contiguous(), run[0]);
-      });
-      shift += shapeOf(load.getType())[1];
-    }
-  }
-
-  void multiplyBlock(Emitter &e, Int row, Int column, Int depth) {
-    Values block;
-    for (int index = 0; index < kBlockRows; ++index)
-      block.push_back(sums.read(e, {row + index, column}, 1, kBlockColumns));
-    block = e.loop(0, depth, 1, block, [&](Int k, ValueRange partial) {
-      const Value right = rhs.read(e, {k, column}, 1, kBlockColumns);
-      Values next;
-      for (auto [index, sum] : llvm::enumerate(partial)) {
-        const Value left = lhs.read(e, {row + int(index), k}, 1, 1);
-        const Value repeated =
-            e.gather(SmallVector<std::pair<Value, int>>(kBlockColumns, {left, 0}));
-        next.push_back(e.make<vector::FMAOp>(repeated, right, sum));
-      }
-      return next;
-    });
-    for (auto [index, sum] : llvm::enumerate(block))
-      sums.write(e, {row + int(index), column}, 1, sum);
   }
 
   void multiply(DotOp op) {
     Emitter e(op);
-    pack(e, op.getLhs(), lhs);
-    pack(e, op.getRhs(), rhs);
-    const Int depth = op.getDepth() ? e(op.getDepth()).min(lhs.columns) : e(lhs.columns);
-    e.loop(0, op.getType().getDimSize(1), kBlockColumns, [&](Int column) {
-      e.loop(0, op.getType().getDimSize(0), kBlockRows,
-             [&](Int row) { multiplyBlock(e, row, column, depth); });
-    });
+    Scratch scratch = common;
+    const Step step(op, config);
+    (takesBlocks(step) ? multiplyInBlocks : multiplyInVectors)(e, step, sums.panel, scratch);
+    most = std::max(most, scratch.bytes);
     replace(op, wrapPieces(e, op.getType(), {}));
   }
 
-  static Point blockOf(Emitter &e, EncodeOp op, const Piece &run) {
-    return {run.origin[0], e(run.origin[1]) / getBlockColumns(op)};
+  static Int readLargest(Emitter &e, const Panel &largest, EncodeOp op, const Piece &run) {
+    const Value one = largest.read(e, run.origin[0], e(run.origin[1]) / getBlockColumns(op), 1);
+    return e.toWord(e.make<vector::ExtractOp>(one, 0));
   }
 
-  Int readLargest(Emitter &e, EncodeOp op, const Piece &run) const {
-    return e.toWord(e.make<vector::ExtractOp>(lhs.read(e, blockOf(e, op, run), 1, 1), 0));
-  }
-
-  /// Leaves each block's largest magnitude where the K loop has no more use for lhs.
-  void findLargest(Emitter &e, const Outputs &outputs, EncodeOp op,
-                   const Epilogue::SumsReader &readSums) const {
-    forEachRun(e, outputs.shape, {0, 0}, 1, [&](const Piece &run) {
+  /// Leaves each block's largest magnitude in a panel.
+  static void findLargest(Emitter &e, const Outputs &outputs, Point end, EncodeOp op,
+                          const Epilogue::SumsReader &readSums, const Panel &largest) {
+    forEachRun(e, {0, 0}, end, 1, [&](const Piece &run) {
       Epilogue epilogue(e, outputs);
       epilogue.moveTo(run, readSums);
-      const Bool starts = (e(run.origin[1]) % getBlockColumns(op)).is(0);
-      const Int before = e.select(starts, 0, readLargest(e, op, run));
-      const Int largest = epilogue.findOwnLargest(op).max(before);
-      lhs.write(e, blockOf(e, op, run), 1, e.splat(e.toNumber(largest), 1));
+      const Int column = e(run.origin[1]);
+      const Int before =
+          e.select((column % getBlockColumns(op)).is(0), 0, readLargest(e, largest, op, run));
+      const Int found = epilogue.findOwnLargest(op).max(before);
+      largest.write(e, run.origin[0], column / getBlockColumns(op), e.splat(e.toNumber(found), 1));
     });
+  }
+
+  /// The sums, with `outputs.runDim` contiguous.
+  Panel alignSums(Emitter &e, const Outputs &outputs, Point end, Scratch &scratch) const {
+    if (!outputs.sums || sums.contiguous == outputs.runDim)
+      return sums.panel;
+    if (outputs.mixesColumns)
+      end[1] = e(config.tile[1]);
+    const Panel turned = allocateSums(scratch, outputs.runDim).panel;
+    turn(e, sums.panel, turned, end[outputs.runDim], end[sums.contiguous]);
+    return turned;
   }
 
   void store(const Outputs &outputs) {
     Emitter e(outputs.stores.back());
+    Scratch scratch = common;
+    const Point end = findStoredEnd(e, outputs);
+    const Panel aligned = alignSums(e, outputs, end, scratch);
+    const int dim = outputs.runDim;
     auto readSums = [&](const Piece &piece) {
       const Point first = {piece.origin[0], e(piece.origin[1]) + piece.elements.front()[1]};
-      return sums.read(e, first, outputs.runDim, piece.size());
+      return aligned.read(e, first[1 - dim], first[dim], piece.size());
     };
+    Panel largest;
     for (const Value tile : outputs.tiles)
       if (auto encode = tile.getDefiningOp<EncodeOp>()) {
-        findLargest(e, outputs, encode, readSums);
+        largest =
+            scratch.allocate(f32, outputs.shape[0], outputs.shape[1] / getBlockColumns(encode));
+        findLargest(e, outputs, end, encode, readSums, largest);
         break;
       }
-    forEachRun(e, outputs.shape, {0, 0}, outputs.runDim, [&](const Piece &elements) {
+    forEachRun(e, {0, 0}, end, dim, [&](const Piece &elements) {
       Epilogue epilogue(e, outputs);
-      epilogue.findLargest = [&](EncodeOp encode, Int) { return readLargest(e, encode, elements); };
+      epilogue.findLargest = [&](EncodeOp encode, Int) {
+        return readLargest(e, largest, encode, elements);
+      };
       epilogue.moveTo(elements, readSums);
       for (StoreOp op : outputs.stores) {
         const Window window = op.getWindow();
@@ -267,17 +223,25 @@ private:
             [&] { storePiece(e, window, piece, 1, value); });
       }
     });
+    most = std::max(most, scratch.bytes);
     for (StoreOp op : outputs.stores)
       op.erase();
   }
 
-  const Scratch lhs, rhs, sums;
+  KernelOp kernel;
+  const gg::Config &config;
+  const Type f32;
+  /// It holds the sums. Each K step and each epilogue has what lies past them to itself.
+  Scratch common;
+  Sums sums;
+  /// The bytes of scratch memory that any of them needs.
+  int most = 0;
 };
 
 LogicalResult vectorizeKernel(KernelOp kernel, const gg::Config &config) {
   if (config.instruction)
     return success();
-  return failure(failed(inlineWork(kernel)) || failed(Vectorizer(config).run(kernel)));
+  return failure(failed(inlineWork(kernel)) || failed(Vectorizer(kernel, config).run()));
 }
 
 struct Vectorize : gg::tile::impl::VectorizePassBase<Vectorize> {

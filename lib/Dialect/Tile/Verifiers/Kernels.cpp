@@ -13,7 +13,7 @@ using namespace gg::tile;
 namespace {
 
 /// A worker's stack stands in for shared memory.
-constexpr int kCpuScratchBytes = 1 << 20;
+constexpr int kCpuScratchBytes = 1 << 24;
 
 LogicalResult verifyBuffer(KernelOp kernel, BlockArgument buffer, Type given) {
   auto refuse = [&] { return kernel.emitOpError() << "buffer " << buffer.getArgNumber() << " "; };
@@ -51,9 +51,11 @@ bool hasKnownOrigin(Value value) {
 
 LogicalResult verifyTile(Operation *op, KernelOp kernel, RankedTensorType tile) {
   // Pairs of columns make a tile twice as wide as its sums.
-  if (tile.getRank() != 2 || !within(tile.getDimSize(0), 1, 256) ||
-      !within(tile.getDimSize(1), 1, 512))
-    return op->emitOpError() << "has " << tile << ", but a tile is 1 to 256 by 1 to 512";
+  const int longest = kernel.getTarget().backend == Backend::CPU ? kLongestCpuSide : 256;
+  if (tile.getRank() != 2 || !within(tile.getDimSize(0), 1, longest) ||
+      !within(tile.getDimSize(1), 1, int64_t(2) * longest))
+    return op->emitOpError() << "has " << tile << ", but a tile is 1 to " << longest << " by 1 to "
+                             << 2 * longest;
   if (tile.getEncoding() && (kernel.getConfig() || !isa<SumsAttr, RunsAttr>(tile.getEncoding())))
     return op->emitOpError("has a tile with an encoding; only a kernel without a config takes "
                            "those, #tile.sums and #tile.runs");

@@ -94,6 +94,14 @@ LogicalResult BulkLoadOp::verify() {
   return verifyBox(*this);
 }
 
+LogicalResult TouchOp::verify() { return verifyPlace(*this, 8); }
+
+LogicalResult BlockMmaOp::verify() {
+  auto isSide = [](int64_t side) { return llvm::is_contained({kBlockSide, 2 * kBlockSide}, side); };
+  return require(*this, {{isSide(getRows()) && isSide(getColumns()) && getPitches().size() == 3,
+                          "needs 16 or 32 rows and columns, and three pitches"}});
+}
+
 LogicalResult DecodeOp::verify() {
   if (!isCode(getElement()) && !isa<Float8E8M0FNUType>(getElement()))
     return emitOpError("decodes only FP8 and FP4");
