@@ -150,7 +150,7 @@ def test_scales_of_f32_keep_more_digits_than_bf16_and_meet_infinities(unit):
     x[4, 200] = torch.inf
     got = multiply(unit, x, Quantized(data, scale, "fp8_128x128").mT, [5])
     want = x.double() @ values[0].T
-    assert ((got - want)[:4].abs() <= 2.0**-15 * (x.double().abs() @ values[0].abs().T)[:4]).all()
+    assert ((got - want)[:4].abs() <= 2.0**-20 * (x.double().abs() @ values[0].abs().T)[:4]).all()
     torch.testing.assert_close(got[4].double(), want[4], equal_nan=True)
 
 

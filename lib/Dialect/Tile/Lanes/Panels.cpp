@@ -130,7 +130,10 @@ int Operand::chooseRun(int lanes) const {
 Value Operand::read(Emitter &e, Term row, Term column, int length, Type element) const {
   const int inner = window.contiguous();
   const Piece run = Piece::run(along<Value>(inner, e(column), e(row)), {0, 0}, inner, length);
-  return fetchPiece(e, unbounded(window), run, aligned).finish(e, window, element);
+  Fetched fetched = fetchPiece(e, unbounded(window), run, aligned);
+  if (!scaled)
+    fetched.scales.clear();
+  return fetched.finish(e, window, element);
 }
 
 void Operand::touch(Emitter &e, Term row, Term column) const {

@@ -78,6 +78,8 @@ struct Operand {
   int axis, lines, depth;
   /// What a run's first element is a multiple of, where it shares bytes or scales with others.
   int aligned;
+  /// Without it, `read` leaves out the scales.
+  bool scaled = true;
 };
 
 /// A copy of an operand's rows from `first` on to the start of a panel.
