@@ -52,7 +52,8 @@ class Cases:
 
         def loop() -> object:
             if form == "weight gradient":
-                return [d.T @ part for d, part in zip(dy.split(rows), x.split(rows), strict=True)]
+                parts = zip(dy.split(rows), x.split(rows), torch.empty_like(plain), strict=True)
+                return [torch.mm(d.T, part, out=out) for d, part, out in parts]
             tokens, w = (dy, plain) if form == "input gradient" else (x, plain.mT)
             return [part @ one for part, one in zip(tokens.split(rows), w, strict=True)]
 

@@ -45,8 +45,10 @@ struct CpuModel : Chooser {
            std::min<int64_t>(along(held, config.tile[held]), kEnoughTiles) * along(1 - held, side);
   }
 
-  /// Only a step of block products ends a partial sum, so only its depth must not follow the rows.
+  /// The rows may change it only where that leaves the order of a sum alone.
   int chooseDepth(bool alongK, bool blocks) const {
+    if (!blocks && alongK && !raggedSum() && k < kLaneSumDepth)
+      return 32 * std::max(1, ceilDiv(k, 32));
     if (blocks)
       return alongK ? 512 : 256;
     if (!alongK)

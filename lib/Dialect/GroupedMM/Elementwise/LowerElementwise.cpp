@@ -53,7 +53,7 @@ public:
   Mapper(const LoopNest &nest, const gg::Target &target)
       : nest(nest), target(target), e(nest.op, target, nest.getBuffers()) {
     orderLoops();
-    if (onGpu() && !hasControlFlow(nest))
+    if (!hasControlFlow(nest))
       stageTransposed();
     length = chooseLength();
   }
@@ -300,7 +300,8 @@ private:
   /// A line of the tile runs along `across`, and is numbered along `inner`.
   Int addressOf(const Staged &read, Int line, Int element) {
     const int bytes = heldBytesOf(*read.access);
-    const Int swizzle = line / length * chunkOf(read) % std::min(kSide * bytes, kAllBanksBytes);
+    const Int swizzle =
+        !onGpu() ? e(0) : line / length * chunkOf(read) % std::min(kSide * bytes, kAllBanksBytes);
     return line * (kSide * bytes) + (element * bytes ^ swizzle) + read.address;
   }
 
@@ -311,8 +312,9 @@ private:
   };
   Cell findCell(const Box &box, const Values &start, int loop, int runLength, Term turn) {
     const int other = loop == inner ? *across : inner, perLine = kSide / runLength;
-    const Int line = e(turn) * (e.threads() / perLine) + e.thread() / perLine;
-    const Int element = e.thread() % perLine * runLength;
+    const Int thread = onGpu() ? e.thread() : e(turn);
+    const Int line = e(turn) * (e.threads() / perLine) + thread / perLine;
+    const Int element = thread % perLine * runLength;
     const Int along = element + start[loop], down = line + start[other];
     Values at = start;
     at[loop] = along.min(box.size[loop] - runLength);
@@ -323,7 +325,20 @@ private:
   }
   int countTurns(int runLength) const { return kSide * kSide / runLength / e.threads(); }
 
+  /// A tile's lines may lie a power of two apart, and would then crowd each other out of the cache.
+  void stageOnHost(const Box &box, const Values &start) {
+    for (const Staged &read : staged)
+      e.loop(0, countTurns(read.length), 1, [&](Int turn) {
+        const Cell cell = findCell(box, start, *across, read.length, turn);
+        const Value values =
+            toVector(e, readRun(e, nest, *read.access, cell.item.run), read.length);
+        e.make<gg::tile::SharedStoreOp>(values, addressOf(read, cell.line, cell.element));
+      });
+  }
+
   void stage(const Box &box, const Values &start) {
+    if (!onGpu())
+      return stageOnHost(box, start);
     SmallVector<std::pair<Value, Value>> stores;
     for (const Staged &read : staged) {
       const int piece = std::min(read.length, chunkOf(read) / heldBytesOf(*read.access));
@@ -354,7 +369,8 @@ private:
 
   /// A block loads a tile along `across`, and works on it along `inner`.
   void walkTiles(const Box &box) {
-    const int turns = countTurns(length), batch = std::min(turns, chooseBatch(length));
+    const int turns = countTurns(length),
+              batch = onGpu() ? std::min(turns, chooseBatch(length)) : 1;
     auto sideOf = [&](int loop) { return loop == inner || loop == across ? kSide : 1; };
     shareCells(box, sideOf, e.byBlocks(), 1, [&](ArrayRef<Values> starts, ArrayRef<Value>) {
       stage(box, starts.front());

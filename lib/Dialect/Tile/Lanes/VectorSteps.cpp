@@ -1,7 +1,7 @@
 //===- VectorSteps.cpp - A K step in multiply-adds of vectors -------------===//
 //
-// Vectors lie along whichever dimension of the streamed operand is contiguous, so it is never
-// transposed. Beside a single held line it is not packed either, but multiplied as it arrives.
+// Vectors lie along whichever dimension of the streamed operand is contiguous, so it need not
+// be transposed. Beside a single held line it is not packed either, but multiplied as it arrives.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,6 +20,8 @@ namespace {
 constexpr int kFewLines = 16, kCacheLine = 64, kPage = 4096;
 /// The cache is asked for a row so long before it is read.
 constexpr int kRowsAhead = 8;
+/// Up to this depth, adding up lanes would cost more than transposing does.
+constexpr int kShallow = 64;
 
 class VectorStep {
 public:
@@ -40,11 +42,12 @@ protected:
     return panel;
   }
 
-  /// Whether one line is held, and so many k of a part lie in memory and are a multiple of `run`.
-  Bool isSingle(const Operand &part, int run) {
+  /// Whether so many `lines` are held at most, and a part has all its k, in whole runs.
+  Bool takesSingly(const Operand &part, int lines, int run) {
     if (!few)
       return e.truth(false);
-    return heldLines.is(1) & (depth % run).is(0) & (depth <= part.depthInside(e));
+    return (heldLines > 0) & (heldLines <= lines) & (depth % run).is(0) &
+           (depth <= part.depthInside(e));
   }
 
   Value fma(Value one, Value other, Value sum) { return e.make<vector::FMAOp>(one, other, sum); }
@@ -78,7 +81,7 @@ public:
     step.forEachPart(e, [&](const Operand &part, Int shift) {
       e.loop(0, part.countLines(e), kStrip, [&](Int first) {
         e.when(
-            isSingle(part, part.chooseRun(lanes)) & (first + kStrip <= part.linesInside(e)),
+            takesSingly(part, 1, part.chooseRun(lanes)) & (first + kStrip <= part.linesInside(e)),
             [&] { multiplySingle(part, first, shift + first); },
             [&] {
               forEachChunk(padded, [&](Int start, Int end) {
@@ -200,17 +203,19 @@ public:
     const Panel strips = scratch.allocate(f32, step.held.depth, step.streamed().lines, width);
     step.forEachPart(e, [&](const Operand &part, Int shift) {
       const Int lines = part.countLines(e);
+      const Bool whole = (lines % part.chooseRun(lanes)).is(0) & (lines <= part.linesInside(e));
       e.when(
-          isSingle(part, kSingleDepth) & (lines % part.chooseRun(lanes)).is(0) &
-              (lines <= part.linesInside(e)),
-          [&] { multiplySingle(part, lines, shift); },
+          part.alongK() ? e.truth(false) : takesSingly(part, kLastBlock, kSingleDepth) & whole,
           [&] {
-            pack(e, part, strips, {0, depth, roundUp(lines, width), lanes, few ? 0 : kRowsAhead});
-            const Int whole = roundUp(heldLines, kLastBlock) / kBlock * kBlock;
+            e.loop(0, heldLines, 1, [&](Int line) { multiplySingle(part, line, lines, shift); });
+          },
+          [&] {
+            packStrips(part, roundUp(lines, width), strips);
+            const Int inBlocks = roundUp(heldLines, kLastBlock) / kBlock * kBlock;
             e.loop(0, lines, width, [&](Int first) {
-              e.loop(0, whole, kBlock,
+              e.loop(0, inBlocks, kBlock,
                      [&](Int line) { multiplyBlock(part, strips, first, shift, line, kBlock); });
-              e.loop(whole, heldLines, kLastBlock, [&](Int line) {
+              e.loop(inBlocks, heldLines, kLastBlock, [&](Int line) {
                 multiplyBlock(part, strips, first, shift, line, kLastBlock);
               });
             });
@@ -229,15 +234,23 @@ private:
     return e.gather(SmallVector<std::pair<Value, int>>(lanes, {one, 0}));
   }
 
-  void multiplySingle(const Operand &part, Int lines, Int shift) {
+  void packStrips(const Operand &part, Int lines, const Panel &strips) {
+    if (!part.alongK())
+      return pack(e, part, strips, {0, depth, lines, lanes, few ? 0 : kRowsAhead});
+    const Panel rows = scratch.allocate(f32, part.lines, part.depth);
+    pack(e, part, rows, {0, lines, roundUp(depth, lanes), lanes, kRowsAhead});
+    turn(e, rows, strips, lines, depth);
+  }
+
+  void multiplySingle(const Operand &part, Int line, Int lines, Int shift) {
     const int run = part.chooseRun(lanes);
     e.loop(0, depth, kSingleDepth, [&](Int k) {
       const Values factors = llvm::map_to_vector(
-          llvm::seq(kSingleDepth), [&](int index) { return repeatHeld(e(0), k + index); });
+          llvm::seq(kSingleDepth), [&](int index) { return repeatHeld(line, k + index); });
       e.loop(0, lines, run, [&](Int first) {
         Values block;
         for (int at = 0; at < run; at += lanes)
-          block.push_back(sums.read(e, 0, shift + first + at, lanes));
+          block.push_back(sums.read(e, line, shift + first + at, lanes));
         for (auto [index, factor] : llvm::enumerate(factors)) {
           part.touch(e, k + (int(index) + kRowsAhead), first);
           const Value values = part.read(e, k + int(index), first, run, f32);
@@ -245,7 +258,7 @@ private:
             sum = fma(factor, e.slice(values, int(at) * lanes, lanes), sum);
         }
         for (auto [at, sum] : llvm::enumerate(block))
-          sums.write(e, 0, shift + first + int(at) * lanes, sum);
+          sums.write(e, line, shift + first + int(at) * lanes, sum);
       });
     });
   }
@@ -261,7 +274,7 @@ private:
     // The blocks take turns at the cache lines of the next step's rows.
     const Int touched = first + line / kBlock * (kCacheLine * 8 / part.window.bits()) % width;
     block = e.loop(0, depth, 1, block, [&](Int k, ValueRange partial) {
-      if (few)
+      if (few && !part.alongK())
         part.touch(e, k + part.depth, touched);
       const Values right = llvm::map_to_vector(llvm::seq(vectors), [&](int index) -> Value {
         return e.make<SharedLoadOp>(VectorType::get(lanes, f32),
@@ -289,7 +302,7 @@ private:
 
 void gg::tile::multiplyInVectors(Emitter &e, const Step &step, const Panel &sums,
                                  Scratch &scratch) {
-  if (step.streamed().alongK())
+  if (step.streamed().alongK() && step.streamed().depth > kShallow)
     AlongK(e, step, sums, scratch).run();
   else
     AlongLines(e, step, sums, scratch).run();

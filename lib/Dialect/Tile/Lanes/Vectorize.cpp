@@ -105,6 +105,9 @@ public:
   }
 
 private:
+  using Lines = SmallVector<std::pair<Value, Panel>>;
+  using Mover = function_ref<void(Epilogue &, const Piece &)>;
+
   LogicalResult verify(const Outputs &outputs) const {
     StoreOp first = outputs.stores.front();
     if (failed(outputs.verify(first)))
@@ -165,11 +168,11 @@ private:
   }
 
   /// Leaves each block's largest magnitude in a panel.
-  static void findLargest(Emitter &e, const Outputs &outputs, Point end, EncodeOp op,
-                          const Epilogue::SumsReader &readSums, const Panel &largest) {
+  static void findLargest(Emitter &e, const Outputs &outputs, Point end, EncodeOp op, Mover moveTo,
+                          const Panel &largest) {
     forEachRun(e, {0, 0}, end, 1, [&](const Piece &run) {
       Epilogue epilogue(e, outputs);
-      epilogue.moveTo(run, readSums);
+      moveTo(epilogue, run);
       const Int column = e(run.origin[1]);
       const Int before =
           e.select((column % getBlockColumns(op)).is(0), 0, readLargest(e, largest, op, run));
@@ -189,6 +192,26 @@ private:
     return turned;
   }
 
+  /// Reads the lines that are spread across all runs once, instead of value by value in each run.
+  static Lines packLines(Emitter &e, const Outputs &outputs, Point end, Scratch &scratch) {
+    const int dim = outputs.runDim;
+    Lines lines;
+    for (const Value input : outputs.inputs) {
+      auto op = input.getDefiningOp<SpreadOp>();
+      if (!op || int(op.getAxis()) != dim)
+        continue;
+      const Type element = carrierOf(getElementTypeOrSelf(op.getBuffer()), 1).getElementType();
+      const Panel panel = scratch.allocate(element, 1, shapeOf(input.getType())[dim]);
+      forEachRun(e, {0, 0}, along<Value>(dim, end[dim], e(1)), dim, [&](const Piece &run) {
+        Epilogue epilogue(e, outputs);
+        epilogue.moveTo(run, nullptr);
+        panel.write(e, 0, epilogue.pieceOf(input).origin[dim], e.join(epilogue.fetch(input)));
+      });
+      lines.emplace_back(input, panel);
+    }
+    return lines;
+  }
+
   void store(const Outputs &outputs) {
     Emitter e(outputs.stores.back());
     Scratch scratch = common;
@@ -199,12 +222,20 @@ private:
       const Point first = {piece.origin[0], e(piece.origin[1]) + piece.elements.front()[1]};
       return aligned.read(e, first[1 - dim], first[dim], piece.size());
     };
+    const Lines lines = packLines(e, outputs, end, scratch);
+    auto moveTo = [&](Epilogue &epilogue, const Piece &run) {
+      epilogue.moveTo(run, readSums);
+      for (const auto &[input, panel] : lines) {
+        const Piece piece = epilogue.pieceOf(input);
+        epilogue.provide(input, panel.read(e, 0, piece.origin[dim], piece.size()));
+      }
+    };
     Panel largest;
     for (const Value tile : outputs.tiles)
       if (auto encode = tile.getDefiningOp<EncodeOp>()) {
         largest =
             scratch.allocate(f32, outputs.shape[0], outputs.shape[1] / getBlockColumns(encode));
-        findLargest(e, outputs, end, encode, readSums, largest);
+        findLargest(e, outputs, end, encode, moveTo, largest);
         break;
       }
     forEachRun(e, {0, 0}, end, dim, [&](const Piece &elements) {
@@ -212,7 +243,7 @@ private:
       epilogue.findLargest = [&](EncodeOp encode, Int) {
         return readLargest(e, largest, encode, elements);
       };
-      epilogue.moveTo(elements, readSums);
+      moveTo(epilogue, elements);
       for (StoreOp op : outputs.stores) {
         const Window window = op.getWindow();
         const Piece piece = epilogue.pieceOf(op.getValue());
