@@ -21,7 +21,9 @@
 #include <pthread.h>
 #include <sched.h>
 #include <thread>
+#include <utility>
 #include <vector>
+#include <xmmintrin.h>
 
 using namespace gg;
 
@@ -32,12 +34,17 @@ constexpr int kMostThreads = 1024;
 /// Whichever thread comes first takes the next number, so none waits for one that is asleep.
 struct Job {
   void run() {
+    const unsigned own = _mm_getcsr();
+    _mm_setcsr(mode);
     for (int index = next++; index < count; index = next++)
       work(index);
+    _mm_setcsr(own);
   }
 
   const std::function<void(int)> &work;
   const int count;
+  /// The caller's rounding and flushing, lest the bits depend on which thread made them.
+  const unsigned mode = _mm_getcsr();
   std::atomic<int> next{0};
   /// The pool's threads that are in `run`.
   std::atomic<int> helpers{0};
@@ -48,7 +55,7 @@ template <typename Condition>
 void spinUntil(Condition holds) {
   const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(50);
   while (!holds() && std::chrono::steady_clock::now() < end)
-    __builtin_ia32_pause();
+    _mm_pause();
 }
 
 /// It is never destroyed: its threads may still run while the process ends.
@@ -152,12 +159,26 @@ Function findOpenMp(std::atomic<void *> &found, const char *name) {
   return reinterpret_cast<Function>(found.load());
 }
 
+/// OpenMP has a count for each thread. PyTorch sets a new thread's only once it is asked for it.
+void letPyTorchSetCount() {
+  thread_local bool asked = false;
+  void *torch =
+      std::exchange(asked, true) ? nullptr : dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (!torch)
+    return;
+  if (void *ask = dlsym(torch, "_ZN2at15get_num_threadsEv"))
+    reinterpret_cast<int (*)()>(ask)();
+  dlclose(torch);
+}
+
 } // namespace
 
 int gg::countThreads() {
   static std::atomic<void *> found;
-  if (const auto ask = findOpenMp<int (*)()>(found, "omp_get_max_threads"))
+  if (const auto ask = findOpenMp<int (*)()>(found, "omp_get_max_threads")) {
+    letPyTorchSetCount();
     return std::clamp(ask(), 1, kMostThreads);
+  }
   if (const char *text = std::getenv("OMP_NUM_THREADS"))
     if (const long given = std::strtol(text, nullptr, 10); given > 0)
       return int(std::min<long>(given, kMostThreads));
@@ -168,9 +189,9 @@ int gg::countThreads() {
 }
 
 void gg::runWorkers(int count, const std::function<void(int)> &work) {
+  if (count == 1)
+    return work(0);
   Job job{work, count};
-  if (count <= 1)
-    return job.run();
   // GCC's entry to a parallel region, which LLVM's and Intel's runtimes have too.
   using Parallel = void (*)(void (*)(void *), void *, unsigned threads, unsigned flags);
   static std::atomic<void *> found;

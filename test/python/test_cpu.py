@@ -182,10 +182,10 @@ def test_an_unknown_unit_in_the_environment_is_named():
 def test_threads_follow_pytorch_stay_and_survive_a_fork():
     code = """
         import json, os, torch, gg.torch
+        from concurrent.futures import ThreadPoolExecutor
 
         def threads_after_a_product():
-            y = gg.torch.grouped_mm(x, w)
-            assert bytes(y.untyped_storage()[-4:].tolist()) == bytes([0, 0, 128, 67])  # 256
+            assert gg.torch.grouped_mm(x, w)[-1, -1, -1].item() == 256
             return set(os.listdir("/proc/self/task"))
 
         x, w = torch.ones(4, 128, 256), torch.ones(4, 256, 256)
@@ -196,7 +196,9 @@ def test_threads_follow_pytorch_stay_and_survive_a_fork():
         assert threads_after_a_product() == first
         if (child := os.fork()) == 0:
             os._exit(len(threads_after_a_product()))
-        print(json.dumps([len(alone), len(first - idle), os.waitstatus_to_exitcode(os.wait()[1])]))
+        in_child = os.waitstatus_to_exitcode(os.wait()[1])
+        from_another = ThreadPoolExecutor(1).submit(threads_after_a_product).result() - first
+        print(json.dumps([len(alone), len(first - idle), in_child, len(from_another)]))
     """
     single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    assert json.loads(run_python(code, **single)) == [1, 2, 3]
+    assert json.loads(run_python(code, **single)) == [1, 2, 3, 3]

@@ -32,6 +32,8 @@ struct CpuModel : Chooser {
     // The loops end where the rows do, so one version serves every width.
     pick("width_step", config.tile[wide]);
     pickFlag("shorten", true);
+    // Within a band, full tiles and a group's remainder would alternate, and so would the workers.
+    pick("band", 1);
     pickOrder(Split::Fixed);
   }
 

@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <set>
 #include <thread>
+#include <xmmintrin.h>
 
 using namespace gg;
 
@@ -64,6 +65,20 @@ TEST(Cpu, ThreadsOutliveALaunchAndAChildGetsItsOwn) {
   EXPECT_EQ(first.size(), size_t(count));
   EXPECT_EQ(meet(count), first);
   EXPECT_EXIT(_exit(int(meet(3).size())), testing::ExitedWithCode(3), "");
+}
+
+TEST(Cpu, WorkersRoundAsTheirCallerDoes) {
+  meet(3);
+  std::vector<unsigned> modes(3);
+  std::atomic<int> begun{0};
+  _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+  runWorkers(3, [&](int worker) {
+    modes[worker] = _MM_GET_FLUSH_ZERO_MODE();
+    for (++begun; begun < 3;)
+      std::this_thread::yield();
+  });
+  _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_OFF);
+  EXPECT_EQ(modes, std::vector<unsigned>(3, _MM_FLUSH_ZERO_ON));
 }
 
 TEST(Cpu, SeveralThreadsShareTheWorkers) {
