@@ -17,6 +17,7 @@ from gg.torch import grouped_mm, quantize
 
 BF16, F16, F32 = torch.bfloat16, torch.float16, torch.float32
 FORMATS = ("fp8_row", "fp8_128x128", "mxfp8", "mxfp4", "nvfp4")
+Operand = Tensor | gg.torch.Quantized
 Call = Callable[[], object]
 # A name, and what makes gg's call, PyTorch's, and the multiply-adds of one.
 Case = tuple[str, Callable[[], tuple[Call, Call, int]]]
@@ -39,7 +40,7 @@ class Cases:
         plain = normal(groups, n, k, dtype=dtype)
         offs = torch.arange(1, groups + 1, dtype=torch.int32) * rows
 
-        def operands(w: Tensor) -> tuple[Tensor, Tensor]:
+        def operands(w: Operand) -> tuple[Operand, Operand]:
             if form == "weight gradient":
                 return dy.T, x
             return (
