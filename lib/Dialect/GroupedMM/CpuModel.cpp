@@ -24,7 +24,8 @@ struct CpuModel : Chooser {
     const int held = 1 - streamed;
     pickTile(held, held == wide && fewTokens() ? 16 : fitted(held, 128, 64));
     const bool longRows = fewTokens() && !alongK;
-    int side = fitted(streamed, !longRows ? 256 : blocks ? 512 : 1024, 64);
+    const int longest = blocks && (longRows || !fewTokens()) ? 512 : longRows ? 1024 : 256;
+    int side = fitted(streamed, longest, 64);
     while (side > (longRows ? 256 : 64) && countTiles(held, side) < kEnoughTiles)
       side /= 2;
     pickTile(streamed, side);
@@ -49,12 +50,12 @@ struct CpuModel : Chooser {
 
   /// The rows may change it only where that leaves the order of a sum alone.
   int chooseDepth(bool alongK, bool blocks) const {
-    if (!blocks && alongK && !raggedSum() && k < kLaneSumDepth)
-      return 32 * std::max(1, ceilDiv(k, 32));
     if (blocks)
-      return alongK ? 512 : 256;
+      return alongK ? 512 : 128;
     if (!alongK)
       return fewTokens() ? 16 : 128;
+    if (!raggedSum() && k < kLaneSumDepth)
+      return 32 * std::max(1, ceilDiv(k, 32));
     // Memory is quickest when each row of the weights is read from end to end.
     const int64_t whole = int64_t(ceilDiv(k, kLaneSumDepth)) * kLaneSumDepth;
     return fewTokens() ? int(std::clamp<int64_t>(whole, kLaneSumDepth, kLongestCpuSide))
