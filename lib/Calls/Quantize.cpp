@@ -95,6 +95,12 @@ void calls::planQuantize(Planner &planner, const GgQuantizeOptions &options) {
   };
   const StringRef dims = dimsOf(stacked(x));
   Argument input = rowsOf(stacked(x), dims, "", true);
+  // The largest magnitude of some rows, and that of each whole row, is found along the rows.
+  if (const Tensor turned = input.tensor.transposed();
+      input.layout.copied && format->blockK != 0 && !(within && format->scaleType == GG_E4M3))
+    if (const Layout layout = chooseForRows(turned, true);
+        !layout.copied && layout.align == kAligned)
+      input.layout = {true, layout.align};
   // A kernel for whole rows gains by knowing K, unless x is transposed: then K may count tokens.
   const StringRef dynamic = format->blockK == 0 && !input.layout.copied ? "BR" : "BRH";
   input.dynamic = dynamic;
@@ -104,7 +110,7 @@ void calls::planQuantize(Planner &planner, const GgQuantizeOptions &options) {
   if (format->scaleType == GG_E4M3) {
     factor = planner.result(GG_QUANTIZE_GLOBAL_SCALE, GG_F32, Shape(leading), 1);
     factor = leading.empty() ? factor.unsqueezed(0) : factor;
-    findGlobalScale(planner, input.tensor, within, factor);
+    findGlobalScale(planner, input.tensor.transposed(input.layout.columnMajor), within, factor);
   }
   const std::string outer = dims.drop_back(2).str();
   Argument scales = rowsOf(stacked(scale), outer + format->scaleDims('R', 'H'), dynamic);

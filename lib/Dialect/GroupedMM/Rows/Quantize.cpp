@@ -42,7 +42,8 @@ Int countRows(RowKernel &e, TypedValue<RankedTensorType> input, Value within, In
 /// How a tile of whole blocks is dealt out to the threads of a warp, or of a block.
 struct Shape {
   Shape(RowKernel &e, QuantizeOp op)
-      : blockRows(int(op.getBlock()[0])), blockColumns(int(op.getBlock()[1])) {
+      : blockRows(int(op.getBlock()[0])), blockColumns(int(op.getBlock()[1])),
+        turned(isColumnMajor(op.getInput())) {
     const int64_t length = op.getInput().getType().getShape().back();
     const bool known = !ShapedType::isDynamic(length);
     if (blockColumns == 0) {
@@ -58,13 +59,20 @@ struct Shape {
       steps = int64_t(std::max(1, blockRows / down())) * (columns / (across * kRun));
     }
     layers = steps == 1 && e.lanes > 1 ? 2 : 1;
+    if (turned && steps == 1)
+      layers = gg::kVectorBytes * 8 / int(op.getInput().getType().getElementTypeBitWidth());
   }
 
   int down() const { return threads / across; }
   int rows() const { return std::max(blockRows, layers * down()); }
-  bool fitsRegisters() const { return steps > 0 && steps <= kMostHeld; }
+  bool inNeighbouringRows() const { return columns == across * kRun && steps <= kMostHeld; }
+  bool fitsRegisters() const {
+    return steps > 0 && steps <= kMostHeld && (!turned || inNeighbouringRows());
+  }
 
   const int blockRows, blockColumns;
+  /// The input is column-major, so a thread's runs lie in neighbouring rows.
+  const bool turned;
   /// The tile's threads, those of them that lie side by side, and those that share a block.
   int threads, across, sharing;
   /// The tile's width; 0 for the whole row.
@@ -86,15 +94,19 @@ public:
 
   void run() {
     // Tiles also cover the padding of swizzled scales.
-    const Int height = op.getSwizzled() ? e.size(op.getScale(), -3) * kSwizzledRows : rows;
+    const Int height = op.getSwizzled() ? e.size(op.getScale(), -3) * gg::kSwizzledRows : rows;
     const Int width = op.getSwizzled() ? paddedBlocks() * shape.blockColumns : columns;
-    const Term extents[] = {countMatrices(e, input), height.ceilDiv(shape.rows()),
-                            shape.columns > 0 ? width.ceilDiv(shape.columns) : e(1)};
-    e.share(extents, shape.threads > e.lanes ? e.byBlocks() : e.byWarps(), [&](ArrayRef<Int> at) {
+    Term extents[] = {countMatrices(e, input), height.ceilDiv(shape.rows()),
+                      shape.columns > 0 ? width.ceilDiv(shape.columns) : e(1)};
+    // Tiles follow the input through memory, and a block takes neighbours.
+    const int down = shape.turned ? 2 : 1;
+    std::swap(extents[1], extents[down]);
+    const Worker neighbours{e.byBlocks().index * e.warps + e.warp(), e.byWarps().count};
+    e.share(extents, shape.threads > e.lanes ? e.byBlocks() : neighbours, [&](ArrayRef<Int> at) {
       outer = outerOf(input, at[0]);
       valid = countRows(e, input, op.getWithin(), at[0]);
-      top = at[1] * shape.rows();
-      left = at[2] * shape.columns + thread() % shape.across * kRun;
+      top = at[down] * shape.rows();
+      left = at[3 - down] * shape.columns + thread() % shape.across * kRun;
       if (op.getFactor())
         encoder.inverseFactor =
             reciprocal(e, e.load(op.getFactor(), {{}, 0, at[0], e.truth(true)}));
@@ -110,19 +122,40 @@ private:
   using Scale = BlockEncoder::Scale;
 
   Int thread() { return shape.threads > e.lanes ? e.thread() : e.lane(); }
-  Int paddedBlocks() { return e.size(op.getScale(), -2) * kSwizzledBlocks; }
+  Int paddedBlocks() { return e.size(op.getScale(), -2) * gg::kSwizzledBlocks; }
 
   Spot spot(int layer, Term step) {
     const int span = shape.across * kRun;
     Int row = e(top) + thread() / shape.across + layer * shape.down(), along = e(step);
-    if (shape.blockRows > 1) {
+    if (shape.turned && shape.inNeighbouringRows()) {
+      row = e(top) + thread() / shape.across * (shape.layers * shape.steps) + layer + along;
+      along = e(0);
+    } else if (shape.blockRows > 1) {
       row = row + along / (shape.columns / span) * shape.down();
       along = along % (shape.columns / span);
     }
     return {outer, row, e(left) + along * span, row < rows};
   }
 
+  /// Each load takes one column of all the runs.
+  Values readTurned(ArrayRef<Spot> spots) {
+    const auto lines = llvm::map_to_vector(llvm::seq(kRun), [&](int step) {
+      const Int column = e(spots[0].column) + step;
+      return Spot{outer, column, spots[0].row, (column < columns) & (e(spots[0].row) < valid)};
+    });
+    const Values loaded = e.loadRuns(input, lines, int(spots.size()));
+    return llvm::map_to_vector(llvm::seq(int(spots.size())), [&](int row) {
+      const Value run =
+          e.gather(llvm::map_to_vector(loaded, [&](Value line) { return std::pair(line, row); }));
+      return !op.getWithin() ? run
+                             : e.make<arith::SelectOp>(e(spots[row].row) < valid, run,
+                                                       e.number(run.getType(), 0));
+    });
+  }
+
   Values read(ArrayRef<Spot> spots) {
+    if (shape.turned)
+      return readTurned(spots);
     SmallVector<Spot> wanted(spots);
     for (Spot &spot : wanted)
       spot.active = e(spot.row) < valid;
@@ -172,10 +205,10 @@ private:
     if (!op.getSwizzled())
       return e.store(op.getScale(), {outer, row / shape.blockRows, block, leads & real}, bits);
     Values tile = outer;
-    tile.push_back(e(top) / kSwizzledRows);
+    tile.push_back(e(top) / gg::kSwizzledRows);
     const Int within = locateInSwizzledTile(row, block);
     e.store(op.getScale(),
-            {tile, block / kSwizzledBlocks, within, leads & (block < paddedBlocks())},
+            {tile, block / gg::kSwizzledBlocks, within, leads & (block < paddedBlocks())},
             e.select(real, bits, 0));
   }
 
@@ -202,7 +235,8 @@ private:
 
 void gg::grouped_mm::buildKernel(RowKernel &e, QuantizeOp op) { Quantizer(e, op).run(); }
 
-/// A warp takes a part, which is every P-th span of a row.
+/// A warp takes a part, which is every P-th span of a row. It goes backwards, so that a quantize
+/// finds the start in the cache.
 void gg::grouped_mm::buildKernel(RowKernel &e, AmaxOp op) {
   const TypedValue<RankedTensorType> input = op.getInput();
   const int runs = e.lanes > 1 ? 64 / int(input.getType().getElementTypeBitWidth()) : 1;
@@ -213,11 +247,12 @@ void gg::grouped_mm::buildKernel(RowKernel &e, AmaxOp op) {
                             e.size(input, -1).ceilDiv(span)};
     const Values own =
         e.share(extents, {part[1], parts}, {e(0)}, [&](ArrayRef<Int> at, ValueRange sofar) {
-          const Int first = at[1] * span + e.lane() * kRun;
+          const Int row = e(extents[0]) - 1 - at[0];
+          const Int first = (e(extents[1]) - 1 - at[1]) * span + e.lane() * kRun;
           SmallVector<Spot> spots;
           for (int run = 0; run < runs; ++run)
             spots.push_back(
-                {outerOf(input, part[0]), at[0], first + run * e.lanes * kRun, e.truth(true)});
+                {outerOf(input, part[0]), row, first + run * e.lanes * kRun, e.truth(true)});
           return Values{
               largestOf(e, getElementTypeOrSelf(input), e.loadRuns(input, spots, kRun), true)
                   .max(sofar[0])};
