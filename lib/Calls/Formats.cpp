@@ -25,7 +25,6 @@ constexpr GgFormatInfo kFormats[] = {{"fp8_row", GG_E4M3, GG_F32, 1, 0, 0, 0, 1}
                                      {"fp8_group_row", GG_E4M3, GG_F32, 1, 0, 1, 0, 0}};
 
 Shape tilesOf(const Format &format, ArrayRef<int64_t> leading, int64_t rows, int64_t k) {
-  using grouped_mm::kSwizzledBlocks, grouped_mm::kSwizzledRows;
   Shape shape(leading);
   shape.append({divideCeilSigned(rows, kSwizzledRows),
                 divideCeilSigned(k, kSwizzledBlocks * format.blockK),

@@ -121,11 +121,11 @@ Layout Matrices::copy() const {
                                  : tensor.strides.end()[-2] < tensor.strides.back());
 }
 
-Layout Matrices::asOperand() const {
+Layout Matrices::asOperand(bool anyOrder) const {
   const std::optional<Layout> layout = inPlace();
-  return !layout                     ? copy()
-         : layout->align == kAligned ? *layout
-                                     : Layout::ofCopy(layout->columnMajor);
+  if (layout && layout->align == kAligned)
+    return *layout;
+  return !layout || (anyOrder && ragged) ? copy() : Layout::ofCopy(layout->columnMajor);
 }
 
 Layout calls::chooseForScales(const Tensor &scales, std::array<bool, 2> dynamic, bool columnMajor) {

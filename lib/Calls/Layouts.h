@@ -66,8 +66,9 @@ struct Matrices {
   /// That of a copy that the fastest kernels can take.
   Layout copy() const;
   /// A misaligned operand is copied: that costs less than a kernel of narrow loads. The copy keeps
-  /// the order, so a stride that changes with the rows changes neither the kernel nor a row's bits.
-  Layout asOperand() const;
+  /// the order, so that a stride that changes with the rows cannot change a row's bits, unless the
+  /// kernels are known to sum alike in `anyOrder`.
+  Layout asOperand(bool anyOrder) const;
   /// Narrow stores cost little, so a result is written in place wherever that is possible.
   Layout asResult() const { return inPlace().value_or(copy()); }
 };

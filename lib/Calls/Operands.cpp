@@ -3,6 +3,7 @@
 #include "Operands.h"
 
 #include "gg/Dialect/GroupedMM/GroupedMM.h"
+#include "gg/Target/Target.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -12,7 +13,7 @@ using namespace gg::calls;
 
 Operand::Operand(Planner &planner, int place, int scalePlace, const GgFormat &given,
                  const Division &division)
-    : data(planner[place]) {
+    : data(planner[place]), anyOrder(!given.name && planner.target->warpRoles) {
   Parts parts = {given, planner[scalePlace], planner[scalePlace + 1]};
   if (!given.name) {
     if (parts.scale || parts.factor)
@@ -65,7 +66,7 @@ Layout Operand::chooseLayout(StringRef dims, char ragged) const {
                   data.type != GG_E2M1_PAIR || !format ? 0
                   : transposed                         ? -2
                                                        : -1}
-      .asOperand();
+      .asOperand(anyOrder);
 }
 
 void Operand::addTo(Function &function, StringRef dims, StringRef dynamic, char ragged) {

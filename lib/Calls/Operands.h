@@ -35,6 +35,8 @@ private:
   Tensor scale, factor;
   std::optional<Format> format;
   bool transposed = false;
+  /// Whether its products have the same bits in both orders.
+  const bool anyOrder;
 };
 
 } // namespace gg::calls

@@ -100,6 +100,18 @@ void storeMatrices(Wave wave, int) {
                      reinterpret_cast<const char *>(rows[lane.index]));
 }
 
+void runStatement(Wave wave, int bytes) {
+  if (llvm::StringRef(wave.front().operand<const char *>()) !=
+      "movmatrix.sync.aligned.m8n8.trans.b16 $0, $1;")
+    return runAssembly(wave, bytes);
+  uint16_t rows[32][8];
+  for (const Lane &lane : wave)
+    for (const int half : {0, 1})
+      halfOf<false>(rows, lane, half) = uint16_t(lane.registers[1] >> 16 * half);
+  for (Lane &lane : wave)
+    lane.registers[0] = halfOf<true>(rows, lane, 0) | uint32_t(halfOf<true>(rows, lane, 1)) << 16;
+}
+
 /// Operands: destination, source and, if `Sized`, how many bytes to read; the rest are zeros.
 template <int Bytes, bool Sized>
 void copyAsync(Lane &lane, int) {
@@ -200,7 +212,7 @@ constexpr Operation kOperations[] = {
     {"nvvm.cp.async.commit.group", Nvidia, commitCopies},
     {"nvvm.cp.async.wait.group", Nvidia, waitForCopies},
 
-    {kAssembly, Hopper, collective<runAssembly>},
+    {kAssembly, Hopper, collective<runStatement>},
     {"nvvm.prmt", Nvidia, permuteBytes},
     {"nvvm.e4m3x2.to.f16x2.rn", Hopper, widenPair},
     {"nvvm.stmatrix.sync.aligned.m8n8.x4.b16", Hopper, collective<storeMatrices<false>>},

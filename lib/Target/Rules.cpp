@@ -132,7 +132,9 @@ Broken gg::findBrokenRule(const Config &config, int wide, const Formats &formats
   const Staging a = planStaging(config, formats[rows], rows);
   const bool packed = a.unpacked == Moment::Fragment;
   return findBroken(
-      {{!promotes || kPromotionDepth % config.tileK == 0,
+      {{!config.rescale || canRescale(config, formats),
+        "rescale needs packed weights with f32 scales of 128 k, beside bf16"},
+       {!(promotes || config.rescale) || kPromotionDepth % config.tileK == 0,
         "FP8 sums and f32 scales need a tile_k that divides 128"},
        {countSums(config, promotes) <= kMostSums, kSumsRule},
        {fitsRegisters(config, promotes), kRegistersRule},
@@ -145,5 +147,7 @@ Broken gg::findBrokenRule(const Config &config, int wide, const Formats &formats
        {!async || rows != wide || (!packed && config.exchange == 0),
         "packed weights and an exchange need the tile's width on wgmma's N"},
        {!packed || config.tileK * a.bits() / 8 <= kSwizzleBytes, kDepthRule},
+       {!packed || formats[rows].contiguousK || isPowerOf2_32(config.tile[rows]),
+        "packed weights whose K is not contiguous need a power of two of features"},
        {!config.defer || hasRoomToDefer(config, promotes), kDeferRule}});
 }

@@ -35,7 +35,7 @@ SharedBuffer gg::planStages(const Config &config, const OperandFormat &format, i
 SharedBuffer gg::planScales(const Config &config, const OperandFormat &format, int axis) {
   const Staging staging = planStaging(config, format, axis);
   return {config.stages,
-          {config.tile[axis] / format.alike, staging.scales},
+          {staging.scalesAcross ? config.tileK : config.tile[axis] / format.alike, staging.scales},
           staging.scales > 0 ? staging.scaleElement : format.value,
           Layout::Scales,
           1,
@@ -43,8 +43,8 @@ SharedBuffer gg::planScales(const Config &config, const OperandFormat &format, i
 }
 
 SharedBuffer gg::planStoreBuffers(const Config &config, Type element, int contiguous) {
-  return {config.countTeams() * config.storeBuffers, config.storeBox(), element, Layout::Swizzled,
-          contiguous};
+  return {config.countTeams() * config.storeBuffers * 16 / int(element.getIntOrFloatBitWidth()),
+          config.storeBox(), element, Layout::Swizzled, contiguous};
 }
 
 SharedBuffer gg::planExchange(const Config &config, MLIRContext *context, int axis,

@@ -8,11 +8,6 @@ using Kind = MatrixInstruction::Kind;
 
 namespace {
 
-/// An f32 scale would be rounded with the value that it multiplies, so it waits for the sums.
-bool scalesSums(const OperandFormat &format) {
-  return format.scale && format.scale.isF32() && format.blockK == kPromotionDepth;
-}
-
 bool takes(const MatrixInstruction &instruction, const OperandFormat &format) {
   if (int(format.stored.getIntOrFloatBitWidth()) != instruction.bits)
     return false;
@@ -32,13 +27,23 @@ bool takes(const MatrixInstruction &instruction, const OperandFormat &format) {
 
 /// Warp groups take A from registers too, so it can stay packed until then.
 bool unpacksFragments(const Config &config, const OperandFormat &format, int axis) {
-  const bool exactScale = format.scale && !format.scale.isF32() && format.value.isBF16() &&
-                          format.blockK >= config.instruction->k;
-  return config.instruction->isAsynchronous() && axis == config.rowAxis() && format.contiguousK &&
-         format.aligned && !format.gathered && (!format.scale || scalesSums(format) || exactScale);
+  // A lane reads 16 neighbours at a time, which must share their scale.
+  const int block = format.contiguousK   ? format.blockK
+                    : format.blockK == 1 ? format.blockAcross
+                                         : 1;
+  const bool inFragment = (block == 0 || block >= config.instruction->k) &&
+                          !exceedsItsType(format) &&
+                          (!format.contiguousK || !isa_and_present<Float32Type>(format.scale));
+  return config.instruction->isAsynchronous() && axis == config.rowAxis() && format.aligned &&
+         !format.gathered && (format.contiguousK || !format.halved) &&
+         (!format.scale || scalesSums(format) || inFragment);
 }
 
 } // namespace
+
+bool gg::scalesSums(const OperandFormat &format) {
+  return format.scale && format.scale.isF32() && format.blockK == kPromotionDepth;
+}
 
 bool gg::takesFormats(const MatrixInstruction &instruction, const Formats &formats) {
   if (instruction.bits == 32 && llvm::any_of(formats, exceedsItsType))
@@ -77,19 +82,34 @@ Staging gg::planStaging(const Config &config, const OperandFormat &format, int a
     staging.factor = 2;
   }
 
+  staging.ratios = config.rescale && staging.unpacked == Moment::Fragment && scalesSums(format);
   if (format.scale)
-    staging.scaled = instruction.scaleBlock > 0 ? Moment::Instruction
-                     : scalesSums(format)       ? Moment::Sums
-                                                : staging.unpacked;
+    staging.scaled = instruction.scaleBlock > 0              ? Moment::Instruction
+                     : scalesSums(format) && !staging.ratios ? Moment::Sums
+                                                             : staging.unpacked;
   if (staging.scaled > Moment::Copy) {
-    staging.scales = int(llvm::divideCeil(config.tileK, format.blockK));
-    staging.scaleElement = staging.scaled == Moment::Fragment ? format.value : format.scale;
+    const bool inFragment = staging.scaled == Moment::Fragment;
+    staging.scalesAcross = inFragment && !format.contiguousK && !staging.ratios;
+    const int block = staging.scalesAcross ? format.blockAcross : format.blockK;
+    staging.scales =
+        staging.ratios ? 2
+        : block == 0
+            ? 1
+            : int(llvm::divideCeil(staging.scalesAcross ? config.tile[axis] : config.tileK, block));
+    staging.scaleElement = inFragment && !format.scale.isF32() ? format.value : format.scale;
   }
   staging.byLanes =
       staging.element != format.stored || (format.gathered && config.copy == Copy::Bulk);
   return staging;
 }
 
+bool gg::canRescale(const Config &config, const Formats &formats) {
+  const int rows = config.rowAxis();
+  return formats[rows].value.isBF16() && scalesSums(formats[rows]) &&
+         !scalesSums(formats[1 - rows]) &&
+         planStaging(config, formats[rows], rows).unpacked == Moment::Fragment;
+}
+
 bool gg::promotesSums(const Config &config, const Formats &formats) {
-  return config.instruction->bits == 8 || llvm::any_of(formats, scalesSums);
+  return config.instruction->bits == 8 || (llvm::any_of(formats, scalesSums) && !config.rescale);
 }

@@ -95,6 +95,18 @@ struct Instructions {
       lanesAndRegisters(shared(3) + rows(4, 16), columns(1, 4) + rows(1, 4)),
       lanesAndRegisters(rows(4, 32) + shared(2), columns(1, 4) + rows(1, 4)),
       lanesAndRegisters(columns(4, 32) + rows(4, 16), columns(1, 4) + rows(1, 4))};
+  /// Neighbouring lanes take neighbouring rows of B. Where its k is contiguous, those lie in
+  /// different banks.
+  const MatrixInstruction fmaAlongK{
+      "fma_16x32x4_k",
+      Kind::Fma,
+      32,
+      16,
+      32,
+      4,
+      fma.a,
+      lanesAndRegisters(rows(1, 8) + shared(2), columns(1, 4) + rows(8, 32)),
+      lanesAndRegisters(columns(1, 8) + rows(4, 16), columns(8, 32) + rows(1, 4))};
   const MatrixInstruction mmaSync = mmaSyncOf("mma_16x8x16", 16);
   const MatrixInstruction mmaSyncTf32 = mmaSyncOf("mma_16x8x8_tf32", 32);
   const MatrixInstruction mmaSyncFp8 = mmaSyncOf("mma_16x8x32_fp8", 8);
@@ -166,7 +178,8 @@ Target nvidia(llvm::StringRef name, llvm::StringRef ptx, int sharedKiB, int mult
   target.multiprocessors = multiprocessors;
   target.registers = 1 << 16;
   target.asyncCopies = target.matrixLoads = true;
-  target.instructions = {&instructions().mmaSync, &instructions().mmaSyncTf32, &instructions().fma};
+  target.instructions = {&instructions().mmaSync, &instructions().mmaSyncTf32, &instructions().fma,
+                         &instructions().fmaAlongK};
   return target;
 }
 

@@ -143,3 +143,14 @@ def test_the_kernels_on_rows():
         launch(compiled(f"%x: {x}", encode, codes, "tensor<?x1xf32>"), rows, data, scale)
         torch.testing.assert_close(data.float() * scale, rows.float(), rtol=2**-4, atol=0)
         check()
+
+
+@pytest.mark.parametrize("separate", [False, True])
+def test_adding_keeps_subnormal_sums(separate):
+    rows, least = 520, 2.0**-149
+    a, b = aligned(136, rows, column_major=True), aligned(rows, 264)
+    old = integers(2, 136, 264, dtype=F32) * least
+    out, alpha = old.clone(), torch.full((2,), 2.0**-140, device=DEVICE)
+    given = list(out) if separate else out
+    grouped_mm(a, b, offs=offsets([rows, 0]), alpha=alpha, out=given, accumulate=True)
+    assert_exact(out, old.cpu().double() + reference(a, b, [rows, 0], alpha), F32)

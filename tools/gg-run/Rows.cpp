@@ -155,8 +155,8 @@ public:
     const int64_t blockColumns = op.getBlock()[1] ? op.getBlock()[1] : width;
     int64_t row = at.end()[-2] * blockRows, column = at.back() * blockColumns;
     if (op.getSwizzled()) {
-      row = at.end()[-3] * kSwizzledRows + at.back() / 16 + at.back() / 4 % 4 * 32;
-      column = (at.end()[-2] * kSwizzledBlocks + at.back() % 4) * blockColumns;
+      row = at.end()[-3] * gg::kSwizzledRows + at.back() / 16 + at.back() / 4 % 4 * 32;
+      column = (at.end()[-2] * gg::kSwizzledBlocks + at.back() % 4) * blockColumns;
       if (row >= height || column >= width)
         return Bound::exactly(zeroOf(op.getScale().getType()));
     }

@@ -372,7 +372,7 @@ private:
       const bool rows = op.getSwizzled() && side == (op.getBlock()[0] == 1 ? 0 : 1);
       if (op.getSwizzled())
         solver.divide(dim(scale, rows ? -3 : -2), dim(data, side - 2),
-                      rows ? grouped_mm::kSwizzledRows : block * grouped_mm::kSwizzledBlocks);
+                      rows ? kSwizzledRows : block * kSwizzledBlocks);
       else if (block == 0)
         solver.equate(dim(scale, side - 2), solver.constant(1));
       else

@@ -77,9 +77,13 @@ struct Config : TeamLayout {
   /// that they have written.
   bool evictWeights = false, evictResult = false;
   /// Buffers of each team through which the result leaves by bulk copy; 0 stores from registers.
+  /// A box of f32 takes two.
   int storeBuffers = 0;
   /// Those copies wait until the next tile is being multiplied.
   bool defer = false;
+  /// An f32 scale of packed weights is split. Its power of two multiplies the values, and the sums
+  /// are kept in units of the rest, so none need to be kept apart.
+  bool rescale = false;
   /// Rows at a time in which the sums pass through shared memory, so that each thread finishes
   /// neighbouring ones; 0 finishes them where they are.
   int exchange = 0;

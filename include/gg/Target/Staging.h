@@ -17,8 +17,12 @@ struct OperandFormat {
   mlir::Type scale;
   /// The k that one scale covers, and the rows of a tile that are known to share theirs.
   int blockK = 1, alike = 1;
+  /// The rows or columns of the result that one scale covers; 0 for all.
+  int blockAcross = 1;
   bool contiguousK = true;
   bool gathered = false;
+  /// Each half of a tile comes from another place.
+  bool halved = false;
   /// Its address and strides allow accesses of 16 bytes, and no group ends within a K step's row.
   bool aligned = true;
 
@@ -44,6 +48,10 @@ struct Staging {
   /// Scales that are applied past the copy have a stage too: so many in each row, of this type.
   int scales = 0;
   mlir::Type scaleElement;
+  /// Those rows are the k of a step, and not the operand's axis.
+  bool scalesAcross = false;
+  /// They are the two words that `Config::rescale` needs.
+  bool ratios = false;
   /// Its staged values are this many times too small.
   int factor = 1;
   /// The configuration's asynchronous or bulk copies cannot bring it.
@@ -55,6 +63,9 @@ struct Staging {
 /// `axis` is the operand's axis of the result.
 Staging planStaging(const Config &config, const OperandFormat &format, int axis);
 
+/// An f32 scale would be rounded with the value that it multiplies, so it waits for the sums.
+bool scalesSums(const OperandFormat &format);
+bool canRescale(const Config &config, const Formats &formats);
 /// Whether each K step's products are summed apart, and then added to the rest.
 bool promotesSums(const Config &config, const Formats &formats);
 

@@ -21,7 +21,7 @@ namespace {
 
 constexpr float kLeastScale = std::numeric_limits<float>::min();
 /// In a swizzled tile, rows this far apart lie side by side.
-constexpr int64_t kRowStep = 32, kRowsTogether = kSwizzledRows / kRowStep;
+constexpr int64_t kRowStep = 32, kRowsTogether = gg::kSwizzledRows / kRowStep;
 
 const llvm::fltSemantics &semanticsOf(Value tensor) {
   return cast<FloatType>(getElementTypeOrSelf(tensor)).getFloatSemantics();
@@ -143,10 +143,10 @@ private:
 
   Value readSwizzled(Value scales, ArrayRef<Scalar> at) {
     const ArrayRef<Scalar> tile = at.take_back(3);
-    const Scalar place = tile[2] / b(kSwizzledBlocks);
-    const Scalar row = tile[0] * b(kSwizzledRows) + place % b(kRowsTogether) * b(kRowStep) +
+    const Scalar place = tile[2] / b(gg::kSwizzledBlocks);
+    const Scalar row = tile[0] * b(gg::kSwizzledRows) + place % b(kRowsTogether) * b(kRowStep) +
                        place / b(kRowsTogether);
-    const Scalar block = tile[1] * b(kSwizzledBlocks) + tile[2] % b(kSwizzledBlocks);
+    const Scalar block = tile[1] * b(gg::kSwizzledBlocks) + tile[2] % b(gg::kSwizzledBlocks);
     const Type type = getElementTypeOrSelf(op.getScale());
     return b.when(
         (row < b.size(scales, -2)) & (block < b.size(scales, -1)),
@@ -168,9 +168,9 @@ Scalar gg::portable::dequantize(LoopBuilder &b, DequantizeOp op, Value code, con
     const size_t last = place.size() - 1, alongRows = op.getBlock()[0] == 1 ? 1 : 0;
     const Scalar row = place[last - alongRows], block = place[last - 1 + alongRows];
     const Scalar inTile =
-        row % b(kRowStep) * b(kRowsTogether) + row % b(kSwizzledRows) / b(kRowStep);
-    place = endingIn(place, {row / b(kSwizzledRows), block / b(kSwizzledBlocks),
-                             inTile * b(kSwizzledBlocks) + block % b(kSwizzledBlocks)});
+        row % b(kRowStep) * b(kRowsTogether) + row % b(gg::kSwizzledRows) / b(kRowStep);
+    place = endingIn(place, {row / b(gg::kSwizzledRows), block / b(gg::kSwizzledBlocks),
+                             inTile * b(gg::kSwizzledBlocks) + block % b(gg::kSwizzledBlocks)});
   } else if (op.hasScalesForEachGroup()) {
     place.insert(place.begin(), group);
   }

@@ -221,10 +221,14 @@ Value KernelLowering::readBlockCount() { return arguments.read(e, e.getI32Type()
 
 Value KernelLowering::lowerLoad(GlobalLoadOp op) {
   const Type carrier = carrierOf(op.getType());
+  // What is added to is read once, from rows that may all fall into one set of the first cache. A
+  // volatile load passes that by.
+  const bool updated =
+      hasRings && arguments.planOf(op.getBuffer()).access == BufferPlan::Access::ReadWrite;
   const Values bits = e.choose(
       op.getActive(),
       [&]() -> Values {
-        return {e.make<LLVM::LoadOp>(carrier, lanePointer(op), alignmentOf(op.getType()))};
+        return {e.make<LLVM::LoadOp>(carrier, lanePointer(op), alignmentOf(op.getType()), updated)};
       },
       [&]() -> Values { return {e.make<LLVM::ZeroOp>(carrier)}; });
   return bitcast(bits[0], op.getType());

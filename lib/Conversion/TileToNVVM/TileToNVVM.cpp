@@ -103,6 +103,15 @@ private:
           return Values{e.make<NVVM::PermuteOp>(e.getI32Type(), pick.getLow(), pick.getHigh(),
                                                 pick.getSelector(), NVVM::PermuteMode::DEFAULT)};
         })
+        // LLVM has no intrinsic for it.
+        .Case([&](TurnMatrixOp turn) {
+          return Values(
+              e.make<LLVM::InlineAsmOp>(e.getI32Type(), turn.getWord(),
+                                        "movmatrix.sync.aligned.m8n8.trans.b16 $0, $1;", "=r,r",
+                                        /*has_side_effects=*/true, false, LLVM::TailCallKind::None,
+                                        LLVM::AsmDialectAttr(), ArrayAttr())
+                  ->getResults());
+        })
         .Case([&](OpaqueOp same) {
           return Values{toIndex(hideFromLlvm(e, toI32(same.getValue()), "r"))};
         })
@@ -188,7 +197,7 @@ private:
           return lowerAwaitDots(*this, await);
         })
         .Case([&](DecodeOp decode) -> Result {
-          if (!hasRings || !isa<Float8E4M3FNType>(decode.getElement()) ||
+          if (!isa<Float8E4M3FNType>(decode.getElement()) ||
               decode.getType().getNumElements() % 2 != 0)
             return std::nullopt;
           return Values{lowerDecode(decode)};

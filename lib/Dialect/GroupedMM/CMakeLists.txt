@@ -8,5 +8,5 @@ add_subdirectory(Offsets)
 gg_mlir_library(GGGroupedMMTransforms ConfigModel.cpp CpuModel.cpp Eligibility.cpp
   KernelBuilder.cpp SelectConfig.cpp TileEpilogue.cpp Tiling.cpp VerifyConfig.cpp WarpGroupModel.cpp WarpModel.cpp
   Rows/Combine.cpp Rows/LowerRows.cpp Rows/Quantize.cpp Rows/Route.cpp
-  Rows/RowKernel.cpp
+  Rows/RowKernel.cpp Rows/Unpack.cpp
   LINK GGGroupedMMDialect GGGroupedMMOffsets GGTileDialect MLIRPass)

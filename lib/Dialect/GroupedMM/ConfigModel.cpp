@@ -106,6 +106,10 @@ void Chooser::pickInstruction() {
         (offered->bits != 16 || !needsRangeOfF32(op)) &&
         (!offered->isAsynchronous() || allowsBulkLoads(op, *offered)))
       best = offered;
+  const MatrixInstruction *alongK = findInstruction(best->name.str() + "_k");
+  if (llvm::is_contained(target.instructions, alongK) &&
+      formats[isColumnMajor(op.getResult()) ? 0 : 1].contiguousK)
+    best = alongK;
   const MatrixInstruction *pinned = findInstruction(pickName("instruction", best->name));
   config.instruction = pinned ? pinned : best;
   bits = config.instruction->bits;

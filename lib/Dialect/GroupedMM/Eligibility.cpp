@@ -14,7 +14,19 @@ bool endsVector(int64_t bound, const OperandFormat &format) {
          bound * format.stored.getIntOrFloatBitWidth() % (int64_t(kVectorBytes) * 8) == 0;
 }
 
-/// A copy starts on a 16-byte boundary, so a group cannot begin within a contiguous run.
+/// Whether a ragged K is contiguous in operands that bulk copies can bring as they are.
+bool canTrim(MatmulOp op, const MatrixInstruction &instruction) {
+  const Fusion fusion(op);
+  auto isPlain = [&](int operand) {
+    const OperandFormat format = fusion.format(operand);
+    return int(format.stored.getIntOrFloatBitWidth()) == instruction.bits && !format.scale &&
+           !format.gathered && !format.halved &&
+           getLayout(fusion.sources[operand].stored).getAlign() == kVectorBytes;
+  };
+  return op.getForm() == Form::RaggedK && !endsOnSteps(op) && isPlain(0) && isPlain(1) &&
+         (fusion.format(0).contiguousK || fusion.format(1).contiguousK);
+}
+
 bool allowsWideCopies(MatmulOp op, int operand) {
   const Fusion fusion(op);
   const OperandFormat format = fusion.format(operand);
@@ -25,8 +37,9 @@ bool allowsWideCopies(MatmulOp op, int operand) {
     return endsVector(extents[format.contiguousK ? 'K' : "MN"[operand]], format);
   if (format.contiguousK)
     return true;
-  const bool halved = operand == 1 && fusion.productPart() == Part::Concatenated;
-  return getTokenAxis(op) != operand && (!halved || endsVector(extents.n / 2, format));
+  if (getTokenAxis(op) == operand)
+    return !needsExchange(op);
+  return !format.halved || endsVector(extents.n / 2, format);
 }
 
 } // namespace
@@ -49,20 +62,41 @@ std::optional<int> gg::grouped_mm::getTokenAxis(MatmulOp op) {
 
 bool gg::grouped_mm::allowsBulkLoads(MatmulOp op, const MatrixInstruction &instruction) {
   const Fusion fusion(op);
-  return llvm::all_of(ArrayRef{0, 1}, [&](int operand) {
-    const OperandFormat format = fusion.format(operand);
-    // Contiguous tokens would lie in rows that are narrower than the instruction's swizzle.
-    if (int(format.stored.getIntOrFloatBitWidth()) < instruction.bits)
-      return format.contiguousK || getTokenAxis(op) != operand;
-    return allowsWideCopies(op, operand);
-  });
+  return canTrim(op, instruction) || llvm::all_of(ArrayRef{0, 1}, [&](int operand) {
+           const OperandFormat format = fusion.format(operand);
+           // Contiguous tokens would lie in rows that are narrower than the instruction's swizzle.
+           if (int(format.stored.getIntOrFloatBitWidth()) < instruction.bits)
+             return format.contiguousK || getTokenAxis(op) != operand;
+           return allowsWideCopies(op, operand);
+         });
 }
 
 bool gg::grouped_mm::allowsBulkStores(MatmulOp op) {
-  const int contiguous = isColumnMajor(op.getResult()) ? 0 : 1;
-  return op.getType().getElementTypeBitWidth() == 16 && !needsExchange(op) &&
-         !isSeparate(op.getResult()) && getLayout(op.getResult()).getAlign() == kVectorBytes &&
-         getTokenAxis(op) != contiguous;
+  return !needsExchange(op) && getLayout(op.getResult()).getAlign() == kVectorBytes;
+}
+
+bool gg::grouped_mm::addsInStore(MatmulOp op, const Config &config) {
+  return op.getAccumulate() && config.storeBuffers > 0 && config.storeBuffers % 2 == 0 &&
+         !config.defer;
+}
+
+bool gg::grouped_mm::hasContiguousTokens(MatmulOp op) {
+  const std::optional<int> axis = getTokenAxis(op);
+  return axis && !Fusion(op).format(*axis).contiguousK;
+}
+
+int gg::grouped_mm::getStepAlignment(MatmulOp op, const Config &config) {
+  return config.hasRoles() && canTrim(op, *config.instruction)
+             ? kVectorBytes * 8 / config.instruction->bits
+             : 1;
+}
+
+int gg::grouped_mm::getTileAlignment(MatmulOp op, const Config &config) {
+  const bool stored =
+      config.storeBuffers > 0 && getTokenAxis(op) == (isColumnMajor(op.getResult()) ? 0 : 1);
+  return config.hasRoles() && op.getForm() != Form::Batched && (stored || hasContiguousTokens(op))
+             ? kVectorBytes / 2
+             : 1;
 }
 
 bool gg::grouped_mm::needsExchange(MatmulOp op) {

@@ -46,12 +46,13 @@ Buffer describeScale(const Twine &name, DequantizeOp op, StringRef symbols) {
   if (op.getSwizzled()) {
     const int rows = blocks[0] == 1 ? 0 : 1;
     inner = {inner[rows], inner[1 - rows], '_'};
-    blocks = {kSwizzledRows, blocks[1 - rows] * kSwizzledBlocks, 1};
+    blocks = {gg::kSwizzledRows, blocks[1 - rows] * gg::kSwizzledBlocks, 1};
   }
   for (auto [symbol, block] : llvm::zip(inner, blocks))
     if (block == 0)
       std::tie(symbol, block) = std::pair('_', 1);
-  const std::string all = std::string(type.getRank() - inner.size(), 'G') + inner;
+  const std::string all =
+      std::string(type.getRank() - inner.size(), symbols.front() == 'B' ? 'B' : 'G') + inner;
   Buffer buffer = (type.getEncoding() ? describeMatrix : describeVector)(name, op.getScale(), all);
   llvm::copy(blocks, buffer.blocks.end() - blocks.size());
   return buffer;
@@ -152,9 +153,11 @@ void joinQuantize(Fusion &fusion) {
 Source::Source(MatmulOp matmul, int operand)
     : stored(matmul->getOperand(operand)), dequantize(stored.getDefiningOp<DequantizeOp>()),
       gather(stored.getDefiningOp<GatherOp>()) {
+  if (dequantize && dequantize->hasAttr(kApartAttribute))
+    dequantize = nullptr;
   if (gather) {
     auto codes = gather.getSource().getDefiningOp<DequantizeOp>();
-    if (codes && canGatherCodes(matmul, operand, gather, codes))
+    if (codes && !codes->hasAttr(kApartAttribute) && canGatherCodes(matmul, operand, gather, codes))
       dequantize = codes;
     else if (!canGather(matmul, operand, gather, gather.getSource()))
       gather = nullptr;
@@ -182,6 +185,12 @@ Fusion::Fusion(MatmulOp matmul)
       output.scatter = nullptr;
   if (llvm::none_of(outputs, [](const Output &output) { return bool(output.scatter); }))
     joinQuantize(*this);
+}
+
+SmallVector<Buffer> gg::grouped_mm::getUnpackBuffers(DequantizeOp op) {
+  const StringRef symbols = StringRef("BRH").take_back(op.getType().getRank());
+  return {describeMatrix("data", op.getData(), symbols), describeScale("scale", op, symbols),
+          describeMatrix("result", op.getResult(), symbols)};
 }
 
 SmallVector<Buffer> Fusion::inputs() const {
@@ -257,6 +266,7 @@ OperandFormat Fusion::format(int operand) const {
   format.stored = getElementTypeOrSelf(source.stored);
   format.contiguousK = isColumnMajor(source.stored) == (operand == 1);
   format.gathered = source.gather != nullptr;
+  format.halved = operand == 1 && productPart() == Part::Concatenated;
   const bool splitRuns = format.contiguousK && matmul.getForm() == Form::RaggedK &&
                          matmul.getOffsetsMultiple() % kPromotionDepth != 0;
   format.aligned = getLayout(source.stored).getAlign() == kVectorBytes && !splitRuns;
@@ -265,13 +275,13 @@ OperandFormat Fusion::format(int operand) const {
 
   format.scale = getElementTypeOrSelf(source.dequantize.getScale());
   format.blockK = int(source.dequantize.getBlock()[1 - operand]);
+  format.blockAcross = int(source.dequantize.getBlock()[operand]);
   // Tiles start on a multiple of this, but for those of a group and those of a second half.
   constexpr int kTileStep = 16;
   const bool ragged = matmul.getForm() == (operand == 0 ? Form::RaggedM : Form::RaggedN);
-  const bool halved = operand == 1 && productPart() == Part::Concatenated;
   if (format.scale.isF32() && format.blockK == kPromotionDepth && !ragged &&
       source.dequantize.getBlock()[operand] != 1 &&
-      !(halved && matmul.getExtents().n / 2 % kTileStep != 0))
+      !(format.halved && matmul.getExtents().n / 2 % kTileStep != 0))
     format.alike = kTileStep;
   return format;
 }

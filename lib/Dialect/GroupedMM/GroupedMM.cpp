@@ -2,6 +2,8 @@
 
 #include "gg/Dialect/GroupedMM/GroupedMM.h"
 
+#include "gg/Dialect/GroupedMM/Fusion.h"
+
 #include "TypeChecks.h"
 #include "gg-c/gg.h"
 
@@ -120,7 +122,11 @@ gg::OffsetsPlan::Rule MatmulOp::getRule() {
 }
 
 int64_t MatmulOp::getOffsetsMultiple() {
-  int64_t multiple = 1;
+  const auto kept = (*this)->getAttrOfType<IntegerAttr>(kMultipleAttribute);
+  int64_t multiple =
+      kept && getForm() == Form::RaggedK
+          ? int64_t(llvm::bit_floor(std::max<uint64_t>(kept.getValue().getLimitedValue(128), 1)))
+          : 1;
   for (const int operand : {0, 1})
     if (auto source = getOperand(operand).getDefiningOp<DequantizeOp>();
         source && getForm() == Form::RaggedK && source.getBlock().size() == 2)

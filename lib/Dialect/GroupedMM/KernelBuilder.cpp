@@ -3,6 +3,7 @@
 #include "KernelBuilder.h"
 
 #include "KernelBuffers.h"
+#include "gg/Dialect/GroupedMM/ConfigModel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -40,7 +41,7 @@ KernelBuilder::KernelBuilder(MatmulOp op, const Config &config)
     : fusion(op), op(op), form(op.getForm()), ragged(form == Form::RaggedK   ? K
                                                      : form == Form::RaggedN ? N
                                                                              : M),
-      constants(getConstantValues(op)), e(fusion.ops().back()) {
+      constants(getConstantValues(op)), adds(addsInStore(op, config)), e(fusion.ops().back()) {
   tile[M].size = config.tile[M];
   tile[N].size = config.tile[N];
   tile[K].size = config.tileK;
@@ -168,8 +169,9 @@ Value KernelBuilder::read(Value matrix, Interval rows, Interval columns) {
 }
 
 void KernelBuilder::write(Value value, Value matrix, Interval rows, Interval columns) {
-  const Value rounded = e.round(value, getElementTypeOrSelf(matrix));
-  e.make<CropOp>(rounded, slice(matrix, rows, columns));
+  const Value rounded = adds ? value : e.round(value, getElementTypeOrSelf(matrix));
+  e.make<CropOp>(rounded, slice(matrix, rows, columns), skip,
+                 skip ? e.getAttr<AxisAttr>(Axis(ragged)) : AxisAttr(), adds);
 }
 
 Interval KernelBuilder::firstHalf() {

@@ -41,6 +41,8 @@ struct KernelBuilder {
   /// The axis that the offsets split or the counts mask.
   const int ragged;
   const std::optional<llvm::SmallVector<int64_t>> constants;
+  /// The store adds the result to the old sums.
+  const bool adds;
   tile::Emitter e;
   tile::KernelOp kernel;
 
@@ -53,6 +55,8 @@ struct KernelBuilder {
   mlir::Value group;
   /// Along M, N and K.
   std::array<Interval, 3> tile;
+  /// If not null, so many of its first tokens belong to an earlier group.
+  mlir::Value skip;
 
 private:
   void createKernel(const Config &config);

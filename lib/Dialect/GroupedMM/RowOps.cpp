@@ -102,14 +102,16 @@ Roles rolesOf(QuantizeOp op) {
   auto scale = [&](StringRef symbols) {
     return Role("scale", op.getScale(), stack + symbols.str(), kScales);
   };
-  return {Role("input", op.getInput(), stack + "RH", kFloats).asMatrix(),
+  Role input = Role("input", op.getInput(), stack + "RH", kFloats).asMatrix();
+  input.eitherOrder = columns != 0;
+  return {input,
           stack.empty() ? Role("factor", op.getFactor(), "_", kF32).endingIn(1)
                         : Role("factor", op.getFactor(), stack, kF32),
           roleOfWithin(op.getWithin(), stack),
           Role("data", op.getData(), stack + "RH", kCodes).asMatrix(),
           op.getSwizzled() ? scale("RH_")
-                                 .in({kSwizzledRows, kSwizzledBlocks * columns, 1})
-                                 .endingIn(int64_t(kSwizzledRows) * kSwizzledBlocks)
+                                 .in({gg::kSwizzledRows, gg::kSwizzledBlocks * columns, 1})
+                                 .endingIn(int64_t(gg::kSwizzledRows) * gg::kSwizzledBlocks)
           : columns == 0   ? scale("R_").endingIn(1)
                            : scale("RH").in({rows, columns}).inEitherOrder()};
 }
@@ -246,6 +248,8 @@ LogicalResult QuantizeOp::verify() {
 }
 
 SmallVector<Buffer> gg::grouped_mm::getRowBuffers(Operation *op) {
+  if (auto dequantize = dyn_cast<DequantizeOp>(op))
+    return getUnpackBuffers(dequantize);
   SmallVector<Buffer> buffers;
   for (const Role &role : getRoles(op)) {
     Buffer &buffer = buffers.emplace_back();

@@ -1,6 +1,7 @@
 //===- SourceVerifier.cpp - What makes a dequantize or a gather valid -----===//
 
 #include "TypeChecks.h"
+#include "gg/Dialect/GroupedMM/Fusion.h"
 #include "gg/Target/Staging.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -190,6 +191,11 @@ LogicalResult DequantizeOp::verify() {
     if (factor.getRank() != 1 || !factor.getElementType().isF32() || factor.getEncoding())
       return emitOpError() << "factor must be a plain vector of f32, but is " << factor;
   }
+  if ((*this)->hasAttr(kApartAttribute) &&
+      (getFactor() || needsOffsets() || isColumnMajor(getData()) || isColumnMajor(getResult()) ||
+       isSeparate(getResult())))
+    return emitOpError() << "can be " << kApartAttribute
+                         << " only on row-major matrices, with no factor and no groups";
   if (data.getRank() == 3 && !data.isDynamicDim(0))
     return verifyFactor(*this, data.getDimSize(0));
   return needsOffsets() ? expectMatmulUsers(*this) : success();

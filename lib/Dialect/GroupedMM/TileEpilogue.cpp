@@ -128,7 +128,7 @@ private:
           value, spreadLine(bias, builder.form == Form::RaggedN ? M : N, across));
     if (value != sums)
       value = zeroIfEmpty(value);
-    if (builder.op.getAccumulate())
+    if (builder.op.getAccumulate() && !builder.adds)
       value = e.make<arith::AddFOp>(value, readAsF32(builder.outputs[0], across));
     if (fusion.epilogue)
       value = e.round(e.round(value, builder.op.getType().getElementType()), e.getF32Type());

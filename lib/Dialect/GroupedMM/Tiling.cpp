@@ -22,9 +22,9 @@ namespace {
 
 class Tiler {
 public:
-  explicit Tiler(KernelBuilder &builder)
-      : builder(builder), op(builder.op), e(builder.e), extent(builder.extent), tile(builder.tile),
-        divider(findDivider()) {}
+  Tiler(KernelBuilder &builder, const gg::Config &config)
+      : builder(builder), config(config), op(builder.op), e(builder.e), extent(builder.extent),
+        tile(builder.tile), divider(findDivider()) {}
 
   void run() {
     const Value length = extent[builder.ragged];
@@ -47,10 +47,10 @@ private:
 
   void loopOverTiles() {
     const bool varies = builder.form != Form::Batched || getTokenAxis(op);
-    auto tiles = e.make<ForTilesOp>(extent[G], extent[M], extent[N], divider,
-                                    varies ? AxisAttr::get(op.getContext(), Axis(builder.ragged))
-                                           : AxisAttr(),
-                                    bool(op.getCounts()), Cut::Fixed, IntegerAttr());
+    auto tiles = e.make<ForTilesOp>(
+        extent[G], extent[M], extent[N], divider,
+        varies ? AxisAttr::get(op.getContext(), Axis(builder.ragged)) : AxisAttr(),
+        bool(op.getCounts()), Cut::Fixed, IntegerAttr(), getTileAlignment(op, config));
     const SmallVector<Type> types(TileArguments::kCount, e.getIndexType());
     e.fill(tiles.getRegion(), types, [&](ValueRange values) {
       const TileArguments given(values);
@@ -65,6 +65,8 @@ private:
         tile[builder.ragged].limit = given.end;
       if (builder.form != Form::RaggedK)
         tile[K].start = e(0);
+      if (tiles.getAlign() > 1)
+        builder.skip = e(given.start[K]) - given.start[builder.ragged];
       const Value sums = multiply();
       // Masked rows may be read, as they reach no stored row; but they must not be written.
       if (op.getCounts())
@@ -73,11 +75,17 @@ private:
     });
   }
 
+  /// A bulk copy of contiguous tokens brings those of the next group along.
+  Interval readAlong(int axis) {
+    const bool runsOn = config.hasRoles() && hasContiguousTokens(op) && axis == getTokenAxis(op);
+    return {tile[axis].start, runsOn ? extent[axis] : tile[axis].limit, tile[axis].size};
+  }
+
   /// Columns that the epilogue pairs come into one tile, however far apart they lie.
   Value readRhs(Interval step) {
     const Value matrix = builder.operands[1];
     if (builder.fusion.productPart() != Part::Concatenated)
-      return builder.read(matrix, step, tile[N]);
+      return builder.read(matrix, step, readAlong(N));
     const Interval columns = builder.firstHalf();
     const Value first = builder.read(matrix, step, columns),
                 second = builder.read(matrix, step, builder.secondHalf(columns));
@@ -88,13 +96,22 @@ private:
   Value multiply() {
     const Value zeros = e.make<SplatOp>(builder.tileType(tile[M], tile[N], e.getF32Type()),
                                         e.number(e.getF32Type(), 0));
-    const Value limit = endsOnSteps(op) ? extent[K] : tile[K].limit;
-    return e.loop(tile[K].start, tile[K].limit, tile[K].size, {zeros},
-                  [&](Int k, ValueRange sums) -> Values {
-                    const Interval step = {k, limit, tile[K].size};
-                    const Value lhs = builder.read(builder.operands[0], tile[M], step);
-                    return {e.make<DotOp>(lhs, readRhs(step), sums[0], Value())};
-                  })[0];
+    const int align = getStepAlignment(op, config);
+    const Value limit = endsOnSteps(op) || align > 1 ? extent[K] : tile[K].limit;
+    Int first = e(tile[K].start);
+    if (align > 1 && getKnownMultiple(first) % align != 0)
+      first = first / align * align;
+    return e.loop(
+        first, tile[K].limit, tile[K].size, {zeros}, [&](Int k, ValueRange sums) -> Values {
+          const Interval step = {k, limit, tile[K].size};
+          Values operands = {builder.read(builder.operands[0], readAlong(M), step), readRhs(step)};
+          if (align > 1) {
+            const Int from = e(tile[K].start) - k, to = e(tile[K].limit) - k;
+            for (Value &operand : operands)
+              operand = e.make<TrimOp>(operand, from, to);
+          }
+          return {e.make<DotOp>(operands[0], operands[1], sums[0], Value())};
+        })[0];
   }
 
   /// What an output holds where the values are zero, or NaN.
@@ -136,6 +153,7 @@ private:
   void poisonResults() { fill(std::numeric_limits<double>::quiet_NaN(), {e(0), e(0)}); }
 
   KernelBuilder &builder;
+  const gg::Config &config;
   MatmulOp op;
   Emitter &e;
   const std::array<Value, 4> &extent;
@@ -145,7 +163,7 @@ private:
 
 void tileMatmul(MatmulOp op, const gg::Config &config) {
   KernelBuilder builder(op, config);
-  Tiler(builder).run();
+  Tiler(builder, config).run();
   for (auto [output, result] : llvm::zip(builder.fusion.outputs, builder.results()))
     output.stored().replaceAllUsesWith(result);
   // An operand may serve other matmuls too.

@@ -23,13 +23,19 @@ static Broken checkForGpu(MatmulOp op, const Config &config, int wide) {
   return findBroken(
       {{config.exchange > 0 || !needsExchange(op), "an epilogue or a scatter needs an exchange"},
        {!bulk || allowsBulkLoads(op, *config.instruction),
-        "bulk copies need 16-byte alignment, and a ragged dimension that is not the contiguous "
-        "one"},
+        "bulk copies need 16-byte alignment, and take a ragged dimension that is contiguous only "
+        "in "
+        "a plain product"},
+       {!bulk || !hasContiguousTokens(op) || config.widthStep % kPanel == 0,
+        "contiguous tokens need a width_step that is a multiple of 64"},
        {!bulk || fusion.productPart() != Part::Concatenated || formats[1].contiguousK ||
             config.tile[1] % (2 * kPanel) == 0,
         "pairs of contiguous columns need a tile_n that is a multiple of 128"},
        {config.storeBuffers == 0 || allowsBulkStores(op),
         "this result cannot be written by bulk copies, so store_buffers must be 0"},
+       {!op.getType().getElementType().isF32() || (config.storeBuffers % 2 == 0 && !config.defer),
+        "a result of f32 takes two store_buffers for each box, and cannot be deferred"},
+       {!config.rescale || op.getForm() != Form::RaggedK, "a ragged K cannot rescale"},
        {!bulk || config.tile[wide] % kPanel == 0 || getTokenAxis(op),
         "the tile's width must be a multiple of 64"}});
 }

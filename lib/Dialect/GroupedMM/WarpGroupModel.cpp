@@ -27,6 +27,7 @@ struct WarpGroupModel : Chooser {
     config.copy = Copy::Bulk;
     pickName("copy", spell(config.copy));
     config.swap = pickFlag("swap", prefersTokensOnRows() ? wide == 1 : tall == 1);
+    config.rescale = pickFlag("rescale", !raggedSum() && canRescale(config, formats));
     const auto [tallSide, wideSide] = fewTokens()  ? tileForFew()
                                       : promotes() ? tileForPromotion()
                                                    : tileForMany();
@@ -71,8 +72,11 @@ struct WarpGroupModel : Chooser {
 
   /// Whether bulk copies alone bring the operands, as they are, and take the result.
   bool plain() const {
-    return allowsBulkStores(op) && !op.getAccumulate() && !quantized() && !gathers();
+    return allowsBulkStores(op) && !wideResult() && !isSeparate(op.getResult()) && !quantized() &&
+           !gathers();
   }
+  /// Whether the sums leave as f32.
+  bool wideResult() const { return op.getAccumulate() || op.getType().getElementType().isF32(); }
   bool plainPrefill() const { return regime == Regime::Prefill && plain(); }
   /// Narrower tiles and one store buffer leave room for a fifth stage. That keeps more weights in
   /// flight, which pays for the further tiles if their sums are long.
@@ -103,11 +107,15 @@ struct WarpGroupModel : Chooser {
     return Fusion(op).productPart() == Part::Concatenated && !formats[1].contiguousK ? 128 : 64;
   }
 
+  /// Contiguous tokens come in whole panels.
+  int leastWide() const { return hasContiguousTokens(op) ? 64 : 16; }
+
   Sides tileForFew() const {
     // Where unpacking bounds the call, small tiles keep all multiprocessors busy to the end.
-    if (regime == Regime::Sparse || packed())
-      return {leastTall(), 16};
-    return {fitted(tall, 128, leastTall()), 32};
+    const bool masked = op.getCounts() && regime == Regime::Decode;
+    if (regime == Regime::Sparse || (packed() && !masked))
+      return {packed() && !formats[tall].contiguousK ? 128 : leastTall(), leastWide()};
+    return {fitted(tall, 128, leastTall()), std::max(32, leastWide())};
   }
 
   /// Sums that are kept apart take as many registers again. While a team adds them up, two others
@@ -119,7 +127,7 @@ struct WarpGroupModel : Chooser {
     if (tokensOnRows())
       return {usual.first, kThreeTeams};
     const bool three =
-        bits == 8 && manyTokens() && allowsBulkStores(op) && !gathers() && !op.getAccumulate() &&
+        bits == 8 && manyTokens() && allowsBulkStores(op) && !wideResult() && !gathers() &&
         coveredArea(kThreeTeams, usual.second) < kWorseFit * coveredArea(usual.first, usual.second);
     return three ? Sides(kThreeTeams, usual.second) : usual;
   }
@@ -157,7 +165,7 @@ struct WarpGroupModel : Chooser {
 
   /// Each width is a version of the K loop, and one that unpacks takes long to compile.
   int widthStep() const {
-    if (tokensOnRows())
+    if (tokensOnRows() || hasContiguousTokens(op))
       return kTeamRows;
     return packed() && config.tile[wide] > 64 ? 32 : 16;
   }
@@ -177,10 +185,10 @@ struct WarpGroupModel : Chooser {
   void pickWayOut() {
     // A third team's second buffer would cost a stage.
     const bool crowded = config.teams[tall] > 2 && !promotes();
-    const int buffers = crowded || readsFarAhead() ? 1 : writesMost() ? 4 : 2;
+    const int buffers = wideResult() ? 2 : crowded || readsFarAhead() ? 1 : writesMost() ? 4 : 2;
     config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? buffers : 0);
-    pickFlag("defer", manyTokens() && config.storeBuffers > 0 && !quantized() &&
-                          hasRoomToDefer(config, promotes()));
+    pickFlag("defer", manyTokens() && config.storeBuffers > 0 && !quantized() && !wideResult() &&
+                          !isSeparate(op.getResult()) && hasRoomToDefer(config, promotes()));
     const int chunk = std::gcd(config.tile[wide], config.tile[tall] > 128 ? 16 : 32);
     config.exchange = pick("exchange", needsExchange(op) ? chunk : 0);
   }

@@ -31,10 +31,11 @@ struct WarpModel : Chooser {
     pickTile(tall, fewTokens() ? 64 : fitted(tall, 128, 64));
     // Quantized operands leave a warp half the room for sums, so one block has twice the warps.
     const bool crowded = quantized();
+    const bool roomy = bits == 16 || config.instruction->kind == Kind::Fma;
     pickTeams(wide, ceilDiv(config.tile[wide], crowded ? 32 : 64));
-    const int teams = crowded ? std::clamp(8 / config.teams[wide], 1, 4)
-                      : bits == 16 && config.teams[wide] > 1 ? 2
-                                                             : 4;
+    const int teams = crowded                           ? std::clamp(8 / config.teams[wide], 1, 4)
+                      : roomy && config.teams[wide] > 1 ? 2
+                                                        : 4;
     pickTeams(tall, std::min(teams, ceilDiv(config.tile[tall], std::max(16, config.span(tall)))));
     config.blocksPerMultiprocessor = pickSize("blocks", fewTokens() ? 3 : crowded ? 1 : 2);
 

@@ -29,11 +29,14 @@ int Piece::runLength(int dim, int longest) const {
 }
 
 Bool gg::tile::isInside(Emitter &e, const Window &window, Point origin, Offset offset, int dim) {
+  const Bool kept = window.skip && window.skipped == dim
+                        ? e(window.skip) - origin[dim] <= offset[dim]
+                        : e.truth(true);
   if (window.mask[dim] == Mask::None)
-    return e.truth(true);
+    return kept;
   // All of a lane's accesses compare a constant with this one value.
   const Int room = e(window.limit[dim]) - window.start(dim) - origin[dim];
-  return room > offset[dim];
+  return (room > offset[dim]) & kept;
 }
 
 Bool gg::tile::isInside(Emitter &e, const Window &window, Point origin, Offset offset) {

@@ -43,7 +43,8 @@ static int64_t multipleOfTileArgument(ForTilesOp tiles, Value argument) {
       const int64_t step =
           tiles.getCut() == Cut::Fixed ? config.tile[axis] : tiles.getStep().value_or(1);
       const bool fromZero = tiles.getCounts() || !tiles.getDivider();
-      return argument != tile.end && fromZero ? step : std::gcd(bounds, step);
+      const int64_t starts = std::lcm<int64_t>(bounds, argument == tile.end ? 1 : tiles.getAlign());
+      return argument != tile.end && fromZero ? step : std::gcd(starts, step);
     }
   }
   return 1;

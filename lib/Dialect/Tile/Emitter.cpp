@@ -283,6 +283,8 @@ void gg::tile::replace(Operation *op, ValueRange values) {
 }
 
 SmallVector<LoadOp, 2> gg::tile::getLoads(Value operand) {
+  if (auto trim = operand.getDefiningOp<TrimOp>())
+    operand = trim.getValue();
   auto join = operand.getDefiningOp<JoinOp>();
   SmallVector<LoadOp, 2> loads;
   for (const Value part :

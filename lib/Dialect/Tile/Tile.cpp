@@ -129,8 +129,12 @@ bool SharedDotOp::unpacks() {
   return getSharedBuffer(getLhs()).element != getSharedBuffer(getRhs()).element;
 }
 
+bool SharedDotOp::scalesSums(int operand) {
+  const bool packed = unpacks() && getSharedBuffer((*this)->getOperand(operand)).bits() <= 8;
+  return getScales(operand) && getSharedBuffer(getScales(operand)).element.isF32() &&
+         !(packed && (getByK() || getRescales()));
+}
+
 bool SharedDotOp::promotes() {
-  auto isF32 = [](Value scales) { return scales && getSharedBuffer(scales).element.isF32(); };
-  return (!unpacks() && getSharedBuffer(getLhs()).bits() == 8) || isF32(getLhsScales()) ||
-         isF32(getRhsScales());
+  return (!unpacks() && getSharedBuffer(getLhs()).bits() == 8) || scalesSums(0) || scalesSums(1);
 }

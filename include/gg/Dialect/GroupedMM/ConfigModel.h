@@ -23,6 +23,16 @@ bool takesOperands(MatmulOp op, const MatrixInstruction &instruction);
 /// Whether offsets that split K fall between two K steps, so that no step needs their bound.
 bool endsOnSteps(MatmulOp op);
 
+/// A bulk copy starts on 16 bytes of the contiguous dimension, and stops only at its end. Where
+/// offsets split that dimension, tiles start before their group, on a multiple of these; else 1.
+/// The first is for a ragged K, whose steps are then trimmed.
+int getStepAlignment(MatmulOp op, const Config &config);
+int getTileAlignment(MatmulOp op, const Config &config);
+/// Whether the memory adds the result to the old sums, which then never reach a register.
+bool addsInStore(MatmulOp op, const Config &config);
+/// Whether the operand along the token axis is contiguous along it.
+bool hasContiguousTokens(MatmulOp op);
+
 /// Completes the op's `config` and checks it. A null `target` means the recorded one, else the CPU.
 mlir::FailureOr<Config> selectConfig(MatmulOp op, const Target *target);
 

@@ -8,6 +8,11 @@
 
 namespace gg::grouped_mm {
 
+/// Marks a dequantize that is a kernel of its own. It has row-major data, and no factor.
+constexpr llvm::StringLiteral kApartAttribute = "gg.apart";
+/// On a matmul: what the blocks of such an operand required its offsets to be multiples of.
+constexpr llvm::StringLiteral kMultipleAttribute = "gg.multiple";
+
 /// Where a matmul's operand comes from.
 struct Source {
   /// Of operand 0 or 1.
@@ -83,6 +88,9 @@ struct Fusion {
 inline int countValues(Part part) {
   return part == Part::Concatenated || part == Part::Interleaved ? 2 : 1;
 }
+
+/// Of a dequantize that stands apart.
+llvm::SmallVector<Buffer> getUnpackBuffers(DequantizeOp op);
 
 } // namespace gg::grouped_mm
 

@@ -7,16 +7,14 @@
 
 namespace gg::grouped_mm {
 
-/// Whether an op is one of RowOps.td.
+/// Whether an op is one of RowOps.td, or a dequantize that stands apart.
 inline bool isRowOp(mlir::Operation *op) {
-  return llvm::isa<AmaxOp, CombineOp, HistogramOp, QuantizeOp, RouteOp, SumRowsOp>(op);
+  return llvm::isa<AmaxOp, CombineOp, HistogramOp, QuantizeOp, RouteOp, SumRowsOp>(op) ||
+         (llvm::isa<DequantizeOp>(op) && op->hasAttr(kApartAttribute));
 }
 
 /// One for each operand of a verified row op, then one for each result.
 llvm::SmallVector<Buffer> getRowBuffers(mlir::Operation *op);
-
-/// A swizzled scale lies in tiles of this many rows by this many blocks.
-constexpr int kSwizzledRows = 128, kSwizzledBlocks = 4;
 
 } // namespace gg::grouped_mm
 

@@ -36,7 +36,8 @@ struct Piece {
   int runLength(int dim, int longest) const;
 };
 
-/// Whether an element lies within the limit along `dim`, or within both limits.
+/// Whether an element lies past what is skipped and within the limit along `dim`, or within both
+/// limits.
 Bool isInside(Emitter &e, const Window &window, Point origin, Offset offset, int dim);
 Bool isInside(Emitter &e, const Window &window, Point origin, Offset offset);
 

@@ -56,6 +56,13 @@ def Tile_StoreMatricesOp : Tile_CheckedOp<"store_matrices"> {
   let assemblyFormat = "$value `,` $address (`transpose` $transpose^)? attr-dict `:` type($value)";
 }
 
+def Tile_TurnMatrixOp : Tile_Op<"turn_matrix"> {
+  let summary = "A warp transposes an 8 x 8 matrix of 16 bits, of which each lane holds a word";
+  let arguments = (ins I32:$word);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$word attr-dict";
+}
+
 def Tile_DecodeOp : Tile_CheckedOp<"decode", [Pure]> {
   let summary = "The values of bytes that hold the narrow type `element`";
   let arguments = (ins Tile_Vector:$bytes, TypeAttr:$element);

@@ -78,7 +78,7 @@ def Tile_CopyOp : Tile_WindowOp<"copy", MemRead,
     (ins Arg<Tile_SharedType, "", [MemWrite]>:$stages, Index:$slot, Optional<Tile_RingType>:$ring,
          DenseI64ArrayAttr:$shape, I32Attr:$shift, OptionalAttr<Tile_AxisAttr>:$scales,
          Optional<F32>:$factor, UnitAttr:$multicast, UnitAttr:$by_lanes, UnitAttr:$evict_first,
-         UnitAttr:$tf32),
+         UnitAttr:$tf32, UnitAttr:$ratios),
     [AttrSizedOperandSegments]> {
   let summary = "Copies a tile of `shape` into a slot, as `tile.load` would read it";
   let description = [{
@@ -87,7 +87,8 @@ def Tile_CopyOp : Tile_WindowOp<"copy", MemRead,
     it for both. It lands `shift` columns into the slot. With `scales`, the tile's scales are copied
     instead, one row of them for each index along that axis, times `factor`. One that is `by_lanes`
     is left to the ring's loaders. `evict_first` is that of `tile.bulk_load`. With `tf32`, scaled
-    values are rounded for an instruction that reads only so many digits.
+    values are rounded for an instruction that reads only so many digits. With `ratios`, a row gets
+    two words for a dot that `rescales`, from its f32 scales in this step and in the next.
   }];
   let assemblyFormat = window # [{
     `to` $stages `[` $slot `]` (`of` $ring^ `:` qualified(type($ring)))? (`times` $factor^)? attr-dict
@@ -126,18 +127,32 @@ def Tile_BarrierOp : Tile_CheckedOp<"barrier"> {
   let assemblyFormat = "(`team` $team^)? attr-dict";
 }
 
+def Tile_ClearOp : Tile_CheckedOp<"clear"> {
+  let summary = "The consumers make a `tile.trim` of both operands in a slot that they hold";
+  let arguments = (ins Arg<Tile_SharedType, "", [MemWrite]>:$lhs, Arg<Tile_SharedType, "", [MemWrite]>:$rhs,
+                       Index:$slot, Index:$first, Index:$end);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `[` $slot `]` `outside` $first `to` $end attr-dict
+    `:` qualified(type($lhs)) `,` qualified(type($rhs))
+  }];
+}
+
 def Tile_SharedDotOp : Tile_CheckedOp<"shared_dot", [AllTypesMatch<["sums", "result"]>,
                                               AttrSizedOperandSegments]> {
   let summary = "`tile.dot` on the tiles in a slot; narrow sums use their leading part";
   let description = [{
     With `async`, the slot is in use and the sums are unreadable until a `tile.await_dots`.
     Operands may be narrow and have stages of scales. The products are multiplied by `factor`.
+    The scales of an operand that is unpacked may be `by_k`: a row of them for each k. Or the dot
+    `rescales`: a row's first word, two equal powers of two in bf16, multiplies its values, and its
+    second multiplies its sums afterwards.
   }];
   let arguments = (ins Arg<Tile_SharedType, "", [MemRead]>:$lhs, Arg<Tile_SharedType, "", [MemRead]>:$rhs,
                        Index:$slot, Tile_F32Tensor:$sums, Optional<Index>:$depth,
                        Arg<Optional<Tile_SharedType>, "", [MemRead]>:$lhs_scales,
                        Arg<Optional<Tile_SharedType>, "", [MemRead]>:$rhs_scales,
-                       DefaultValuedAttr<I32Attr, "1">:$factor, UnitAttr:$async);
+                       DefaultValuedAttr<I32Attr, "1">:$factor, UnitAttr:$async,
+                       UnitAttr:$by_k, UnitAttr:$rescales);
   let results = (outs Tile_F32Tensor:$result);
   let assemblyFormat = [{
     (`async` $async^)? $lhs `,` $rhs `[` $slot `]` `,` $sums (`depth` $depth^)?
@@ -151,6 +166,8 @@ def Tile_SharedDotOp : Tile_CheckedOp<"shared_dot", [AllTypesMatch<["sums", "res
     int getStep() { return getLhs().getType().getBuffer().shape[1]; }
     /// Whether the products are summed apart, and then added to the sums.
     bool promotes();
+    /// Whether an operand's scales are applied then.
+    bool scalesSums(int operand);
     /// Whether an operand is unpacked on its way to the instruction.
     bool unpacks();
   }];

@@ -52,6 +52,9 @@ struct Window {
   std::array<mlir::Value, 2> limit;
   std::array<Mask, 2> mask;
   int multiple;
+  /// If not null, a store leaves out so many leading elements along the dimension `skipped`.
+  mlir::Value skip = {};
+  int skipped = 0;
 
   mlir::Value &start(int dim) { return indices[indices.size() - 2 + dim]; }
   mlir::Value start(int dim) const { return indices[indices.size() - 2 + dim]; }

@@ -65,6 +65,8 @@ def Tile_ForTilesOp : Tile_CheckedOp<"for_tiles", [SingleBlock, NoTerminator, Re
     `divider` holds the offsets that split the `ragged` axis, or with `counts` the rows of each
     group. The body is given a tile's group, its first index along M, N and K, where it ends along
     the ragged axis, and its width: its length there, rounded up to a multiple of `step`.
+    With `align`, the tiles of a group start on a multiple of that, so the first may start before
+    the group does. The body is then given the group's own start in place of the index along K.
 
     ```mlir
     tile.for_tiles %groups x %m x %n ragged m by %offsets : memref<8xi32> {
@@ -76,7 +78,7 @@ def Tile_ForTilesOp : Tile_CheckedOp<"for_tiles", [SingleBlock, NoTerminator, Re
                        Optional<MemRefRankOf<[I32, I64], [1]>>:$divider,
                        OptionalAttr<Tile_AxisAttr>:$ragged, UnitAttr:$counts,
                        DefaultValuedAttr<Tile_CutAttr, "Cut::Fixed">:$cut,
-                       OptionalAttr<I32Attr>:$step);
+                       OptionalAttr<I32Attr>:$step, DefaultValuedAttr<I32Attr, "1">:$align);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $groups `x` $rows `x` $columns (`ragged` `` $ragged^)? (`by` $divider^ `:` type($divider))?
@@ -115,8 +117,15 @@ def Tile_PadOp : Tile_CheckedOp<"pad"> {
 
 def Tile_CropOp : Tile_CheckedOp<"crop"> {
   let summary = "Writes as much of a tile as fits a slice";
-  let arguments = (ins Tile_Tensor:$value, Arg<MemRefRankOf<[AnyFloat], [2]>, "", [MemWrite]>:$slice);
-  let assemblyFormat = "$value `into` $slice attr-dict `:` type($value) `to` type($slice)";
+  let description = [{
+    It leaves out the `skip` leading elements along the axis `skipped`. With `add`, the tile is
+    f32, and is added to what is there before it is rounded.
+  }];
+  let arguments = (ins Tile_Tensor:$value, Arg<MemRefRankOf<[AnyFloat], [2]>, "", [MemWrite]>:$slice,
+                       Optional<Index>:$skip, OptionalAttr<Tile_AxisAttr>:$skipped, UnitAttr:$add);
+  let assemblyFormat = [{
+    $value `into` $slice (`skip` $skip^ `along` `` $skipped)? attr-dict `:` type($value) `to` type($slice)
+  }];
 }
 
 /// A tile's place in a buffer. `indices` address its first element, and it spans the last two
@@ -155,11 +164,21 @@ def Tile_LoadOp : Tile_WindowOp<"load", MemRead, (ins)> {
 }
 
 /// With `buffers`, each team passes boxes of the tile through its share of them, and bulk copies
-/// store those. The boxes are numbered along the axis `wide` last.
+/// store those. The boxes are numbered along the axis `wide` last. `skip` and `add` are those of
+/// `tile.crop`.
 class Tile_StoringOp<string mnemonic, dag more> : Tile_WindowOp<mnemonic, MemWrite,
     !con((ins Tile_Tensor:$value), more, (ins Optional<Tile_SharedType>:$buffers,
-         OptionalAttr<Tile_AxisAttr>:$wide, UnitAttr:$evict_first)), [AttrSizedOperandSegments]> {
+         OptionalAttr<Tile_AxisAttr>:$wide, UnitAttr:$evict_first, Optional<Index>:$skip,
+         OptionalAttr<Tile_AxisAttr>:$skipped, UnitAttr:$add)), [AttrSizedOperandSegments]> {
+  let extraClassDeclaration = [{
+    Window getWindow() {
+      return {getBuffer(), getIndices(), {getRowLimit(), getColumnLimit()},
+              {getRowMask(), getColumnMask()}, int(getMultiple()), getSkip(),
+              int(getSkipped().value_or(Axis::M))};
+    }
+  }];
   string stored = "$value `,`" # window # [{
+    (`skip` $skip^ `along` `` $skipped)?
     (`through` $buffers^ `:` qualified(type($buffers)))? (`along` `` $wide^)?
     attr-dict `:` type($value) `,` type($buffer)
   }];
@@ -221,6 +240,14 @@ def Tile_DotOp : Tile_CheckedOp<"dot", [Pure, AllTypesMatch<["sums", "result"]>]
     $lhs `,` $rhs `,` $sums (`depth` $depth^)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
+}
+
+def Tile_TrimOp : Tile_CheckedOp<"trim", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "An operand of a dot, with zeros outside the k from `first` up to `end`";
+  let description = [{ It bounds a tile whose copy cannot start or stop at every k. }];
+  let arguments = (ins Tile_Tensor:$value, Index:$first, Index:$end);
+  let results = (outs Tile_Tensor:$result);
+  let assemblyFormat = "$value `from` $first `to` $end attr-dict `:` type($result)";
 }
 
 def Tile_WidenOp : Tile_CheckedOp<"widen", [Pure]> {

@@ -2,6 +2,7 @@
 
 #include "Planner.h"
 #include "SplitOff.h"
+#include "UnpackTokens.h"
 #include "Variants.h"
 #include "gg/Dialect/GroupedMM/GroupedMM.h"
 #include "gg/Dialect/GroupedMM/Programs.h"
@@ -55,6 +56,8 @@ FailureOr<Attribute> split(func::FuncOp function, const Target &target, SymbolTa
     const func::FuncOp copy = *copies.emplace_back(bound, function.clone()).second;
     if (failed(variants.specialize(copy, bound)) || failed(splitOff(copy)))
       return failure();
+    unpackTokens(copy, target);
+    eraseUnused(func::FuncOp(copy).front());
   }
   const bool direct = llvm::all_of(copies, [](auto &copy) { return isOneKernel(*copy.second); });
 

@@ -95,8 +95,10 @@ struct Cluster {
 bool takesAnyLayout(OpOperand &use) {
   const unsigned number = use.getOperandNumber();
   if (auto dequantize = dyn_cast<DequantizeOp>(use.getOwner()))
-    return (number == 0 || (number == 1 && !dequantize.getSwizzled())) &&
-           llvm::all_of(dequantize->getUsers(), llvm::IsaPred<MatmulOp>);
+    return ((number == 0 && !isRowOp(dequantize)) || (number == 1 && !dequantize.getSwizzled())) &&
+           (isRowOp(dequantize) || llvm::all_of(dequantize->getUsers(), llvm::IsaPred<MatmulOp>));
+  if (auto quantize = dyn_cast<QuantizeOp>(use.getOwner()))
+    return number == 0 && quantize.getBlock()[1] != 0;
   if (auto epilogue = dyn_cast<EpilogueOp>(use.getOwner()))
     return !llvm::is_contained({Part::Row, Part::Column}, epilogue.getInputPart(number));
   return isa<MatmulOp>(use.getOwner()) && number < 2;

@@ -61,7 +61,8 @@ void measureArguments(func::FuncOp function) {
 bool liftTranspose(linalg::TransposeOp op) {
   const ArrayRef<int64_t> order = op.getPermutation();
   if (!isa_and_present<DequantizeOp, GatherOp>(op.getInput().getDefiningOp()) ||
-      order.back() != int64_t(order.size()) - 2 || order.drop_back().back() != order.back() + 1 ||
+      isRowOp(op.getInput().getDefiningOp()) || order.back() != int64_t(order.size()) - 2 ||
+      order.drop_back().back() != order.back() + 1 ||
       !llvm::all_of(op->getUsers(), llvm::IsaPred<MatmulOp, linalg::TransposeOp>))
     return false;
   ImplicitLocOpBuilder b(op.getLoc(), op);

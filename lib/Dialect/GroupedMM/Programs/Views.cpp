@@ -28,23 +28,6 @@ std::optional<Dims> collapseOnes(RankedTensorType expanded, ArrayRef<Reassociati
   return dims.empty() ? std::nullopt : std::optional(dims);
 }
 
-/// `plain` is the alignment of a tensor that has no encoding.
-Value transposeStored(ImplicitLocOpBuilder &b, Value matrix, unsigned plain) {
-  const auto type = cast<RankedTensorType>(matrix.getType());
-  Dims dims = allDims(type.getRank());
-  std::iter_swap(dims.end() - 2, dims.end() - 1);
-  const auto given = dyn_cast_or_null<LayoutAttr>(type.getEncoding());
-  const bool wasColumnMajor = given && given.getOrder() == Order::ColumnMajor;
-  const auto layout =
-      LayoutAttr::get(b.getContext(), wasColumnMajor ? Order::RowMajor : Order::ColumnMajor,
-                      given ? given.getAlign() : plain);
-  const auto shape = llvm::map_to_vector(dims, [&](int dim) { return type.getDimSize(dim); });
-  const Value empty =
-      buildEmpty(b, RankedTensorType::get(shape, type.getElementType(), layout), matrix, dims);
-  return linalg::TransposeOp::create(b, matrix, empty, llvm::to_vector_of<int64_t>(dims))
-      ->getResult(0);
-}
-
 } // namespace
 
 Dims grouped_mm::allDims(int64_t rank) {
@@ -101,6 +84,22 @@ Value grouped_mm::buildEmpty(ImplicitLocOpBuilder &b, RankedTensorType type, Val
     if (type.isDynamicDim(dim))
       sizes.push_back(tensor::DimOp::create(b, like, dims[dim]));
   return tensor::EmptyOp::create(b, type, sizes);
+}
+
+Value grouped_mm::transposeStored(ImplicitLocOpBuilder &b, Value matrix, unsigned plain) {
+  const auto type = cast<RankedTensorType>(matrix.getType());
+  Dims dims = allDims(type.getRank());
+  std::iter_swap(dims.end() - 2, dims.end() - 1);
+  const auto given = dyn_cast_or_null<LayoutAttr>(type.getEncoding());
+  const bool wasColumnMajor = given && given.getOrder() == Order::ColumnMajor;
+  const auto layout =
+      LayoutAttr::get(b.getContext(), wasColumnMajor ? Order::RowMajor : Order::ColumnMajor,
+                      given ? given.getAlign() : plain);
+  const auto shape = llvm::map_to_vector(dims, [&](int dim) { return type.getDimSize(dim); });
+  const Value empty =
+      buildEmpty(b, RankedTensorType::get(shape, type.getElementType(), layout), matrix, dims);
+  return linalg::TransposeOp::create(b, matrix, empty, llvm::to_vector_of<int64_t>(dims))
+      ->getResult(0);
 }
 
 Value grouped_mm::buildTranspose(ImplicitLocOpBuilder &b, Value matrix) {

@@ -28,6 +28,9 @@ mlir::Value buildTranspose(mlir::ImplicitLocOpBuilder &b, mlir::Value matrix);
 mlir::Value buildEmpty(mlir::ImplicitLocOpBuilder &b, mlir::RankedTensorType type, mlir::Value like,
                        const Dims &dims);
 
+/// A view of a matrix in memory. `plain` is the alignment of one that has no encoding.
+mlir::Value transposeStored(mlir::ImplicitLocOpBuilder &b, mlir::Value matrix, unsigned plain);
+
 } // namespace gg::grouped_mm
 
 #endif // GG_LIB_DIALECT_GROUPEDMM_PROGRAMS_VIEWS_H

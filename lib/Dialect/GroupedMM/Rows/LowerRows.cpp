@@ -22,7 +22,8 @@ namespace {
 
 template <typename Op>
 LogicalResult lower(Op op) {
-  const StringRef name = op.getTarget().value_or("cpu");
+  const auto recorded = op->template getAttrOfType<StringAttr>("target");
+  const StringRef name = recorded ? recorded.getValue() : "cpu";
   const gg::Target *target = gg::findTarget(name);
   if (!target)
     return op.emitError(gg::describeUnknownTarget(name));
@@ -37,13 +38,14 @@ struct LowerRows : gg::grouped_mm::impl::LowerRowsPassBase<LowerRows> {
     DenseSet<Operation *> fused;
     getOperation()->walk([&](MatmulOp op) { fused.insert_range(Fusion(op).ops()); });
     getOperation()->walk([&](Operation *op) {
-      if (fused.contains(op))
+      if (fused.contains(op) || !isRowOp(op))
         return;
       TypeSwitch<Operation *>(op)
-          .Case<AmaxOp, CombineOp, HistogramOp, QuantizeOp, RouteOp, SumRowsOp>([&](auto known) {
-            if (failed(lower(known)))
-              signalPassFailure();
-          });
+          .Case<AmaxOp, CombineOp, DequantizeOp, HistogramOp, QuantizeOp, RouteOp, SumRowsOp>(
+              [&](auto known) {
+                if (failed(lower(known)))
+                  signalPassFailure();
+              });
     });
   }
 };

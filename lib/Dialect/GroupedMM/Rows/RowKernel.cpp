@@ -48,8 +48,8 @@ RowKernel::RowKernel(Operation *op, const Target &target, ArrayRef<Buffer> tenso
   make<StartOp>();
 }
 
-void RowKernel::finish(int blocks) {
-  kernel.setLaunchAttr(LaunchAttr::get(getContext(), target.name, warps, blocks, 1, 1));
+void RowKernel::finish(int blocks, int reach) {
+  kernel.setLaunchAttr(LaunchAttr::get(getContext(), target.name, warps, blocks, 1, reach));
   kernel.setSharedBytes(sharedBytes);
   removeDeadCode(kernel);
   replace(op, kernel.getResults());
@@ -185,8 +185,15 @@ int RowKernel::accessLength(Value matrix, int length, int bits) {
   return std::min(length, getAlignment(buffers.at(matrix)) * 8 / bits);
 }
 
+Int RowKernel::runExtent(Value matrix) { return size(matrix, isColumnMajor(matrix) ? -2 : -1); }
+
+Value RowKernel::loadAlongRun(Value matrix, const Spot &spot, VectorType type) {
+  const Spot turned = {spot.outer, spot.column, spot.row, spot.active};
+  return loadVector(matrix, isColumnMajor(matrix) ? turned : spot, type);
+}
+
 std::pair<Bool, Bool> RowKernel::fits(Value matrix, const Spot &spot, int columns) {
-  const Int extent = size(matrix, -1), room = extent - spot.column;
+  const Int extent = runExtent(matrix), room = extent - spot.column;
   const Bool whole = (room >= columns) & spot.active;
   const std::optional<int64_t> known = getConstantIntValue(Value(extent));
   if (known && *known % columns == 0)
@@ -198,8 +205,8 @@ Value RowKernel::loadWholeRun(Value matrix, const Spot &spot, int length) {
   const int piece = accessLength(matrix, length, bitsOf(matrix));
   Values pieces;
   for (int first = 0; first < length; first += piece)
-    pieces.push_back(loadVector(matrix, spot.at((*this)(spot.column) + first),
-                                VectorType::get(piece, getIntegerType(bitsOf(matrix)))));
+    pieces.push_back(loadAlongRun(matrix, spot.at((*this)(spot.column) + first),
+                                  VectorType::get(piece, getIntegerType(bitsOf(matrix)))));
   return join(pieces);
 }
 
@@ -208,10 +215,10 @@ Value RowKernel::loadPartialRun(Value matrix, const Spot &spot, VectorType type)
   const auto length = int(type.getNumElements());
   return loop(0, length, 1, {number(type, 0)}, [&](Int index, ValueRange sofar) -> Values {
     const Int column = index + spot.column;
-    const Spot next = {spot.outer, spot.row, column, column < size(matrix, -1)};
-    return {
-        slice(join({sofar[0], loadVector(matrix, next, VectorType::get(1, type.getElementType()))}),
-              1, length)};
+    const Spot next = {spot.outer, spot.row, column, column < runExtent(matrix)};
+    return {slice(
+        join({sofar[0], loadAlongRun(matrix, next, VectorType::get(1, type.getElementType()))}), 1,
+        length)};
   })[0];
 }
 

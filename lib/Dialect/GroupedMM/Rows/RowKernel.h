@@ -40,8 +40,8 @@ public:
   /// `tensors` are the inputs, then one for each result. Those with an `into` are named by it too.
   RowKernel(mlir::Operation *op, const Target &target, llvm::ArrayRef<Buffer> tensors);
 
-  /// Replaces the op. Each multiprocessor gets so many `blocks`.
-  void finish(int blocks);
+  /// Replaces the op. Each multiprocessor gets so many `blocks`. `reach` is that of the launch.
+  void finish(int blocks, int reach = 1);
 
   const int lanes, warps;
   int threads() const { return lanes * warps; }
@@ -74,7 +74,8 @@ public:
   void store(mlir::Value tensor, const Spot &spot, mlir::Value value);
 
   /// The bits, as integers, of `length` elements from each spot; zeros past the last column. Each
-  /// column must be a multiple of `length`. All loads start before any is waited for.
+  /// column must be a multiple of `length`. All loads start before any is waited for. The spots of
+  /// a column-major matrix are those of its transpose.
   Values loadRuns(mlir::Value matrix, llvm::ArrayRef<Spot> spots, int length);
   /// Stores as much of a vector's bits as the row has room for.
   void storeRun(mlir::Value matrix, const Spot &spot, mlir::Value run);
@@ -104,6 +105,8 @@ private:
   tile::Address locate(mlir::Value tensor, const Spot &spot);
   /// How many of `length` integers of so many bits one access can take.
   int accessLength(mlir::Value matrix, int length, int bits);
+  Int runExtent(mlir::Value matrix);
+  mlir::Value loadAlongRun(mlir::Value matrix, const Spot &spot, mlir::VectorType type);
   /// Whether the run lies within the row, and whether only a part of it does.
   std::pair<Bool, Bool> fits(mlir::Value matrix, const Spot &spot, int columns);
 
@@ -116,6 +119,7 @@ private:
 
 void buildKernel(RowKernel &e, AmaxOp op);
 void buildKernel(RowKernel &e, CombineOp op);
+void buildKernel(RowKernel &e, DequantizeOp op);
 void buildKernel(RowKernel &e, HistogramOp op);
 void buildKernel(RowKernel &e, QuantizeOp op);
 void buildKernel(RowKernel &e, RouteOp op);

@@ -92,7 +92,7 @@ private:
     for (Op op : collect<Op>(kernel)) {
       const Window window = op.getWindow();
       op.getBuffersMutable().assign(allocate(
-          planStoreBuffers(config, getElementTypeOrSelf(window.buffer), window.contiguous()),
+          planStoreBuffers(config, getElementTypeOrSelf(op.getValue()), window.contiguous()),
           false));
       op.setWide(Axis(wide));
       op.setEvictFirst(config.evictResult);

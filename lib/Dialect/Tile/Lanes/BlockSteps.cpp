@@ -42,7 +42,7 @@ Type scaleTypeOf(const Operand &operand) {
 }
 
 /// Codes times scales of 8 bits are exact in bf16. Wider scales wait for the sums.
-bool scalesSums(const Operand &operand) {
+bool hasWideScales(const Operand &operand) {
   return scaleTypeOf(operand) && scaleTypeOf(operand).getIntOrFloatBitWidth() > 8;
 }
 
@@ -50,7 +50,7 @@ bool scalesSums(const Operand &operand) {
 int findChunk(const Step &step) {
   int64_t chunk = 0;
   for (const Operand &operand : {step.held, step.streamed()})
-    if (scalesSums(operand))
+    if (hasWideScales(operand))
       chunk = std::gcd(
           chunk, operand.window.buffer.getDefiningOp<ScaledOp>().getBlock()[1 - operand.axis]);
   return int(chunk);
@@ -137,7 +137,7 @@ private:
   Packed prepare(Operand operand, bool asA, Int first, Int count, int most) {
     const bool alongK = operand.alongK();
     const int deepest = int(llvm::alignTo(operand.depth, kDepth));
-    operand.scaled = !scalesSums(operand);
+    operand.scaled = !hasWideScales(operand);
     Packing packing =
         alongK ? Packing{first, count, depth, kDepth} : Packing{0, depth, count, kDepth};
     packing.ahead = alongK && asA ? sideOf(operand) : 8;
@@ -317,7 +317,7 @@ bool gg::tile::takesBlocks(const Step &step) {
          getElementTypeOrSelf(streamed.window.buffer).isBF16() &&
          getElementTypeOrSelf(step.held.window.buffer).isBF16() &&
          (chunk > 0 ? chunk % kDepth == 0 && streamed.depth % chunk == 0
-                    : !scalesSums(step.held) && !scalesSums(streamed)) &&
+                    : !hasWideScales(step.held) && !hasWideScales(streamed)) &&
          (step.parts.size() == 1 || streamed.lines % kBlockSide == 0);
 }
 

@@ -1,6 +1,9 @@
-//===- BulkCopies.cpp - From global to shared memory, box by box ----------===//
+//===- BulkCopies.cpp - Bulk copies, and what they cannot do -------------===//
 
 #include "Distribute.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace gg;
@@ -37,6 +40,44 @@ LogicalResult gg::tile::copyInBulk(CopyOp op) {
                        columns, op.getRing(), op.getMulticast(), op.getEvictFirst());
   }
   return success();
+}
+
+/// Zeroes the elements of one operand's slot whose k lies outside the op's range.
+static void clearSlot(Emitter &e, ClearOp op, int axis) {
+  const SharedLayout layout = SharedLayout::of(op->getOperand(axis));
+  const int inner = layout.contiguous, length = kVectorBytes * 8 / layout.bits;
+  const int across = layout.shape[inner] / length, alongK = inner == axis ? 1 : length;
+  const auto type = VectorType::get(length, e.getIntegerType(layout.bits));
+  const Int first = e(op.getFirst()), end = e(op.getEnd());
+  e.loop(e.id(IdKind::Thread), layout.bytes() / kVectorBytes, countThreads(op), [&](Int unit) {
+    const Point at = along<Value>(inner, unit % across * length, unit / across);
+    const Int k = e(at[1 - axis]);
+    e.when((k < first) | (k + alongK > end), [&] {
+      const Int address = layout.slotAddress(e, op.getSlot()) + layout.offsetOf(e, at);
+      Value kept = e.number(type, 0);
+      if (alongK > 1) {
+        const auto inside = llvm::map_to_vector(llvm::seq(length), [&](int step) -> Value {
+          return (first - k <= step) & (end - k > step);
+        });
+        kept = e.make<arith::SelectOp>(
+            e.make<vector::FromElementsOp>(VectorType::get(length, e.getI1Type()), inside),
+            e.make<SharedLoadOp>(type, address), kept);
+      }
+      e.make<SharedStoreOp>(kept, address);
+    });
+  });
+}
+
+/// Only a group's first and last steps have anything to clear.
+void gg::tile::distributeClear(ClearOp op) {
+  Emitter e(op);
+  e.when((e(op.getFirst()) > 0) | (e(op.getEnd()) < getSharedBuffer(op.getLhs()).shape[1]), [&] {
+    for (const int axis : {0, 1})
+      clearSlot(e, op, axis);
+    e.make<PublishOp>();
+    e.make<BarrierOp>(Value(), countThreads(op));
+  });
+  op.erase();
 }
 
 Value gg::tile::getBulkEnd(const Window &window) {

@@ -187,6 +187,7 @@ LogicalResult distributeKernel(KernelOp kernel) {
     return failure();
   rewriteAll(kernel, distributeLoadScale);
   rewriteAll(kernel, distributeFill);
+  rewriteAll(kernel, distributeClear);
   removeDeadCode(kernel);
   if (failed(verifyOnlySums(kernel)))
     return failure();

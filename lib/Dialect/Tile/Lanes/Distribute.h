@@ -15,6 +15,7 @@ void copyThroughRegisters(FetchOp fetch, PutOp put);
 mlir::LogicalResult copyInBulk(CopyOp op);
 /// One warp makes the whole copy.
 mlir::LogicalResult copyByLoader(CopyOp op);
+void distributeClear(ClearOp op);
 void distributeDot(SharedDotOp op);
 void storeFromSums(StoreOp op);
 void distributeStoreBox(StoreBoxOp op);

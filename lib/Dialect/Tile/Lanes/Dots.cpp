@@ -62,7 +62,7 @@ private:
 
   /// Starts the products of one row of instructions, each of which spans the whole width. Without
   /// `pieces` they start from zero.
-  Values issue(int row, Values pieces, bool last) {
+  Values issue(int row, Values pieces, bool last, const Rescaler *rescaler = nullptr) {
     const SharedLayout a = SharedLayout::of(op->getOperand(rows)),
                        b = SharedLayout::of(op->getOperand(columns));
     const int k = teams.instruction->k, first = row * teams.span(rows);
@@ -80,6 +80,8 @@ private:
         if (start > 0 || row > 0)
           e.make<AwaitDotsOp>(TypeRange(), 1, ValueRange());
         fragments = unpacker.unpack(packed);
+        for (Value &fragment : fragments)
+          fragment = rescaler ? rescaler->fold(fragment) : fragment;
       }
       const Value left =
           op.unpacks() ? Value() : addressOf(rows, teamStart(e, teams, rows) + first, start);
@@ -103,8 +105,13 @@ private:
 
   void multiplyInSharedMemory() {
     for (int row = 0; row < layout.count(rows); ++row) {
-      const Values pieces = issue(row, Values(stripAt(row)), row + 1 == layout.count(rows));
-      llvm::copy(op.getAsync() ? pieces : await(pieces), stripAt(row).begin());
+      const std::optional<Rescaler> rescaler =
+          op.getRescales() ? std::optional(Rescaler(e, op, row)) : std::nullopt;
+      Values pieces = issue(row, Values(stripAt(row)), row + 1 == layout.count(rows),
+                            rescaler ? &*rescaler : nullptr);
+      if (!op.getAsync())
+        pieces = await(pieces);
+      llvm::copy(rescaler ? rescaler->rescale(pieces) : pieces, stripAt(row).begin());
     }
   }
 

@@ -14,6 +14,33 @@ using namespace mlir;
 using namespace gg;
 using namespace gg::tile;
 
+/// From a step's scale and the next one's. Each is a power of two, which has its sign and is any
+/// zero, infinity or NaN, times a rest. The sums pass from units of one rest to those of the other.
+static Value makeRatios(Emitter &e, Value scales) {
+  // Below this exponent, the least code times the power would be a subnormal bf16.
+  constexpr int kLeastPower = 11 << 23, kExponent = 0x7f800000;
+  const auto type = VectorType::get(2, e.getI32Type());
+  const Value bits = e.reinterpret(scales, type);
+  auto masked = [&](int32_t mask) -> Value {
+    return e.make<arith::AndIOp>(bits, e.number(type, mask));
+  };
+  auto differs = [&](Value words, int32_t from) -> Value {
+    return e.make<arith::CmpIOp>(arith::CmpIPredicate::ne, words, e.number(type, from));
+  };
+  const Value usual =
+      e.make<arith::AndIOp>(differs(masked(kExponent), kExponent), differs(masked(INT32_MAX), 0));
+  const Value power = e.bitsAs(
+      e.make<arith::OrIOp>(e.make<arith::MaxUIOp>(masked(kExponent), e.number(type, kLeastPower)),
+                           masked(INT32_MIN)),
+      e.getF32Type());
+  const Value rests = e.make<arith::SelectOp>(usual, e.make<arith::DivFOp>(scales, power),
+                                              e.number(scales.getType(), 1));
+  const Value folded = e.round(e.make<arith::SelectOp>(usual, power, scales), e.getBF16Type());
+  return e.join(
+      {e.reinterpret(e.gather({{folded, 0}, {folded, 0}}), VectorType::get(1, e.getF32Type())),
+       e.make<arith::DivFOp>(e.slice(rests, 0, 1), e.slice(rests, 1, 1))});
+}
+
 /// Spare threads repeat the last row.
 void ScaleCopy::dealRows(int count, Int thread, int threads) {
   const int stored = int(llvm::divideCeil(count, layout.alike));
@@ -34,7 +61,8 @@ int ScaleCopy::vectorLength() const {
 }
 
 Values ScaleCopy::fetch() {
-  const int block = int(window.buffer.getDefiningOp<ScaledOp>().getBlock()[1 - axis]);
+  const int block =
+      ratios ? step : int(window.buffer.getDefiningOp<ScaledOp>().getBlock()[1 - axis]);
   const int length = vectorLength();
   Values fetched;
   for (auto [own, first] : rows)
@@ -53,7 +81,9 @@ void ScaleCopy::put(ArrayRef<Value> fetched, Value slot, Value factor) {
   const size_t runs = fetched.size() / rows.size();
   for (auto [number, row] : llvm::enumerate(rows)) {
     const Value raw = e.join(fetched.slice(number * runs, runs));
-    Value values = stored == layout.element ? raw : prepareScales(e, raw, view);
+    Value values = ratios                     ? makeRatios(e, raw)
+                   : stored == layout.element ? raw
+                                              : prepareScales(e, raw, view);
     if (factor)
       values = e.make<arith::MulFOp>(values, e.make<vector::BroadcastOp>(values.getType(), factor));
     const Int own = layout.addressOf(e, slot, row.first);
@@ -75,7 +105,7 @@ Promoter::Promoter(Emitter &e, SharedDotOp op, const SumsLayout &layout)
 /// Null if the operand has no such scales.
 Value Promoter::read(int axis, int row) {
   const Value stages = op.getScales(axis);
-  if (!stages || !getSharedBuffer(stages).element.isF32())
+  if (!op.scalesSums(axis))
     return {};
   const ScaleLayout scales(stages);
   row -= row % scales.alike;
@@ -112,4 +142,37 @@ Values Promoter::scalesOf(Offset position) {
 Value Promoter::add(Offset position, Value part, Value sums) {
   const Value scales = e.make<vector::FromElementsOp>(part.getType(), scalesOf(position));
   return e.make<vector::FMAOp>(part, scales, sums);
+}
+
+Rescaler::Rescaler(Emitter &e, SharedDotOp op, int row) : e(e) {
+  const SumsLayout layout(op.getType());
+  const int axis = layout.teams.rowAxis();
+  const ScaleLayout scales(op.getScales(axis));
+  const Int start =
+      scales.addressOf(e, op.getSlot(), e(layout.origin(e)[axis]) + row * layout.teams.span(axis));
+  for (const int half : {0, 1})
+    words[half] = half == 1 && scales.alike > 8
+                      ? words[0]
+                      : e.make<SharedLoadOp>(VectorType::get(2, e.getF32Type()),
+                                             start + scales.offsetOf(8 * half, 0));
+}
+
+Value Rescaler::fold(Value fragment) const {
+  const Value powers = e.gather({{words[0], 0}, {words[1], 0}, {words[0], 0}, {words[1], 0}});
+  return e.make<arith::MulFOp>(fragment, e.reinterpret(powers, fragment.getType()));
+}
+
+/// Within a block of scales, and between powers of two, there is nothing to do.
+Values Rescaler::rescale(const Values &sums) const {
+  const Value ratios = e.gather({{words[0], 1}, {words[0], 1}, {words[1], 1}, {words[1], 1}});
+  auto differs = [&](int half) {
+    return ~e.toWord(e.make<vector::ExtractOp>(words[half], 1)).is(llvm::bit_cast<int32_t>(1.0F));
+  };
+  return e.choose(
+      differs(0) | differs(1),
+      [&] {
+        return llvm::map_to_vector(
+            sums, [&](Value sum) -> Value { return e.make<arith::MulFOp>(sum, ratios); });
+      },
+      [&] { return sums; });
 }

@@ -3,6 +3,8 @@
 #include "Distribute.h"
 #include "gg/Runtime/LaunchPlan.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace mlir;
 using namespace gg;
 using namespace gg::tile;
@@ -49,79 +51,204 @@ public:
         columns(1 - rows), width(teams.tile[columns] / teams.teams[columns]),
         box(SharedLayout::of(op.getBuffers())),
         buffers(getSharedBuffer(op.getBuffers()).slots / teams.countTeams()),
-        evictFirst(op.getEvictFirst()), team(teamOf(e, teams)),
+        evictFirst(op.getEvictFirst()), adds(op.getAdd()), team(teamOf(e, teams)),
         own(team * (buffers * box.bytes()) + box.address), leader(laneInTeam(e, teams).is(0)),
         start{teamStart(e, teams, 0), teamStart(e, teams, 1)} {}
 
   int countBoxes() const { return teams.countStoreBoxes(); }
 
   void store(int number) {
-    const Offset step = along(rows, teams.span(rows), box.shape[columns]),
-                 end = along(rows, teams.tile[rows], width);
-    const int across = end[1 - wide] / step[1 - wide];
-    const Offset at = along(wide, number / across * step[wide], number % across * step[1 - wide]);
+    const Offset at = startOf(number);
+    Window unskipped = window;
+    unskipped.skip = nullptr;
     const Bool needed =
-        at[wide] == 0 && wide != rows ? e.truth(true) : isInside(e, window, start, at, wide);
+        at[wide] == 0 && wide != rows ? e.truth(true) : isInside(e, unskipped, start, at, wide);
+    // What is added to is asked for early. More of it at once would spill, and gains nothing.
+    constexpr int kRegistersAhead = 32;
+    const int each = box.shape[0] * box.shape[1] * window.bits() / 32 / teams.instruction->lanes();
+    while (adds &&
+           int(old.size()) < std::min(countBoxes(), number + std::max(1, kRegistersAhead / each)))
+      old.push_back(loadWhole(windowAt(startOf(int(old.size())))));
     e.when(needed, [&] { storeAt(at, number); });
   }
 
 private:
-  void storeAt(Offset at, int turn) {
-    // The last tile's boxes have long left, so one wait frees every buffer.
-    if (turn == 0 || turn >= buffers) {
-      e.when(leader, [&] { e.make<AwaitStoresOp>(turn == 0 ? 0 : buffers - 1); });
-      e.make<BarrierOp>(team, teams.instruction->lanes());
-    }
-    const Int buffer = own + turn % buffers * box.bytes();
-    write(buffer, at);
-    e.make<PublishOp>();
-    e.make<BarrierOp>(team, teams.instruction->lanes());
+  Offset startOf(int number) const {
+    const Offset step = along(rows, teams.span(rows), box.shape[columns]),
+                 end = along(rows, teams.tile[rows], width);
+    const int across = end[1 - wide] / step[1 - wide];
+    return along(wide, number / across * step[wide], number % across * step[1 - wide]);
+  }
+
+  Window windowAt(Offset at) {
     Window place = window;
     for (const int dim : {0, 1})
       place.start(dim) = e(window.start(dim)) + (e(start[dim]) + at[dim]);
-    // A bulk store finishes the 16 bytes in which a row ends, so lanes store a box that holds such
-    // an end. Its bulk store then lies past the matrix: the waits count one for each box.
-    const int inner = box.contiguous;
-    const Bool whole = hasWholeRuns(e, place, kVectorBytes * 8 / box.bits, box.shape[inner]);
+    if (place.skip)
+      place.skip = e(place.skip) - (e(start[place.skipped]) + at[place.skipped]);
+    return place;
+  }
+
+  void storeAt(Offset at, int turn) {
+    const int inner = box.contiguous, panels = box.shape[inner] / box.panelColumns();
+    // The memory could add in a bulk store, but at two thirds of the speed.
+    const bool inBulk = !adds && !hasSeparateGroups(window.buffer);
+    // The last tile's boxes have long left, so one wait frees every buffer.
+    if (turn == 0 || turn >= buffers) {
+      e.when(leader & e.truth(inBulk),
+             [&] { e.make<AwaitStoresOp>(turn == 0 ? 0 : (buffers - 1) * panels); });
+      e.make<BarrierOp>(team, teams.instruction->lanes());
+    }
+    const Int buffer = own + turn % buffers * box.bytes();
+    box.bits == 16 ? writeMatrices(buffer, at) : writeRuns(buffer, at);
+    if (inBulk)
+      e.make<PublishOp>();
+    e.make<BarrierOp>(team, teams.instruction->lanes());
+    Window place = windowAt(at);
+    if (!inBulk)
+      return e.when(
+          isWhole(place), [&] { storeWholeByLanes(buffer, place, adds ? old[turn] : Values()); },
+          [&] { storeByLanes(buffer, place); });
+    // Lanes store what a bulk store cannot. That then lies past the
+    // matrix: the waits count one for each panel.
+    const Bool whole = suitsBulkStore(place);
     e.when(~whole, [&] { storeByLanes(buffer, place); });
     place.start(inner) = e.select(whole, place.start(inner), kMaxExtent);
     e.when(leader, [&] {
-      e.make<BulkStoreOp>(window.buffer, place.indices, getBulkEnd(window), buffer,
-                          box.shape[1 - inner], box.panelColumns(), evictFirst);
+      for (int column = 0; column < box.shape[inner]; column += box.panelColumns())
+        e.make<BulkStoreOp>(window.buffer,
+                            getIndicesAt(e, place, along<Value>(inner, e(column), e(0))),
+                            getBulkEnd(window), buffer + box.offsetOf(along(inner, column, 0)),
+                            box.shape[1 - inner], box.panelColumns(), evictFirst);
     });
   }
 
-  void storeByLanes(Int buffer, const Window &place) {
+  int runLength() const { return kVectorBytes * 8 / window.bits(); }
+  VectorType runType() const { return carrierOf(getElementTypeOrSelf(window.buffer), runLength()); }
+
+  Value readRun(Int buffer, Point at) {
     const int inner = box.contiguous, length = kVectorBytes * 8 / box.bits;
-    const int across = box.shape[inner] / length;
-    const VectorType type = carrierOf(getElementTypeOrSelf(window.buffer), length);
+    const Type type = adds ? VectorType::get(length, e.getF32Type()) : runType();
+    Values parts;
+    for (int first = 0; first < runLength(); first += length)
+      parts.push_back(e.make<SharedLoadOp>(
+          type,
+          buffer + box.offsetOf(e, along<Value>(inner, e(at[inner]) + first, at[1 - inner]))));
+    return e.join(parts);
+  }
+
+  Value add(Value sums, Value before) {
+    return e.round(e.make<arith::AddFOp>(sums, e.round(before, e.getF32Type())),
+                   getElementTypeOrSelf(before));
+  }
+
+  Bool isWhole(const Window &place) {
+    return isInside(e, place, {e(0), e(0)}, {0, 0}) &
+           isInside(e, place, {e(0), e(0)}, box.shape + Offset{-1, -1}) &
+           hasWholeRuns(e, place, runLength(), box.shape[box.contiguous]);
+  }
+
+  static Window withoutGuards(Window place) {
+    place.mask = {Mask::None, Mask::None};
+    place.skip = nullptr;
+    return place;
+  }
+
+  /// The lane's part of a whole box.
+  SmallVector<Piece> listRuns() {
+    const int inner = box.contiguous, length = runLength(), across = box.shape[inner] / length;
+    const Int lane = laneInTeam(e, teams);
+    const Point own = along<Value>(inner, lane % across * length, lane / across);
+    SmallVector<Piece> runs;
+    for (int row = 0; row < box.shape[1 - inner]; row += teams.instruction->lanes() / across)
+      runs.push_back(Piece::run(own, along(inner, 0, row), inner, length));
+    return runs;
+  }
+
+  /// As words, which nothing touches until they are needed. Zeros if the box is not whole.
+  Values loadWhole(const Window &place) {
+    const auto words = VectorType::get(kVectorBytes / 4, e.getI32Type());
+    const SmallVector<Piece> runs = listRuns();
+    return e.choose(
+        isWhole(place),
+        [&] {
+          return llvm::map_to_vector(runs, [&](const Piece &run) {
+            return e.reinterpret(loadPiece(e, withoutGuards(place), run, runLength()), words);
+          });
+        },
+        [&] { return Values(runs.size(), e.number(words, 0)); });
+  }
+
+  /// It skips nothing, and within a row it stops only where the buffer
+  /// ends, after whole 16 bytes.
+  Bool suitsBulkStore(const Window &place) {
+    const int inner = box.contiguous;
+    Bool whole = hasWholeRuns(e, place, runLength(), box.shape[inner]);
+    if (!place.endsAtEdge(inner) && place.mask[inner] != Mask::None)
+      whole = whole & (e(place.limit[inner]) - place.start(inner) >= box.shape[inner]);
+    return place.skip ? whole & (e(place.skip) <= 0) : whole;
+  }
+
+  void storeWholeByLanes(Int buffer, const Window &place, const Values &before) {
+    for (auto [index, run] : llvm::enumerate(listRuns())) {
+      const Offset first = run.elements.front();
+      Value values = readRun(buffer, {e(run.origin[0]) + first[0], e(run.origin[1]) + first[1]});
+      if (adds)
+        values = add(values, e.reinterpret(before[index], runType()));
+      storePiece(e, withoutGuards(place), run, runLength(), values);
+    }
+  }
+
+  void storeByLanes(Int buffer, const Window &place) {
+    const int inner = box.contiguous, length = runLength(), across = box.shape[inner] / length;
     e.loop(0, across * box.shape[1 - inner], teams.instruction->lanes(), [&](Int first) {
       const Int unit = first + laneInTeam(e, teams);
       e.when(unit < across * box.shape[1 - inner], [&] {
         const Point at = along<Value>(inner, unit % across * length, unit / across);
-        const Value values = e.make<SharedLoadOp>(type, buffer + box.offsetOf(e, at));
+        const Value values = readRun(buffer, at);
         const Piece run = Piece::run(at, {0, 0}, inner, length);
+        auto storeIn = [&](int longest) {
+          storePiece(e, place, run, longest,
+                     adds ? add(values, loadPiece(e, place, run, longest)) : values);
+        };
         e.when(
-            isInside(e, place, at, run.elements.back(), inner),
-            [&] { storePiece(e, place, run, length, values); },
-            [&] { storePiece(e, place, run, place.vectorLength(), values); });
+            isInside(e, place, at, run.elements.back(), inner) &
+                isInside(e, place, at, {0, 0}, inner),
+            [&] { storeIn(length); }, [&] { storeIn(place.vectorLength()); });
       });
     });
   }
 
+  /// Those of the box that starts at `first`.
+  Values evaluate(Offset first) {
+    SmallVector<Offset> positions;
+    for (int column = 0; column < box.shape[columns]; column += teams.instruction->n)
+      positions.push_back(along(rows, first[rows] / teams.span(rows),
+                                (first[columns] + column) / teams.instruction->n));
+    result.forget();
+    return result.evaluate(positions);
+  }
+
+  void writeRuns(Int buffer, Offset first) {
+    const Int lane = box.offsetOf(
+        e, placeOf(e, laneInTeam(e, teams), orient(teams.instruction->d.laneBits, rows)));
+    for (auto [index, values] : llvm::enumerate(evaluate(first))) {
+      const Piece piece = result.layout.piece({}, along(rows, 0, int(index)));
+      const int length = piece.runLength(box.contiguous, kVectorBytes * 8 / box.bits);
+      for (int element = 0; element < piece.size(); element += length)
+        e.make<SharedStoreOp>(e.slice(values, element, length),
+                              box.addressOf(buffer, lane, piece.elements[element]));
+    }
+  }
+
   /// Two pieces are the four 8 x 8 matrices of one store; each warp of the team has 16 rows.
-  void write(Int buffer, Offset first) {
+  void writeMatrices(Int buffer, Offset first) {
     const int n = teams.instruction->n;
     Steps steps = doubling(1 - box.contiguous, 1, 8);
     steps.append({along(rows, 8, 0), along(rows, 0, n)});
     steps.append(doubling(rows, 16, teams.instruction->m));
     const Int lane = box.offsetOf(e, placeOf(e, laneInTeam(e, teams), steps));
-    SmallVector<Offset> positions;
-    for (int column = 0; column < box.shape[columns]; column += n)
-      positions.push_back(
-          along(rows, first[rows] / teams.span(rows), (first[columns] + column) / n));
-    result.forget();
-    const Values pieces = result.evaluate(positions);
+    const Values pieces = evaluate(first);
     for (int piece = 0; piece < int(pieces.size()); piece += 2) {
       const Value matrices = e.join(ArrayRef(pieces).slice(piece, 2));
       e.make<StoreMatricesOp>(matrices, box.addressOf(buffer, lane, along(rows, 0, piece * n)),
@@ -140,10 +267,12 @@ private:
   const SharedLayout box;
   /// Those of one team.
   const int buffers;
-  const bool evictFirst;
+  const bool evictFirst, adds;
   const Int team, own;
   const Bool leader;
   const Point start;
+  /// For each box so far, what it is added to.
+  SmallVector<Values> old;
 };
 
 void storeFromRegisters(Emitter &e, StoreOp op) {

@@ -2,6 +2,7 @@
 //
 // Of an instruction's 16 k, lane `q` of a quad holds 2q, 2q + 1, 2q + 8 and 2q + 9, in two rows
 // that lie 8 apart. So each lane reads all the packed bytes of its rows, and picks its own.
+// Where K is not contiguous, the same makes the fragment of the transpose, which the warp turns.
 //
 //===----------------------------------------------------------------------===//
 
@@ -46,15 +47,39 @@ Value biasedFp4(Emitter &e, Value codes, ArrayRef<Value> starts) {
   return e.join(pairs);
 }
 
+/// Four FP4 codes as f16 values, each of whose lower bytes is zero.
+Value halvesOfFp4(Emitter &e, Value codes) {
+  auto pick = [&](int64_t low, int64_t high, Value selector) -> Value {
+    return e.make<PickBytesOp>(e.integer(int32_t(low)), e.integer(int32_t(high)), selector);
+  };
+  const Value sizes = pick(0x3e3c3800, 0x46444240, e.make<arith::AndIOp>(codes, e.integer(0x7777)));
+  // A negative code gives 0xff here, and a positive one 0x80.
+  const Value marks = e.make<arith::ShLIOp>(pick(0x80808080, 0x80808080, codes), e.integer(1));
+  const Value upper =
+      e.make<arith::OrIOp>(sizes, e.make<arith::AndIOp>(marks, e.integer(int32_t(0x80808080))));
+  Values pairs;
+  for (const int selector : {0x1404, 0x3424})
+    pairs.push_back(e.reinterpret(e.make<PickBytesOp>(upper, e.integer(0), e.integer(selector)),
+                                  VectorType::get(2, e.getF16Type())));
+  return e.join(pairs);
+}
+
+Point findOwn(Emitter &e, SharedDotOp op, bool turned) {
+  const SumsLayout sums(op.getType());
+  const int axis = sums.teams.rowAxis();
+  const Int row = e(sums.origin(e)[axis]);
+  return turned ? along<Value>(axis, row / 16 * 16, row % 8) : along<Value>(axis, row, e(0));
+}
+
 } // namespace
 
 Unpacker::Unpacker(Emitter &e, SharedDotOp op)
     : e(e), op(op), teams(*getTeamLayout(op.getType())), axis(teams.rowAxis()),
       layout(SharedLayout::of(op->getOperand(axis))),
       stored(getSharedBuffer(op->getOperand(axis)).element),
-      element(getSharedBuffer(op->getOperand(1 - axis)).element),
-      steps(kVectorBytes * 8 / layout.bits / teams.instruction->k),
-      own(SumsLayout(op.getType()).origin(e)[axis]), quad(laneInTeam(e, teams) % 4) {
+      element(getSharedBuffer(op->getOperand(1 - axis)).element), turned(layout.contiguous == axis),
+      steps(turned ? 1 : kVectorBytes * 8 / layout.bits / teams.instruction->k),
+      own(findOwn(e, op, turned)), quad(laneInTeam(e, teams) % 4) {
   // Hide that these are constants: ptxas would keep them in the warp's registers, and copy them to
   // each lane for each look-up.
   const OpBuilder::InsertionGuard guard(e);
@@ -67,61 +92,88 @@ Unpacker::Unpacker(Emitter &e, SharedDotOp op)
   }
 }
 
+Offset Unpacker::placeOf(const Packed &part, int half) const {
+  return along(axis, part.row, part.k) + along(layout.contiguous, 0, 8 * half);
+}
+
 SmallVector<Unpacker::Packed> Unpacker::load(int row, int first, int depth) {
-  const Int slot = layout.slotAddress(e, op.getSlot());
-  const Int start = layout.offsetOf(e, along<Value>(axis, own, e(0)));
+  const Int slot = layout.slotAddress(e, op.getSlot()), start = layout.offsetOf(e, own);
+  const auto type =
+      VectorType::get(steps * teams.instruction->k * layout.bits / 32, e.getI32Type());
   SmallVector<Packed> parts;
   for (int k = first; k < first + depth; k += steps * teams.instruction->k) {
     parts.push_back({{}, row, k});
     for (const int half : {0, 1}) {
-      const Int address = layout.addressOf(slot, start, along(axis, row + 8 * half, k));
-      parts.back().words[half] = e.make<SharedLoadOp>(VectorType::get(4, e.getI32Type()), address);
-      readScale(row + 8 * half, k);
+      const Offset at = placeOf(parts.back(), half);
+      if (layout.bits == 8) {
+        Values pairs;
+        for (const int second : {0, 8})
+          pairs.push_back(e.make<SharedLoadOp>(
+              VectorType::get(2, e.getI8Type()),
+              layout.addressOf(slot, start + quad * 2, at + along(layout.contiguous, second, 0))));
+        parts.back().words[half] = e.join(pairs);
+      } else
+        parts.back().words[half] = e.make<SharedLoadOp>(type, layout.addressOf(slot, start, at));
+      readScale(at);
     }
   }
   return parts;
 }
 
-Unpacker::Scale Unpacker::readScale(int row, int k) {
+Unpacker::Scale Unpacker::readScale(Offset at) {
   const Value stages = op.getScales(axis);
-  if (!stages || getSharedBuffer(stages).element != element)
+  if (!stages || op.scalesSums(axis) || op.getRescales())
     return {};
-  const ScaleLayout layout(stages);
-  const int block = k / (op.getStep() / layout.count), length = std::min(layout.count, 4);
-  const int first = block - block % length;
+  const ScaleLayout staged(stages);
+  const int inner = layout.contiguous, side = layout.shape[inner] / staged.count;
+  const int row = at[1 - inner], length = turned ? 1 : std::min(staged.count, 4);
+  const int block = at[inner] / side, first = block - block % length;
   Value &run = scales[{row, first}];
-  if (!run)
-    run =
-        e.make<SharedLoadOp>(VectorType::get(length, element),
-                             layout.addressOf(e, op.getSlot(), own) + layout.offsetOf(row, first));
+  if (!run) {
+    const Int start = staged.addressOf(e, op.getSlot(), own[1 - inner]) +
+                      e(own[inner]) / side * staged.offsetOf(0, 1);
+    run = e.make<SharedLoadOp>(VectorType::get(length, staged.element),
+                               start + staged.offsetOf(row, first));
+  }
   return {run, block - first};
+}
+
+/// Each of a fragment's four words is transposed, and so is their order.
+Value Unpacker::turn(Value fragment) {
+  const auto type = VectorType::get(4, e.getI32Type());
+  const Value words = e.reinterpret(fragment, type);
+  Values turnedWords;
+  for (const int word : {0, 2, 1, 3})
+    turnedWords.push_back(e.make<TurnMatrixOp>(e.make<vector::ExtractOp>(words, word).getResult()));
+  return e.reinterpret(e.make<vector::FromElementsOp>(type, turnedWords), fragment.getType());
 }
 
 /// A word that starts with the lane's four codes for one instruction.
 Value Unpacker::pickCodes(Value words, int step) {
-  auto pick = [&](int first, Int selector) -> Value {
-    const Value low = e.make<vector::ExtractOp>(words, first),
-                high = e.make<vector::ExtractOp>(words, first + 1);
-    return e.make<PickBytesOp>(low, high, e.convert(selector, e.getI32Type()));
-  };
-  if (layout.bits == 4)
-    return pick(2 * step, quad * 0x11 + 0x40);
-  const Value first = pick(0, quad * 0x22 + 0x10), second = pick(2, quad * 0x22 + 0x10);
-  return e.make<PickBytesOp>(first, second, e.integer(0x5410));
+  if (layout.bits == 8)
+    return words;
+  const Value low = e.make<vector::ExtractOp>(words, 2 * step),
+              high = e.make<vector::ExtractOp>(words, 2 * step + 1);
+  return e.make<PickBytesOp>(low, high, e.convert(quad * 0x11 + 0x40, e.getI32Type()));
 }
 
 /// A lane's four values of one row and one instruction.
 Value Unpacker::widen(Value codes, Scale scale) {
   auto repeated = [&](Value run) { return e.gather(SmallVector<Scale>(4, {run, scale.second})); };
-  if (layout.bits == 4 && element.isBF16()) {
+  const bool wideScale = scale.first && getElementTypeOrSelf(scale.first).isF32();
+  if (layout.bits == 4 && element.isBF16() && !wideScale) {
     // One fused step takes the bias off and applies the scale, and is exact.
     const Value half = scale.first ? scale.first : e.number(VectorType::get(1, element), 0.5);
     const Value bias = e.make<arith::MulFOp>(half, e.number(half.getType(), -kBias));
     const Value biased = biasedFp4(e, codes, tables), factor = repeated(half);
     return e.make<vector::FMAOp>(biased, factor, repeated(bias));
   }
-  const Value bytes = e.reinterpret(codes, VectorType::get(4, e.getI8Type()));
-  const Value values = e.round(decode(e, e.slice(bytes, 0, layout.bits / 2), stored), element);
+  const Value bytes =
+      e.slice(e.reinterpret(codes, VectorType::get(4, e.getI8Type())), 0, layout.bits / 2);
+  if (wideScale)
+    return e.round(e.make<arith::MulFOp>(decode(e, bytes, stored), repeated(scale.first)), element);
+  const Value values =
+      layout.bits == 4 ? halvesOfFp4(e, codes) : e.round(decode(e, bytes, stored), element);
   return scale.first ? e.make<arith::MulFOp>(values, repeated(scale.first)) : values;
 }
 
@@ -132,11 +184,12 @@ Values Unpacker::unpack(ArrayRef<Packed> parts) {
       Values rows;
       for (const int half : {0, 1}) {
         const Value codes = pickCodes(part.words[half], step);
-        rows.push_back(
-            widen(codes, readScale(part.row + 8 * half, part.k + step * teams.instruction->k)));
+        rows.push_back(widen(
+            codes, readScale(placeOf(part, half) + along(axis, 0, step * teams.instruction->k))));
       }
-      fragments.push_back(
-          e.make<vector::ShuffleOp>(rows[0], rows[1], ArrayRef<int64_t>{0, 1, 4, 5, 2, 3, 6, 7}));
+      const Value fragment =
+          e.make<vector::ShuffleOp>(rows[0], rows[1], ArrayRef<int64_t>{0, 1, 4, 5, 2, 3, 6, 7});
+      fragments.push_back(turned ? turn(fragment) : fragment);
     }
   }
   return fragments;
@@ -146,8 +199,9 @@ Value gg::tile::prepareScales(Emitter &e, Value bytes, ScaledOp view) {
   const Type scale = getElementTypeOrSelf(view.getScale()),
              data = getElementTypeOrSelf(view.getData());
   auto type = cast<VectorType>(cast<VectorType>(bytes.getType()).clone(e.getBF16Type()));
-  if (data.getIntOrFloatBitWidth() != 4)
-    return e.round(decode(e, bytes, scale), e.getBF16Type());
+  if (const Type element = view.getType().getElementType();
+      data.getIntOrFloatBitWidth() != 4 || !element.isBF16())
+    return e.round(decode(e, bytes, scale), element);
   Value values;
   if (isa<Float8E8M0FNUType>(scale)) {
     // A code is an exponent, and the least a subnormal. The NaN becomes infinite, which the bias

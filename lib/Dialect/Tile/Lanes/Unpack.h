@@ -14,7 +14,7 @@ class Unpacker {
 public:
   Unpacker(Emitter &e, SharedDotOp op);
 
-  /// 16 bytes of each of a lane's two rows.
+  /// Of each of two stored rows: the lane's four FP8 codes, or the FP4 codes of its quad.
   struct Packed {
     std::array<mlir::Value, 2> words;
     int row = 0, k = 0;
@@ -28,7 +28,10 @@ private:
   /// An element of a vector; null if there are no scales.
   using Scale = std::pair<mlir::Value, int>;
 
-  Scale readScale(int row, int k);
+  /// From `own` to what a lane loads of the first or the second of its stored rows.
+  Offset placeOf(const Packed &part, int half) const;
+  Scale readScale(Offset at);
+  mlir::Value turn(mlir::Value fragment);
   mlir::Value pickCodes(mlir::Value words, int step);
   mlir::Value widen(mlir::Value codes, Scale scale);
 
@@ -38,16 +41,18 @@ private:
   const int axis;
   const SharedLayout layout;
   const mlir::Type stored, element;
-  /// The instructions that 16 bytes feed.
+  /// Its stored rows run across K.
+  const bool turned;
+  /// The instructions that one `Packed` feeds.
   const int steps;
-  /// The lane's first row.
-  const mlir::Value own;
+  /// Where the lane's first load starts, in the tile.
+  const Point own;
   const Int quad;
   Values tables;
   std::map<std::pair<int, int>, mlir::Value> scales;
 };
 
-/// A view's narrow scales, as an `Unpacker` reads them: in bf16, and halved for FP4.
+/// A view's narrow scales, as an `Unpacker` reads them: in its type, and halved for FP4 in bf16.
 mlir::Value prepareScales(Emitter &e, mlir::Value bytes, ScaledOp view);
 
 } // namespace gg::tile

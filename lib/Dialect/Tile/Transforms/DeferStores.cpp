@@ -33,6 +33,8 @@ public:
     for (Value value : llvm::concat<Value>(window.indices, window.limit))
       if (tiles->isAncestor(value.getParentBlock()->getParentOp()))
         places.insert(value);
+    if (window.skip)
+      places.insert(window.skip);
   }
 
   void run() {
@@ -92,10 +94,12 @@ private:
 
   void storeBox(ValueRange pending, Value box) {
     Window window = store.getWindow();
-    for (Value &value : llvm::concat<Value>(window.indices, window.limit))
+    for (Value &value :
+         llvm::concat<Value>(window.indices, window.limit, MutableArrayRef(window.skip)))
       if (places.contains(value))
         value = pending[2 + (llvm::find(places, value) - places.begin())];
-    window.create<StoreBoxOp>(e, {}, pending[0], box, Value(), AxisAttr());
+    window.create<StoreBoxOp>(e, {}, pending[0], box, Value(), AxisAttr(), false, window.skip,
+                              store.getSkippedAttr(), store.getAdd());
   }
 
   void storeRest(ValueRange pending, Value first) {

@@ -53,7 +53,7 @@ void dropNeedlessBounds(Op op, ShapedType type, ForTilesOp tiles, const Config &
 /// What lies past a limit along M or N reaches only results that no store writes.
 void relaxUncontractedFills(LoadOp load) {
   Operation *tile = load;
-  if (tile->hasOneUse() && isa<JoinOp>(*tile->user_begin()))
+  if (tile->hasOneUse() && isa<JoinOp, TrimOp>(*tile->user_begin()))
     tile = *tile->user_begin();
   if (!tile->hasOneUse())
     return;
@@ -66,6 +66,8 @@ void relaxUncontractedFills(LoadOp load) {
 }
 
 void shortenLastStep(DotOp dot) {
+  if (auto trim = dot.getLhs().getDefiningOp<TrimOp>())
+    return dot.getDepthMutable().assign(trim.getEnd());
   auto lhs = dot.getLhs().getDefiningOp<LoadOp>(), rhs = dot.getRhs().getDefiningOp<LoadOp>();
   if (!lhs || !rhs || dot.getDepth() || lhs.getColumnMask() != Mask::Zero ||
       rhs.getRowMask() != Mask::Zero || lhs.getColumnLimit() != rhs.getRowLimit())

@@ -49,8 +49,11 @@ LogicalResult maskKernel(KernelOp kernel, const gg::Config &) {
   }
   for (CropOp crop : collect<CropOp>(kernel)) {
     Emitter e(crop);
-    findWindow(e, crop.getSlice(), crop.getValue().getType())
-        .create<StoreOp>(e, {}, Value(crop.getValue()), Value(), AxisAttr());
+    Window window = findWindow(e, crop.getSlice(), crop.getValue().getType());
+    if (crop.getSkipped() == Axis(window.contiguous()))
+      window.multiple = 1;
+    window.create<StoreOp>(e, {}, Value(crop.getValue()), Value(), AxisAttr(), false,
+                           Value(crop.getSkip()), crop.getSkippedAttr(), crop.getAdd());
     crop.erase();
   }
   removeDeadCode(kernel);

@@ -102,6 +102,14 @@ private:
     return {begin, end - begin};
   }
 
+  /// What the tiles of a group cover.
+  Span widen(Span group) {
+    if (op.getAlign() == 1)
+      return group;
+    const Int lead = e.select(group.length > 0, group.begin % int(op.getAlign()), 0);
+    return {group.begin - lead, group.length + lead};
+  }
+
   Int wideTiles(Int length) {
     return (op.getTokenAxis() ? length : extent(wide)).ceilDiv(config.tile[wide]);
   }
@@ -114,7 +122,7 @@ private:
   Span ownSpan(Int base) { return spanOf((base + lane).min(groups - 1)); }
 
   Int ownTiles(Int base, Span span) {
-    return e.select(base + lane < groups, wideTiles(span.length) * tallTiles, 0);
+    return e.select(base + lane < groups, wideTiles(widen(span).length) * tallTiles, 0);
   }
 
   Int countTiles() {
@@ -173,15 +181,16 @@ private:
 
   /// Within a group, a band of tiles along the wide axis is walked for each tall one, so that
   /// the blocks that run at one time share both operands in the cache.
-  void runTile(Int group, Span span, Int index, std::optional<Part> part) {
+  void runTile(Int group, Span own, Int index, std::optional<Part> part) {
     const OpBuilder::InsertionGuard guard(e);
+    const Span span = widen(own);
     const Int across = wideTiles(span.length), bandTiles = tallTiles * config.band;
     const Int bandStart = index / bandTiles * config.band, inBand = index % bandTiles;
     const Int bandWidth = (across - bandStart).min(config.band);
     const Int column = bandStart + inBand % bandWidth;
     const Int row = inBand / bandWidth * config.cluster + e.id(IdKind::Block) % config.cluster;
 
-    std::array<Value, 3> start = {Value(), Value(), e(0)};
+    std::array<Value, 3> start = {Value(), Value(), op.getAlign() > 1 ? own.begin : e(0)};
     start[tall] = row * config.tile[tall];
     Value end = span.begin + span.length, width = e(config.tile[wide]);
     if (op.getTokenAxis()) {

@@ -40,7 +40,8 @@ void eraseAll(Region &region) {
 void makeAsynchronous(SharedDotOp dot, const gg::Config &config) {
   // One that promotes reads its products at once, while another team multiplies. And ptxas finds no
   // registers for fragments that outlive a step, if there are many widths.
-  if (dot.promotes() || (dot.unpacks() && config.tile[1 - config.rowAxis()] > 32))
+  if (dot.promotes() || dot.getRescales() ||
+      (dot.unpacks() && config.tile[1 - config.rowAxis()] > 32))
     return;
   auto loop = cast<scf::ForOp>(dot->getParentOp());
   auto release = *loop.getOps<ReleaseOp>().begin();
@@ -68,7 +69,7 @@ void eraseCopies(Region &region, bool byLanes) {
 /// What a role that only fills slots has no part in.
 void eraseProducts(Region &region) {
   region.walk([](SharedDotOp dot) { replace(dot, Value(dot.getSums())); });
-  eraseAll<StoreOp, ReleaseOp, WaitOp>(region);
+  eraseAll<StoreOp, ClearOp, ReleaseOp, WaitOp>(region);
 }
 
 /// Lanes stop at a tile's limit by themselves, so the widest K loop serves every width.

@@ -22,8 +22,14 @@ using gg::Config;
 
 namespace {
 
-gg::OperandFormat getFormat(const Window &window, int operand) {
+Window windowOf(DotOp dot, int operand) {
+  return getLoads(dot->getOperand(operand))[0].getWindow();
+}
+
+gg::OperandFormat getFormat(DotOp dot, int operand) {
+  const Window window = windowOf(dot, operand);
   gg::OperandFormat format;
+  format.halved = getLoads(dot->getOperand(operand)).size() > 1;
   format.value = window.buffer.getType().getElementType();
   format.stored = window.stored().getType().getElementType();
   format.contiguousK = window.contiguous() != operand;
@@ -33,6 +39,7 @@ gg::OperandFormat getFormat(const Window &window, int operand) {
   if (auto view = window.buffer.getDefiningOp<ScaledOp>(); view && view.getScale()) {
     format.scale = getElementTypeOrSelf(view.getScale());
     format.blockK = int(view.getBlock()[1 - operand]);
+    format.blockAcross = int(view.getBlock()[operand]);
     format.alike = int(view.getAlike());
   }
   return format;
@@ -41,9 +48,10 @@ gg::OperandFormat getFormat(const Window &window, int operand) {
 /// The room of operand 0 or 1 in every slot, and the copies that fill it.
 class Stages {
 public:
-  Stages(Emitter &e, const Window &window, int operand, const Config &config)
-      : config(config), operand(operand), format(getFormat(window, operand)),
-        staging(planStaging(config, format, operand)), source(findSource(e, window)) {
+  Stages(Emitter &e, DotOp dot, int operand, const Config &config)
+      : config(config), operand(operand), format(getFormat(dot, operand)),
+        staging(planStaging(config, format, operand)),
+        source(findSource(e, windowOf(dot, operand))) {
     data = allocate(e, planStages(config, format, operand));
     if (staging.scales > 0)
       scales = allocate(e, planScales(config, format, operand));
@@ -61,9 +69,12 @@ public:
       window.create<CopyOp>(e, {}, data, slot, ring, shape, shift, AxisAttr(), Value(), multicast,
                             staging.byLanes, evictFirst, config.instruction->isTf32());
       if (scales) {
-        scaled.multiple = countAlignedScales(scaled);
+        scaled.multiple = staging.ratios ? 1 : countAlignedScales(scaled);
+        if (staging.ratios) // The last step has no next one.
+          scaled.mask[1 - operand] = Mask::Zero;
         scaled.create<CopyOp>(e, {}, scales, slot, ring, shape, shift,
-                              e.getAttr<AxisAttr>(Axis(operand)), factor, false, true);
+                              e.getAttr<AxisAttr>(Axis(scaleRows())), factor, false, true, false,
+                              false, staging.ratios);
       }
       bytes += staging.byLanes ? 0 : load.getType().getNumElements() * staging.bits() / 8;
       shift += shape[1];
@@ -78,6 +89,7 @@ public:
   bool hasDroppedScales() const { return scalesSums() && !scales; }
 
   bool needsLanes() const { return staging.byLanes || scales; }
+  bool hasScalesByK() const { return staging.scalesAcross; }
   int factor() const { return staging.factor; }
 
   Value data, scales;
@@ -101,14 +113,18 @@ private:
     return cast<TypedValue<MemRefType>>(unscaled.getResult());
   }
 
-  /// What the first and the last block of a K step are known to be multiples of.
+  /// The tile's dimension along which each index has scales of its own.
+  int scaleRows() const { return staging.scalesAcross ? 1 - operand : operand; }
+
+  /// What the first and the last block of a tile are known to be multiples of.
   int countAlignedScales(const Window &window) const {
-    const int64_t start = getKnownMultiple(window.start(1 - operand));
-    const std::optional<int64_t> limit = getConstantIntValue(window.limit[1 - operand]);
-    if (!limit || start % format.blockK != 0)
+    const int64_t block = staging.scalesAcross ? format.blockAcross : format.blockK;
+    const int64_t start =
+        staging.scalesAcross ? config.tile[operand] : getKnownMultiple(window.start(1 - operand));
+    const std::optional<int64_t> limit = getConstantIntValue(window.limit[1 - scaleRows()]);
+    if (!limit || block == 0 || start % block != 0)
       return 1;
-    const int64_t ends =
-        std::gcd(start / format.blockK, llvm::divideCeilSigned(*limit, format.blockK));
+    const int64_t ends = std::gcd(start / block, llvm::divideCeilSigned(*limit, block));
     return int(std::gcd<int64_t>(ends, staging.scales));
   }
 
@@ -135,15 +151,19 @@ void stageDot(DotOp dot, Value ring, const std::array<Stages, 2> &stages, const 
   e.make<CommitOp>(ring, bytes);
 
   const Value full = e.make<WaitOp>(ring);
-  const Value sums = e.make<SharedDotOp>(stages[0].data, stages[1].data, full, dot.getSums(),
-                                         dot.getDepth(), stages[0].scales, stages[1].scales,
-                                         stages[0].factor() * stages[1].factor());
+  if (auto trim = dot.getLhs().getDefiningOp<TrimOp>()) {
+    // A step that is shortened does not look past its last instruction.
+    const Int end = e(trim.getEnd());
+    const Bool skipped = dot.getDepth() ? (end % config.instruction->k).is(0) : e.truth(false);
+    e.make<ClearOp>(stages[0].data, stages[1].data, full, trim.getFirst(),
+                    e.select(skipped, config.tileK, end));
+  }
+  const Value sums = e.make<SharedDotOp>(
+      stages[0].data, stages[1].data, full, dot.getSums(), dot.getDepth(), stages[0].scales,
+      stages[1].scales, stages[0].factor() * stages[1].factor(), false,
+      stages[0].hasScalesByK() || stages[1].hasScalesByK(), config.rescale);
   e.make<ReleaseOp>(ring);
   replace(dot, sums);
-}
-
-Window windowOf(DotOp dot, int operand) {
-  return getLoads(dot->getOperand(operand))[0].getWindow();
 }
 
 /// The versions of a K loop differ only in width, and share the ring.
@@ -158,12 +178,15 @@ LogicalResult checkDots(ArrayRef<DotOp> dots, const Config &config) {
           return load.emitOpError("must read the same buffer as the kernel's first dot");
   }
   DotOp first = dots[0];
-  const gg::Formats formats = {getFormat(windowOf(first, 0), 0), getFormat(windowOf(first, 1), 1)};
+  const gg::Formats formats = {getFormat(first, 0), getFormat(first, 1)};
   for (const int axis : {0, 1}) {
     const gg::OperandFormat &format = formats[axis];
     if (format.blockK == 0 || config.tile[axis] % format.alike != 0)
       return first.emitOpError("needs scales that change along K, and tiles of whole alike rows");
   }
+  if (first.getLhs().getDefiningOp<TrimOp>() &&
+      (formats[0].stored != formats[1].stored || formats[0].scale || formats[1].scale))
+    return first.emitOpError("takes trimmed operands only as they are stored");
   if (!takesFormats(*config.instruction, formats))
     return first.emitOpError("has operands that its config's instruction does not take");
   const int wide = 1 - int(first->getParentOfType<WorkOp>().getPaired());
@@ -180,8 +203,7 @@ LogicalResult stageKernel(KernelOp kernel, const Config &config) {
     return failure();
 
   Emitter e(&kernel.getBody()->front());
-  std::array<Stages, 2> stages = {Stages(e, windowOf(dots[0], 0), 0, config),
-                                  Stages(e, windowOf(dots[0], 1), 1, config)};
+  std::array<Stages, 2> stages = {Stages(e, dots[0], 0, config), Stages(e, dots[0], 1, config)};
   // A loader multiplies the two scales once, where each thread would wait for both amid its
   // products.
   for (const int operand : {0, 1})

@@ -12,7 +12,7 @@ using namespace gg::tile;
 static bool isStaged(scf::ForOp loop) {
   SmallVector<Operation *> steps;
   for (Operation &op : loop.getBody()->without_terminator())
-    if (!isa<CopyOp, LoadScaleOp>(op) && (!isPure(&op) || op.getNumRegions() > 0))
+    if (!isa<CopyOp, LoadScaleOp, ClearOp>(op) && (!isPure(&op) || op.getNumRegions() > 0))
       steps.push_back(&op);
   if (steps.size() != 5 || loop.getNumResults() != 1)
     return false;
@@ -29,7 +29,8 @@ static bool isStaged(scf::ForOp loop) {
   return llvm::all_of(loop.getOps<CopyOp>(), fills) &&
          llvm::all_of(Values{dot.getLhs(), dot.getRhs(), dot.getLhsScales(), dot.getRhsScales()},
                       isFilled) &&
-         llvm::all_of(acquire->getUsers(), llvm::IsaPred<CopyOp>) && steps[2]->hasOneUse() &&
+         llvm::all_of(acquire->getUsers(), llvm::IsaPred<CopyOp>) &&
+         llvm::all_of(steps[2]->getUsers(), llvm::IsaPred<SharedDotOp, ClearOp>) &&
          dot.getSlot() == steps[2]->getResult(0) && !dot.getAsync() && dot->hasOneUse() &&
          dot.getSums() == loop.getRegionIterArg(0) && dot.getSums().hasOneUse() &&
          loop.getYieldedValues()[0] == dot;

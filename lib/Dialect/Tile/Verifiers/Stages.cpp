@@ -81,6 +81,8 @@ LogicalResult verifyApart(Operation *op) {
   return success();
 }
 
+bool makesRatios(Operation *op) { return isa<CopyOp>(op) && cast<CopyOp>(op).getRatios(); }
+
 template <typename Op>
 LogicalResult verifyScaleCopy(Op op) {
   const SharedBuffer &to = getSharedBuffer(op.getStages());
@@ -91,15 +93,19 @@ LogicalResult verifyScaleCopy(Op op) {
         "copies scales along M or N, from a view that has them to stages of them");
   const int64_t block = view.getBlock()[1 - axis], rows = op.getShape()[axis];
   const Type stored = getElementTypeOrSelf(view.getScale());
-  return require(
-      op,
-      {{block > 0 && to.shape[1] == llvm::divideCeilSigned(op.getShape()[1 - axis], block) &&
-            op.getWindow().multiple <= to.shape[1],
-        "needs a column for each block of the tile's k"},
-       {to.alike == int(view.getAlike()) && rows + op.getShift() <= int64_t(to.shape[0]) * to.alike,
-        "needs a row for each of the tile's that are not alike"},
-       {to.element == stored || (to.element.isBF16() && !stored.isF32()),
-        "keeps the type of scales, or makes bf16 of FP8"}});
+  const int64_t blocks = makesRatios(op) ? 2
+                         : block > 0     ? llvm::divideCeilSigned(op.getShape()[1 - axis], block)
+                                         : 1;
+  return require(op, {{!makesRatios(op) || (stored.isF32() && op.getWindow().multiple == 1 &&
+                                            op.getWindow().mask[1 - axis] == Mask::Zero),
+                       "makes ratios of f32 scales, one at a time, and up to a limit"},
+                      {to.shape[1] == blocks && op.getWindow().multiple <= to.shape[1],
+                       "needs a column for each block of the tile's k"},
+                      {to.alike == int(view.getAlike()) &&
+                           rows + op.getShift() <= int64_t(to.shape[0]) * to.alike,
+                       "needs a row for each of the tile's that are not alike"},
+                      {to.element == stored || (to.bits() == 16 && !stored.isF32()),
+                       "keeps the type of scales, or makes 16 bits of FP8"}});
 }
 
 /// What `tile.copy` and `tile.fetch` share.
@@ -132,11 +138,18 @@ LogicalResult verifyScales(SharedDotOp op, int axis) {
     return success();
   const SharedBuffer &scales = getSharedBuffer(op.getScales(axis)),
                      &data = getSharedBuffer(op->getOperand(axis));
-  return require(op, {{scales.layout == Layout::Scales && scales.slots == data.slots &&
-                           scales.shape[0] * scales.alike == data.shape[axis],
-                       "needs scales for each slot and row of their operand"},
-                      {scales.element.isF32() ? scales.shape[1] == 1 : scales.alike == 1,
-                       "takes one f32 scale for a step, or narrower ones for each row"}});
+  const bool packed = op.unpacks() && data.bits() <= 8, byK = packed && op.getByK();
+  const int rows = byK ? 1 - axis : axis;
+  return require(
+      op,
+      {{scales.layout == Layout::Scales && scales.slots == data.slots &&
+            scales.shape[0] * scales.alike == data.shape[rows],
+        "needs scales for each slot and row of their operand"},
+       {op.scalesSums(axis) ? scales.shape[1] == 1
+        : packed && op.getRescales()
+            ? scales.shape[1] == 2 && scales.element.isF32()
+            : scales.alike == 1 && (!packed || byK == (data.contiguous == axis)),
+        "takes one f32 scale for a step, two words to rescale, or scales for each stored row"}});
 }
 
 LogicalResult verifyOperand(SharedDotOp op, const TeamLayout &layout, int axis) {
@@ -148,13 +161,15 @@ LogicalResult verifyOperand(SharedDotOp op, const TeamLayout &layout, int axis) 
       async && axis == layout.rowAxis() && instruction.bits == 16 && isCode(data.element);
   const bool unsignedZero = isa<Float8E4M3FNUZType>(data.element);
   const int lineBytes = data.shape[data.contiguous] * data.bits() / 8;
-  bool takesScales = !scales || scales->element.isF32();
+  bool takesScales = !scales || op.scalesSums(axis) || (packed && op.getRescales());
   if (instruction.scaleBlock > 0)
     takesScales = scales && scales->shape[1] * instruction.scaleBlock == op.getStep() &&
                   (instruction.powerOfTwoScales ? isa<Float8E8M0FNUType>(scales->element)
                                                 : isa<Float8E4M3FNType>(scales->element));
   else if (packed && !takesScales)
-    takesScales = scales->element.isBF16() && scales->shape[1] * instruction.k <= op.getStep();
+    takesScales = (scales->element.isF32() ||
+                   scales->element == getSharedBuffer(op->getOperand(1 - axis)).element) &&
+                  scales->shape[1] * instruction.k <= data.shape[data.contiguous];
   return require(
       op,
       {{data.shape[axis] == layout.tile[axis] && op.getStep() % layout.depth() == 0,
@@ -162,7 +177,8 @@ LogicalResult verifyOperand(SharedDotOp op, const TeamLayout &layout, int axis) 
        {packed || (data.bits() == instruction.bits && unsignedZero == instruction.unsignedZero &&
                    (isWideFloat(data.element) || isCode(data.element))),
         "has an operand that its instruction does not take"},
-       {alongK || data.bits() >= 16, "needs narrow operands to be contiguous along k"},
+       {alongK || packed || data.bits() >= 16,
+        "needs narrow operands to be contiguous along k, unless it unpacks them"},
        {!async || (data.layout == Layout::Swizzled && (packed || lineBytes % kSwizzleBytes == 0)),
         "needs whole swizzled panels for an asynchronous instruction"},
        {takesScales, "has scales that its instruction does not take, or lacks some"}});
@@ -293,6 +309,17 @@ LogicalResult BarrierOp::verify() {
                "must count whole warps of the block"}});
 }
 
+LogicalResult ClearOp::verify() {
+  const SharedBuffer &lhs = getSharedBuffer(getLhs()), &rhs = getSharedBuffer(getRhs());
+  auto isPlain = [](const SharedBuffer &of) {
+    return of.layout == Layout::Swizzled && of.bits() >= 8;
+  };
+  return require(
+      *this, {{isPlain(lhs) && isPlain(rhs) && lhs.shape[1] == rhs.shape[0],
+               "needs swizzled slots of M x K and K x N, of a byte or more for each element"},
+              {bool(getSlot().getDefiningOp<WaitOp>()), "needs a slot that it has waited for"}});
+}
+
 LogicalResult SharedDotOp::verify() {
   const SharedBuffer &lhs = getSharedBuffer(getLhs()), &rhs = getSharedBuffer(getRhs());
   auto wait = getSlot().getDefiningOp<WaitOp>();
@@ -316,6 +343,10 @@ LogicalResult SharedDotOp::verify() {
            {!getAsync() || (async && awaited && !promotes()),
             "is async only with such an instruction, before a tile.await_dots, and if it does not "
             "promote"},
+           {!getRescales() ||
+                (unpacks() && getScales(layout->rowAxis()) && !getAsync() && !promotes() &&
+                 !getByK() && (lhs.element.isBF16() || rhs.element.isBF16())),
+            "rescales only by the scales of what it unpacks to bf16, and not asynchronously"},
            {getFactor() == 1 || promotes(), "has a factor only if it promotes"},
            {!async || !getDepth() ||
                 (!unpacks() && !promotes() && getStep() * lhs.bits() == 8 * kSwizzleBytes),

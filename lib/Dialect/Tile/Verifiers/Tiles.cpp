@@ -47,13 +47,13 @@ bool fitsConfig(Operation *op, Tile sums) {
   return work ? narrow(1 - int(work.getPaired())) : narrow(0) || narrow(1);
 }
 
-LogicalResult verifySlice(Operation *op, Value slice, Tile tile) {
+LogicalResult verifySlice(Operation *op, Value slice, Tile tile, bool adds = false) {
   auto view = slice.getDefiningOp<memref::SubViewOp>();
   if (!view || !view.hasUnitStride() || !isMatrix(view.getSource()) ||
       view.getDroppedDims().find_last() >= int(view.getSourceType().getRank()) - 2 ||
       !isa_and_present<GlobalAttr>(view.getSourceType().getMemorySpace()))
     return op->emitOpError("needs a subview, with unit strides, of a matrix of its kernel");
-  return require(op, {{holdSame(slice, tile), "needs a tile of the slice's element type"}});
+  return require(op, {{adds || holdSame(slice, tile), "needs a tile of the slice's element type"}});
 }
 
 template <typename Op>
@@ -61,16 +61,27 @@ LogicalResult verifyStore(Op op) {
   const Window window = op.getWindow();
   if (failed(verifyWindow(op, window)) ||
       failed(require(
-          op,
-          {{isWritable(window.buffer), "cannot write to a tile.scaled view"},
-           {holdSame(window.buffer, op.getValue()), "needs a tile of the buffer's element type"},
-           {window.bits() > 8 || op.getValue().template getDefiningOp<EncodeOp>(),
-            "stores FP8 and FP4 only straight from a tile.encode"},
-           {window.bits() >= 8 || (window.contiguous() == 1 && window.multiple > 1),
-            "stores FP4 only in whole bytes of a row"},
-           {bool(op.getBuffers()) == (op.getWide() && op.getWide() != Axis::K),
-            "needs both buffers and the axis M or N, or neither"},
-           {op.getBuffers() || !op.getEvictFirst(), "evicts only through buffers"}})))
+          op, {{isWritable(window.buffer), "cannot write to a tile.scaled view"},
+               {op.getAdd() || holdSame(window.buffer, op.getValue()),
+                "needs a tile of the buffer's element type"},
+               {window.bits() > 8 || op.getValue().template getDefiningOp<EncodeOp>(),
+                "stores FP8 and FP4 only straight from a tile.encode"},
+               {window.bits() >= 8 || (window.contiguous() == 1 && window.multiple > 1),
+                "stores FP4 only in whole bytes of a row"},
+               {bool(op.getBuffers()) == (op.getWide() && op.getWide() != Axis::K),
+                "needs both buffers and the axis M or N, or neither"},
+               {bool(op.getSkip()) == (op.getSkipped() && op.getSkipped() != Axis::K) &&
+                    (!op.getSkip() || op.getSkipped() != Axis(window.contiguous()) ||
+                     window.multiple == 1) &&
+                    (!op.getSkip() || kernelOf(op).getTarget().bulkCopies),
+                "skips along M or N, beside bulk copies, and not within runs that it takes to be "
+                "whole"},
+               {!op.getAdd() || (std::is_same_v<Op, StoreOp> && window.bits() >= 16 &&
+                                 getElementTypeOrSelf(op.getValue()).isF32() &&
+                                 (op.getBuffers() || (kernelOf(op).getConfig() &&
+                                                      kernelOf(op).getChoices().storeBuffers > 0))),
+                "adds only a whole tile of f32, through buffers"},
+               {op.getBuffers() || !op.getEvictFirst(), "evicts only through buffers"}})))
     return failure();
   if (!op.getBuffers())
     return success();
@@ -79,17 +90,17 @@ LogicalResult verifyStore(Op op) {
     return op.emitOpError("passes through buffers only what warp groups have summed");
   const SharedBuffer &buffers = getSharedBuffer(op.getBuffers());
   const int columns = 1 - layout->rowAxis(), box = layout->storeBox()[columns];
-  return require(
-      op, {{buffers == SharedBuffer{buffers.slots, layout->storeBox(),
-                                    getElementTypeOrSelf(window.buffer),
-                                    SharedBuffer::Layout::Swizzled, window.contiguous()} &&
-                buffers.slots % layout->countTeams() == 0,
-            "needs as many swizzled boxes for each team, which lie as the result does"},
-           {box % 16 == 0 && layout->tile[columns] / layout->teams[columns] % box == 0,
-            "needs a tile of whole boxes"},
-           {isKernelBuffer(window.buffer) && window.bits() == 16 &&
-                getAlignment(window.buffer) == kVectorBytes && !hasSeparateGroups(window.buffer),
-            "stores in bulk only to a plain buffer of 16-bit values, aligned to 16 bytes"}});
+  return require(op,
+                 {{buffers == SharedBuffer{buffers.slots, layout->storeBox(),
+                                           getElementTypeOrSelf(op.getValue()),
+                                           SharedBuffer::Layout::Swizzled, window.contiguous()} &&
+                       buffers.slots % layout->countTeams() == 0,
+                   "needs as many swizzled boxes for each team, which lie as the result does"},
+                  {box % 16 == 0 && layout->tile[columns] / layout->teams[columns] % box == 0,
+                   "needs a tile of whole boxes"},
+                  {isKernelBuffer(window.buffer) && window.bits() >= 16 &&
+                       getAlignment(window.buffer) == kVectorBytes,
+                   "stores boxes only to a buffer of numbers that is aligned to 16 bytes"}});
 }
 
 } // namespace
@@ -148,7 +159,26 @@ LogicalResult IndexedOp::verify() {
 }
 
 LogicalResult PadOp::verify() { return verifySlice(*this, getSlice(), getResult()); }
-LogicalResult CropOp::verify() { return verifySlice(*this, getSlice(), getValue()); }
+LogicalResult CropOp::verify() {
+  if (bool(getSkip()) != (getSkipped() && getSkipped() != Axis::K))
+    return emitOpError("skips along M or N");
+  return verifySlice(*this, getSlice(), getValue(), getAdd());
+}
+
+LogicalResult TrimOp::verify() {
+  auto dot = (*this)->hasOneUse() ? dyn_cast<DotOp>(*(*this)->user_begin()) : nullptr;
+  auto isAlike = [&](Value operand) {
+    auto other = operand.getDefiningOp<TrimOp>();
+    return other && other.getFirst() == getFirst() && other.getEnd() == getEnd();
+  };
+  KernelOp kernel = kernelOf(*this);
+  return require(*this, {{(*this)->use_empty() || (dot && dot.getSums() != getResult() &&
+                                                   isAlike(dot.getLhs()) && isAlike(dot.getRhs())),
+                          "must be an operand of a dot, whose other operand is trimmed alike"},
+                         {kernel.getConfig() && kernel.getChoices().hasRoles(),
+                          "needs a config with bulk copies"}});
+}
+
 LogicalResult StoreOp::verify() { return verifyStore(*this); }
 LogicalResult StoreBoxOp::verify() { return verifyStore(*this); }
 

@@ -1,0 +1,87 @@
+//===- UnpackTokens.cpp - Tokens that are unpacked once, before their product -===//
+
+#include "UnpackTokens.h"
+
+#include "Views.h"
+#include "gg/Dialect/GroupedMM/ConfigModel.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace gg;
+using namespace gg::grouped_mm;
+
+namespace {
+
+bool holdsTokens(MatmulOp op, int operand) {
+  return op.getForm() == Form::RaggedK || operand == (op.getForm() == Form::RaggedN ? 1 : 0);
+}
+
+/// Whether its values, with their scales, would be rounded to their type on the way in. They then
+/// keep their bits if that happens earlier.
+bool isWidenedInCopy(MatmulOp op, int operand, const Target &target) {
+  const Formats formats = {Fusion(op).format(0), Fusion(op).format(1)};
+  const OperandFormat &format = formats[operand];
+  auto takesAsStored = [&](const MatrixInstruction *offered) {
+    return offered->bits < 16 && takesFormats(*offered, formats);
+  };
+  return format.scale && !scalesSums(format) && !format.gathered && !needsRangeOfF32(op) &&
+         llvm::none_of(target.instructions, takesAsStored);
+}
+
+/// The factor multiplies the sums, as `alpha` does.
+void moveToAlpha(ImplicitLocOpBuilder &b, MatmulOp op, TypedValue<RankedTensorType> factor) {
+  const auto type = RankedTensorType::get({op.getExtents().groups}, b.getF32Type());
+  if (!op.getAlpha() && factor.getType() == type)
+    return op.getAlphaMutable().assign(factor);
+  const AffineMap each = b.getDimIdentityMap();
+  SmallVector<Value> inputs = {factor};
+  SmallVector<AffineMap> maps = {
+      factor.getType().getDimSize(0) == 1 ? AffineMap::get(1, 0, b.getAffineConstantExpr(0)) : each,
+      each};
+  if (op.getAlpha())
+    inputs.push_back(op.getAlpha()), maps.push_back(each);
+  auto product = linalg::GenericOp::create(
+      b, type, inputs, tensor::EmptyOp::create(b, type, ValueRange()).getResult(), maps,
+      utils::IteratorType::parallel, [&](OpBuilder &inner, Location at, ValueRange given) {
+        linalg::YieldOp::create(
+            inner, at,
+            inputs.size() == 1 ? given[0] : arith::MulFOp::create(inner, at, given[0], given[1]));
+      });
+  op.getAlphaMutable().assign(product.getResult(0));
+}
+
+void unpackFirst(MatmulOp op, int operand, DequantizeOp source) {
+  ImplicitLocOpBuilder b(NameLoc::get(StringAttr::get(op.getContext(), "unpack"), op.getLoc()), op);
+  if (const int64_t multiple = op.getOffsetsMultiple(); multiple > 1)
+    op->setAttr(kMultipleAttribute, b.getI64IntegerAttr(multiple));
+  // The values lie as the codes do.
+  const bool turned = isColumnMajor(source.getData());
+  auto apart =
+      cast<DequantizeOp>(turned ? buildTranspose(b, source).getDefiningOp() : b.clone(*source));
+  apart.getFactorMutable().clear();
+  apart.getResult().setType(apart.getType().cloneWithEncoding(nullptr));
+  const Value values = turned ? transposeStored(b, apart, kVectorBytes) : apart.getResult();
+  apart->setAttr(kApartAttribute, b.getUnitAttr());
+  op->setOperand(operand, values);
+  b.setLoc(op.getLoc());
+  if (source.getFactor())
+    moveToAlpha(b, op, source.getFactor());
+}
+
+} // namespace
+
+void grouped_mm::unpackTokens(func::FuncOp function, const Target &target) {
+  if (!target.warpRoles)
+    return;
+  for (MatmulOp op : llvm::to_vector(function.getOps<MatmulOp>()))
+    for (const int operand : {0, 1}) {
+      DequantizeOp source = Source(op, operand).dequantize;
+      if (source && holdsTokens(op, operand) && isWidenedInCopy(op, operand, target) &&
+          (!source.getFactor() || (source.getFactor().getType().hasStaticShape() &&
+                                   ShapedType::isStatic(op.getExtents().groups))))
+        unpackFirst(op, operand, source);
+    }
+}
