@@ -31,8 +31,8 @@ func.func @packed(%x: !x, %w: !w4, %ws: !scales, %ends: !ends) -> !y {
   return %y : !y
 }
 
-// The same weights in the input gradient, where K is not contiguous.
-!turned = tensor<4x256x256xf4E2M1FN>
+// Weights in an input gradient, which are not aligned for a bulk copy.
+!turned = tensor<4x256x256xf4E2M1FN, #grouped_mm.layout<row_major, align = 8>>
 func.func @unpacked(%x: !x, %w: !turned, %ws: tensor<4x256x8xf8E8M0FNU>, %ends: !ends) -> !y {
   %b = grouped_mm.dequantize %w, %ws block [1, 32] : !turned, tensor<4x256x8xf8E8M0FNU> -> !w
   %y = grouped_mm.matmul %x, %b offsets %ends : !ends {expected_rows = 16} : !x, !w -> !y

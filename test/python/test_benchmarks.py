@@ -71,3 +71,13 @@ def test_rows():
     """)
     for name in ("route", "combine", "quantize nvfp4"):
         assert re.search(rf"{name} 16 x .* \d+\.\d+ +\d+\.\d+", output)
+
+
+def test_sweep():
+    output = run_python(f"""
+        import runpy, sys
+        sys.argv[1:] = ["--scale", "0.1", "--only", "uneven: (forward$|quantize mxfp8$)"]
+        runpy.run_path({str(FOLDER / "sweep.py")!r}, run_name="__main__")
+    """)
+    assert re.search(r"forward +[\d.]+ us +[\d.]+ floors", output)
+    assert re.search(r"quantize mxfp8 +[\d.]+ us", output)

@@ -10,6 +10,7 @@ from support import (
     DEVICE,
     F32,
     assert_exact,
+    assert_same_bits,
     integers,
     offsets,
     reference,
@@ -89,3 +90,12 @@ def test_a_batch():
     counts = torch.tensor([131, 0, 200], device=DEVICE)
     prepare(a, b, counts=counts, out=out)()
     assert_exact(out, reference(a, b) * (torch.arange(200) < counts.cpu()[:, None])[..., None])
+
+
+def test_a_stride_that_needs_a_copy_changes_no_bit():
+    x, w = (torch.randn(shape).to(DEVICE, BF16) for shape in ((304, 200), (1, N, 200)))
+    aligned, copied = (
+        grouped_mm(transposed_in_memory(x[:rows]), w.mT, offs=offsets([rows]), out_dtype=F32)
+        for rows in (304, 301)
+    )
+    assert_same_bits(copied, aligned[:301])

@@ -332,3 +332,13 @@ def test_a_matrix_of_static_size_through_the_ir():
     gg.torch.launch(kernel, x, data, scale)
     want = reference(x, "mxfp4", swizzled=True)[:2]
     torch.testing.assert_close((data, scale.flatten()), want, rtol=0, atol=0)
+
+
+@pytest.mark.emulated
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("dtype", [BF16, F32])
+@pytest.mark.parametrize("format", BLOCKS)
+def test_a_transposed_tensor(format, dtype):
+    whole = transposed_in_memory(varied(2, 208, 298, dtype=dtype))
+    assert_quantizes(whole, format, swizzled=format == "mxfp8")
+    assert_quantizes(whole[1, :203], format)

@@ -8,7 +8,7 @@ import torch
 import gg
 from gg.bench._tuning import target_of
 from gg.torch import Quantized, grouped_mm, launch, masked_grouped_mm, synchronize
-from support import BF16, DEVICE, F32, assert_exact, integers, offsets, reference
+from support import BF16, DEVICE, F16, F32, assert_exact, integers, offsets, reference
 
 pytestmark = pytest.mark.emulated
 GUARD, K, COUNTS, ROWS = 7, 64, [70, 0, 9], 88
@@ -154,3 +154,13 @@ def test_adding_keeps_subnormal_sums(separate):
     given = list(out) if separate else out
     grouped_mm(a, b, offs=offsets([rows, 0]), alpha=alpha, out=given, accumulate=True)
     assert_exact(out, old.cpu().double() + reference(a, b, [rows, 0], alpha), F32)
+
+
+@pytest.mark.parametrize("dtype", [BF16, F16])
+def test_adding_rounds_once(dtype):
+    counts = [300, 220]
+    a, b = aligned(136, sum(counts), column_major=True), aligned(sum(counts), 264)
+    out, alpha = integers(2, 136, 264, dtype=dtype) * 64, torch.full((2,), 3.0, device=DEVICE)
+    want = out.cpu().double() + reference(a, b, counts, alpha)
+    grouped_mm(a, b, offs=offsets(counts), alpha=alpha, out=out, accumulate=True)
+    assert_exact(out, want, dtype)

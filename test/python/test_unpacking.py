@@ -1,0 +1,82 @@
+"""Scales of any size beside bf16, along and across their blocks, and tokens unpacked beforehand."""
+
+import pytest
+import torch
+
+from gg.torch import Quantized, grouped_mm, masked_grouped_mm, quantize
+from stored import BLOCKS, E4M3, counts_tensor, masked, powers_of_two, stored
+from support import BF16, DEVICE, F32, assert_exact, assert_same_bits, integers, offsets, reference
+
+pytestmark = [pytest.mark.emulated, pytest.mark.sanitizer]
+COUNTS = {"decode": [3, 0, 6], "training": [331, 0, 250]}
+
+
+def scaled_blocks(scales):
+    """Weights of one group, with a block of 128 x 128 for each scale."""
+    scale = torch.tensor([scales], dtype=F32, device=DEVICE)
+    data = integers(1, *(128 * side for side in scale.shape[1:])).to(E4M3)
+    return Quantized(data, scale, "fp8_128x128")
+
+
+@pytest.mark.parametrize("size", COUNTS)
+@pytest.mark.parametrize(
+    "format, across", [("fp8_1x128", False), ("fp8_128x128", False), ("fp8_128x128", True)]
+)
+def test_f32_scales_keep_their_digits(format, across, size):
+    counts = COUNTS[size]
+    q = quantize(torch.randn(3, 392, 392, device=DEVICE), format)
+    q.scale.mul_(torch.randn_like(q.scale) * 4.0 ** torch.randn_like(q.scale))
+    x, w = torch.randn(sum(counts), 392).to(DEVICE, BF16), q if across else q.mT
+    got = grouped_mm(x, w, offs=offsets(counts), out_dtype=F32).cpu()
+    terms = reference(x.abs(), w.dequantize().abs(), counts)
+    assert ((got - reference(x, w.dequantize(), counts)).abs() <= 2e-6 * terms).all()
+
+
+def test_scales_at_the_ends_of_their_range():
+    rows = [
+        [0.3, 0, -0.7, 0],
+        [0, 0, 0, 0],
+        [1e-30, 3e25, 1e-30, 5],
+        [2.0**-126, 1.7, 2.0**-126, 3e-38],
+        [3e-37, 5e-37, -7e-38, 2e-36],
+    ]
+    q, x = scaled_blocks(rows), integers(40, 512)
+    got = grouped_mm(x, q.mT, offs=offsets([40]), out_dtype=F32).cpu()
+    terms = reference(x.abs(), q.mT.dequantize().abs(), [40])
+    assert ((got - reference(x, q.mT.dequantize(), [40])).abs() <= 2e-6 * terms).all()
+
+
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("scale", [torch.nan, torch.inf])
+def test_a_scale_that_is_not_finite_spoils_its_own_features(scale, place):
+    spoiled = [0.5, 4, 1]
+    spoiled[place] = scale
+    q, x = scaled_blocks([[2, 1, 0.5], spoiled]), integers(40, 384)
+    got = grouped_mm(x, q.mT, offs=offsets([40]), out_dtype=F32)
+    assert_exact(got[:, :128], reference(x, q.mT.dequantize()[..., :128], [40]), F32)
+    assert not got[:, 128:].isfinite().any()
+
+
+@pytest.mark.parametrize("size", COUNTS)
+@pytest.mark.parametrize("format", BLOCKS)
+def test_weights_are_read_across_their_blocks(format, size):
+    counts = COUNTS[size]
+    (q, w), dy = stored(format, 3, 200, 416), integers(sum(counts), 200).sign()
+    assert_exact(grouped_mm(dy, q, offs=offsets(counts)), reference(dy, w, counts))
+
+
+@pytest.mark.parametrize("swizzled", [False, True])
+@pytest.mark.parametrize("format", ["mxfp8", "nvfp4"])
+def test_the_factors_of_tokens_meet_alpha(format, swizzled):
+    qx, x = stored(format, 3, 40, 160, swizzled=swizzled, global_scale=True)
+    qw, w = stored("mxfp4", 3, 72, 160, global_scale=True)
+    alpha, counts = powers_of_two(3).to(DEVICE), [33, 0, 7]
+    got = masked_grouped_mm(qx, qw.mT, counts_tensor(counts), alpha=alpha, out_dtype=F32)
+    assert_exact(got, masked(reference(x, w.mT, alpha=alpha), counts), F32)
+
+
+def test_a_row_of_rescaled_sums_has_the_same_bits_in_any_batch():
+    q = quantize(torch.randn(1, 136, 392, device=DEVICE), "fp8_128x128")
+    x = torch.randn(300, 392).to(DEVICE, BF16)
+    few, many = (grouped_mm(x[:n], q.mT, offs=offsets([n]), out_dtype=F32) for n in (5, 300))
+    assert_same_bits(few, many[:5])
