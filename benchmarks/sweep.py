@@ -67,7 +67,8 @@ def swizzle(scale: Tensor) -> Tensor:
     """Of `[..., rows, blocks]`."""
     padded = F.pad(scale.view(torch.uint8), (0, -scale.shape[-1] % 4, 0, -scale.shape[-2] % 128))
     tiles = padded.unflatten(-1, (-1, 4)).unflatten(-3, (-1, 4, 32)).transpose(-4, -2)
-    return tiles.flatten(-5).view(scale.dtype)
+    flat: Tensor = tiles.flatten(-5).view(scale.dtype)
+    return flat
 
 
 @dataclass
@@ -210,8 +211,8 @@ def recipes(p: Layer) -> Iterator[Case]:
             each = torch.cat([swizzle(part) for part in x.scale.split(p.counts) if len(part)])
             given = *given[:2], each, recipe, swizzle(w.scale), recipe, swizzled, swizzled
         case = p.product(f"scaled_grouped_mm, {format}", x, w.mT)
-        case.ours = functools.partial(scaled_grouped_mm, *given, offs=p.offs)
-        case.theirs = functools.partial(F.scaled_grouped_mm, *given, offs=p.offs)
+        rivals: Any = scaled_grouped_mm, F.scaled_grouped_mm  # type: ignore[attr-defined]
+        case.ours, case.theirs = (functools.partial(f, *given, offs=p.offs) for f in rivals)
         yield case
 
 
@@ -290,6 +291,10 @@ def draw_layers(seed: int, scale: float) -> dict[str, Layer]:
     }
 
 
+def warm_up(case: Case) -> None:
+    case.ours()
+
+
 def check(case: Case) -> None:
     if case.want:
         result, want = case.ours(), case.want()
@@ -323,7 +328,7 @@ def main() -> None:
         cases = [
             c for kind in kinds for c in kind(layer) if re.search(args.only, f"{size}: {c.name}")
         ]
-        in_parallel(lambda case=case: bool(case.ours() is None) for case in cases)  # type: ignore[misc]
+        in_parallel(functools.partial(warm_up, case) for case in cases)
         for case in cases:
             check(case)
             runs = {"gg": [case.ours]} | (
