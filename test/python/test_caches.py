@@ -149,14 +149,18 @@ def test_a_thread_that_outlives_the_main_one_compiles():
 
 
 def test_a_daemon_thread_may_be_in_a_call_when_python_exits():
+    """Only the library's part of a call is repeated: any of PyTorch's own methods may abort then."""
     printed = run_python(f"""
         import threading, torch, gg.torch
+        from gg.torch import _multiply
         x = torch.ones(2, 8, 8, device={DEVICE!r})
-        out, started = torch.empty_like(x), threading.Event()
+        run, calls, started = _multiply.run, [], threading.Event()
+        _multiply.run = lambda *given: calls.append(given) or run(*given)
+        gg.torch.grouped_mm(x, x, out=torch.empty_like(x))
 
         def forever():
             while True:
-                gg.torch.grouped_mm(x, x, out=out)
+                run(*calls[0])
                 started.set()
 
         threading.Thread(target=forever, daemon=True).start()
