@@ -12,7 +12,8 @@ Interpreter python::py;
 
 bool Interpreter::load() {
 #define GG_LOAD(Result, name, ...)                                                                 \
-  if (!(name = reinterpret_cast<decltype(name)>(dlsym(RTLD_DEFAULT, #name))))                      \
+  name = reinterpret_cast<decltype(name)>(dlsym(RTLD_DEFAULT, #name));                             \
+  if (!name)                                                                                       \
     return false;
   GG_PYTHON_FUNCTIONS(GG_LOAD)
 #undef GG_LOAD

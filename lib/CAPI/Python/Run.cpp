@@ -101,6 +101,7 @@ private:
 
   Status makeTable(List &list, void *&address) {
     std::vector<int64_t> entries;
+    entries.reserve(list.matrices.size());
     for (const GgTensor &matrix : list.matrices)
       entries.push_back(reinterpret_cast<intptr_t>(matrix.data));
     const Owned tuple = tupleOf(entries.data(), int(entries.size()));
