@@ -80,3 +80,12 @@ def test_a_row_of_rescaled_sums_has_the_same_bits_in_any_batch():
     x = torch.randn(300, 392).to(DEVICE, BF16)
     few, many = (grouped_mm(x[:n], q.mT, offs=offsets([n]), out_dtype=F32) for n in (5, 300))
     assert_same_bits(few, many[:5])
+
+
+@pytest.mark.parametrize("separate", [False, True])
+def test_a_weight_gradient_of_unpacked_tokens_is_added_in_place(separate):
+    (qa, a), (qb, b), counts = stored("mxfp8", 136, 224), stored("nvfp4", 72, 224), [64, 0, 160]
+    out = integers(3, 136, 72, dtype=F32)
+    want = out.cpu() + reference(a, b.mT, counts)
+    grouped_mm(qa, qb.mT, offs=offsets(counts), out=list(out) if separate else out, accumulate=True)
+    assert_exact(out, want, F32)

@@ -103,3 +103,14 @@ func.func @other(%a: tensor<4xf32>) -> tensor<4xf32> {
   %b = arith.addf %a, %a : tensor<4xf32>
   return %b : tensor<4xf32>
 }
+
+// -----
+
+// An argument that is added to is not copied, whatever comes before.
+// CHECK: kernels = ["gg_added_generic", "gg_added_matmul"]
+!m = tensor<2x8x8xf32>
+func.func @added(%a: !m, %b: !m, %old: !m) -> !m {
+  %e = math.exp %a : !m
+  %c = grouped_mm.matmul %e, %b accumulate %old : !m : !m, !m -> !m
+  return %c : !m
+}

@@ -39,7 +39,10 @@ bool needsOldValues(OpOperand *overwritten) {
 
 /// Whether one use at most sees the elements of the tensor under a value.
 bool isReadOnce(Value value) {
-  auto reads = [](Operation *user) { return !isa<tensor::DimOp>(user); };
+  // The copies in a kernel that is being built use it too.
+  auto reads = [&](Operation *user) {
+    return !isa<tensor::DimOp>(user) && value.getParentBlock()->findAncestorOpInBlock(*user);
+  };
   if (llvm::count_if(value.getUsers(), reads) > 1)
     return false;
   Operation *op = value.getDefiningOp();
