@@ -76,12 +76,22 @@ void unpackFirst(MatmulOp op, int operand, DequantizeOp source) {
 void grouped_mm::unpackTokens(func::FuncOp function, const Target &target) {
   if (!target.warpRoles)
     return;
-  for (MatmulOp op : llvm::to_vector(function.getOps<MatmulOp>()))
+  for (MatmulOp op : llvm::to_vector(function.getOps<MatmulOp>())) {
+    auto unpacked = cast<MatmulOp>(OpBuilder(op).clone(*op));
+    bool changed = false;
     for (const int operand : {0, 1}) {
-      DequantizeOp source = Source(op, operand).dequantize;
-      if (source && holdsTokens(op, operand) && isWidenedInCopy(op, operand, target) &&
+      DequantizeOp source = Source(unpacked, operand).dequantize;
+      if (source && holdsTokens(unpacked, operand) && isWidenedInCopy(unpacked, operand, target) &&
           (!source.getFactor() || (source.getFactor().getType().hasStaticShape() &&
                                    ShapedType::isStatic(op.getExtents().groups))))
-        unpackFirst(op, operand, source);
+        unpackFirst(unpacked, operand, source), changed = true;
     }
+    // It pays only if the values can then be copied in bulk. The one left unused is erased later.
+    op.replaceAllUsesWith(unpacked.getResult());
+    if (!changed || llvm::none_of(target.instructions, [&](const MatrixInstruction *offered) {
+          return offered->isAsynchronous() && takesOperands(unpacked, *offered) &&
+                 allowsBulkLoads(unpacked, *offered);
+        }))
+      unpacked.replaceAllUsesWith(op.getResult());
+  }
 }
