@@ -27,6 +27,31 @@ NamedAttrList choose(Chooser model) {
                                                     : chooseForWarps(model);
 }
 
+/// Choices that may make room for pins, from those that cost least.
+SmallVector<NamedAttribute> listConcessions(Chooser &model) {
+  Builder &b = model.builder;
+  SmallVector<NamedAttribute> all;
+  for (const StringRef flag : {"rescale", "shorten", "defer", "swap"})
+    all.emplace_back(flag, b.getBoolAttr(false));
+  all.emplace_back("swap", b.getBoolAttr(true));
+  auto add = [&](ArrayRef<StringRef> keys, ArrayRef<int> values) {
+    for (const int value : values)
+      for (const StringRef key : keys)
+        all.emplace_back(key, b.getI64IntegerAttr(value));
+  };
+  add({"blocks", "cluster"}, 1);
+  add({"store_buffers"}, 0);
+  add({"teams_m", "teams_n"}, {4, 2, 1});
+  add({"tile_m", "tile_n"}, {256, 128, 64, 32, 16});
+  add({"tile_k", "width_step"}, {64, 32});
+  for (const MatrixInstruction *offered : model.target.instructions)
+    if (!offered->isAsynchronous() && takesOperands(model.op, *offered) &&
+        (offered->bits == 32) == (model.formats[0].value.isF32() || needsRangeOfF32(model.op)))
+      all.emplace_back("instruction", b.getStringAttr(offered->name));
+  llvm::erase_if(all, [&](NamedAttribute one) { return bool(model.values.get(one.getName())); });
+  return all;
+}
+
 } // namespace
 
 Chooser::Chooser(MatmulOp op, const Target &target)
@@ -140,21 +165,38 @@ FailureOr<Config> gg::grouped_mm::selectConfig(MatmulOp op, const Target *target
       return op.emitError() << "config was made for " << found->name << ", not " << target->name;
     target = found;
   }
-  // Pins may not go with the tile for so few rows. They then get the next larger one that suits.
   Chooser chooser(op, orCpu(target));
   std::optional<StringRef> refusal;
-  for (int regime = int(chooser.regime); regime <= int(Regime::Training); ++regime) {
-    chooser.regime = Regime(regime);
-    const DictionaryAttr values = choose(chooser).getDictionary(op.getContext());
+  // Nothing if a rule is broken.
+  auto attempt = [&](Regime regime,
+                     ArrayRef<NamedAttribute> given) -> std::optional<FailureOr<Config>> {
+    Chooser trial = chooser;
+    trial.regime = regime;
+    for (const NamedAttribute one : given)
+      trial.values.set(one.getName(), one.getValue());
+    const DictionaryAttr values = choose(trial).getDictionary(op.getContext());
     FailureOr<Config> config = Config::parse(values, op.getLoc());
     if (failed(config))
-      return failure();
-    const std::optional<StringRef> broken = findBrokenRule(op, *config);
-    if (!broken) {
-      op.setConfigAttr(values);
       return config;
+    if (const std::optional<StringRef> broken = findBrokenRule(op, *config)) {
+      refusal = refusal.value_or(*broken);
+      return std::nullopt;
     }
-    refusal = refusal.value_or(*broken);
-  }
+    op.setConfigAttr(values);
+    return config;
+  };
+  // Pins may not go with the tile for so few rows. They then get the next larger one that suits.
+  for (int regime = int(chooser.regime); regime <= int(Regime::Training); ++regime)
+    if (auto config = attempt(Regime(regime), {}))
+      return *config;
+  // Or with the other choices, of which one or two then give way.
+  const auto concessions = listConcessions(chooser);
+  for (const NamedAttribute &one : concessions)
+    if (auto config = attempt(chooser.regime, one))
+      return *config;
+  for (auto [index, one] : llvm::enumerate(concessions))
+    for (const NamedAttribute other : ArrayRef(concessions).take_front(index))
+      if (auto config = attempt(chooser.regime, {one, other}))
+        return *config;
   return op.emitError() << "config does not fit " << chooser.target.name << ": " << *refusal;
 }

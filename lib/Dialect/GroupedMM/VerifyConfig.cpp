@@ -24,8 +24,7 @@ static Broken checkForGpu(MatmulOp op, const Config &config, int wide) {
       {{config.exchange > 0 || !needsExchange(op), "an epilogue or a scatter needs an exchange"},
        {!bulk || allowsBulkLoads(op, *config.instruction),
         "bulk copies need 16-byte alignment, and take a ragged dimension that is contiguous only "
-        "in "
-        "a plain product"},
+        "in a plain product"},
        {!bulk || !hasContiguousTokens(op) || config.widthStep % kPanel == 0,
         "contiguous tokens need a width_step that is a multiple of 64"},
        {!bulk || fusion.productPart() != Part::Concatenated || formats[1].contiguousK ||
@@ -33,6 +32,9 @@ static Broken checkForGpu(MatmulOp op, const Config &config, int wide) {
         "pairs of contiguous columns need a tile_n that is a multiple of 128"},
        {config.storeBuffers == 0 || allowsBulkStores(op),
         "this result cannot be written by bulk copies, so store_buffers must be 0"},
+       {config.storeBuffers == 0 ||
+            llvm::isPowerOf2_32(config.storeBox()[isColumnMajor(op.getResult()) ? 0 : 1]),
+        "store_buffers need a power of two along the result's contiguous dimension"},
        {!op.getType().getElementType().isF32() || (config.storeBuffers % 2 == 0 && !config.defer),
         "a result of f32 takes two store_buffers for each box, and cannot be deferred"},
        {!config.rescale || op.getForm() != Form::RaggedK, "a ragged K cannot rescale"},

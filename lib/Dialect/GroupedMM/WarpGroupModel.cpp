@@ -23,13 +23,11 @@ constexpr int kTeamRows = 64;
 using Sides = std::pair<int, int>;
 
 struct WarpGroupModel : Chooser {
-  bool mayRescale = true, overflows = false;
-
   void choose() {
     config.copy = Copy::Bulk;
     pickName("copy", spell(config.copy));
     config.swap = pickFlag("swap", prefersTokensOnRows() ? wide == 1 : tall == 1);
-    config.rescale = pickFlag("rescale", mayRescale && !raggedSum() && canRescale(config, formats));
+    config.rescale = pickFlag("rescale", !raggedSum() && canRescale(config, formats));
     const auto [tallSide, wideSide] = fewTokens()  ? tileForFew()
                                       : promotes() ? tileForPromotion()
                                                    : tileForMany();
@@ -46,7 +44,7 @@ struct WarpGroupModel : Chooser {
     const bool small = fewTokens() && config.teams[tall] == 1 && config.tile[wide] <= 32;
     config.blocksPerMultiprocessor = pickSize("blocks", !small ? 1 : packed() ? 2 : 3);
     pickWayOut();
-    overflows = pick("stages", std::clamp(stagesThatFit(), 2, 16)) > stagesThatFit();
+    pick("stages", std::clamp(stagesThatFit(), 2, 16));
     // They are read once. But the kernels for more tokens, with their few stages, lose 8% by it.
     pickFlag("evict_weights", fewTokens());
 
@@ -201,10 +199,5 @@ struct WarpGroupModel : Chooser {
 NamedAttrList gg::grouped_mm::chooseForWarpGroups(const Chooser &chooser) {
   WarpGroupModel model{chooser};
   model.choose();
-  if (!model.overflows || !model.config.rescale)
-    return model.values;
-  // Pinned stages may leave room for a row's scale, but not for its two ratios.
-  WarpGroupModel plain{chooser, false};
-  plain.choose();
-  return plain.values;
+  return model.values;
 }

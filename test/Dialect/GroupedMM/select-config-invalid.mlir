@@ -47,7 +47,7 @@ func.func @unknown_target(%x: tensor<8x16xbf16>, %w: tensor<2x16x32xbf16>) {
 
 func.func @too_many_stages(%x: tensor<8x16xbf16>, %w: tensor<2x16x32xbf16>) {
   // expected-error@+1 {{the stages must fit the target's shared memory}}
-  %y = grouped_mm.matmul %x, %w offsets [4, 8] {config = {stages = 32}}
+  %y = grouped_mm.matmul %x, %w offsets [4, 8] {config = {stages = 32, tile_m = 64, tile_n = 64}}
       : tensor<8x16xbf16>, tensor<2x16x32xbf16> -> tensor<8x32xbf16>
   return
 }
