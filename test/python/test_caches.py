@@ -149,7 +149,7 @@ def test_a_thread_that_outlives_the_main_one_compiles():
 
 
 def test_a_daemon_thread_may_be_in_a_call_when_python_exits():
-    """Only the library's part of a call is repeated: any of PyTorch's own methods may abort then."""
+    """Only the library's part of a call is repeated: PyTorch's own methods may abort then."""
     printed = run_python(f"""
         import threading, torch, gg.torch
         from gg.torch import _multiply
