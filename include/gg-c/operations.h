@@ -20,11 +20,12 @@ typedef enum GgType {
   GG_F32 = 3,
   GG_I32 = 4,
   GG_I64 = 5,
-  GG_BYTE = 6, /* It may stand for either of the last two. */
+  GG_BYTE = 6, /* It may stand for any of the last three. */
   GG_E4M3 = 7,
   GG_E4M3_FNUZ = 8,
   GG_E8M0 = 9,
-  GG_E2M1_PAIR = 10 /* Two FP4 codes in a byte, which counts as one element here. */
+  GG_E2M1_PAIR = 10, /* Two FP4 codes in a byte, which counts as one element here. */
+  GG_INT4_PAIR = 11  /* Likewise. */
 } GgType;
 
 /* Sizes and strides are counted in elements. Any strides that are not negative work; what no kernel
@@ -90,8 +91,9 @@ enum {
 };
 
 /* How a quantized tensor [..., rows, K] is stored: "fp8_row", "fp8_1x128", "fp8_128x128", "mxfp8",
-   "mxfp4" or "nvfp4", as docs/formats.md describes them. NULL is a plain tensor. A product also
-   takes the name of one of PyTorch's recipes, such as "RowWise", with scales in its layouts. */
+   "mxfp4", "nvfp4" or "int4", as docs/formats.md describes them. NULL is a plain tensor. A product
+   also takes the name of one of PyTorch's recipes, such as "RowWise", with scales in its layouts.
+   The zero points of "int4" are GG_BYTE, and are given in place of a global scale. */
 typedef struct GgFormat {
   const char *name;
   int32_t swizzled;
@@ -101,10 +103,10 @@ typedef struct GgFormat {
 
 typedef struct GgFormatInfo {
   const char *name;
-  int32_t dataType;  /* GG_E4M3 stands for GG_E4M3_FNUZ too. */
-  int32_t scaleType; /* Likewise. */
-  int32_t blockRows; /* 0 for all, and then the scale has no such dimension. */
-  int32_t blockK;
+  int32_t dataType;    /* GG_E4M3 stands for GG_E4M3_FNUZ too. */
+  int32_t scaleType;   /* Likewise. It is the one that ggPlanQuantize makes. */
+  int32_t blockRows;   /* 0 for all, and then the scale has no such dimension. */
+  int32_t blockK;      /* The scales of "int4" tell theirs by their shape. */
   int32_t perGroup;    /* A matrix whose K is ragged has scales for each group. */
   int32_t columnMajor; /* How ggPlanQuantize stores the scales. */
   int32_t quantizes;   /* ggPlanQuantize makes it. */
@@ -201,6 +203,9 @@ typedef struct GgMoeOptions {
   /* 1 << GG_MOE_X, and so on, for the gradients that are wanted. With any, the forward pass has the
      results GG_MOE_KEPT. */
   int32_t gradients;
+  /* NULL, or "fp8_1x128": x and the activation's values are quantized on the way. It needs weights
+     of FP8 or "mxfp4". The backward pass takes no notice of it. */
+  const char *tokenFormat;
 } GgMoeOptions;
 
 /* Compiler: a whole block of experts. */

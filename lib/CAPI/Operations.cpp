@@ -7,13 +7,13 @@
 
 using namespace gg;
 
-/// FP4 is counted in pairs.
+/// Four bits are counted in pairs.
 static GgTensor describe(const BufferPlan &plan, const GgBuffer &buffer) {
   GgTensor tensor = {};
-  for (int type = GG_BF16; type <= GG_E2M1_PAIR; ++type)
+  for (int type = GG_BF16; type <= GG_INT4_PAIR; ++type)
     if (spell(GgType(type)) == plan.type)
       tensor = {nullptr, type, int32_t(buffer.rank), {}, {}};
-  const bool pairs = tensor.type == GG_E2M1_PAIR;
+  const bool pairs = holdsPairs(tensor.type);
   for (int dim = 0; dim < tensor.rank; ++dim) {
     tensor.sizes[dim] = buffer.sizes[dim] / (pairs && dim == plan.contiguousDim ? 2 : 1);
     tensor.strides[dim] = buffer.strides[dim] / (pairs && dim != plan.contiguousDim ? 2 : 1);

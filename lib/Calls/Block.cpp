@@ -93,6 +93,11 @@ struct ExpertBlock {
     checkSizes(planner, up.shape(), down.shape());
     if (options.interleaved && !gated)
       planner.fail("interleaved needs a w_up with twice as many columns as w_down has rows");
+    if (options.tokenFormat && StringRef(options.tokenFormat) != "fp8_1x128")
+      planner.fail("token_format must be fp8_1x128, not '" +
+                   StringRef(options.tokenFormat).take_front(80) + "'");
+    if (options.tokenFormat && !(up.fitsFp8() && down.fitsFp8()))
+      planner.fail("token_format needs w_up and w_down in FP8 or mxfp4");
     const int frozen = up.isQuantized() << GG_MOE_UP | down.isQuantized() << GG_MOE_DOWN;
     if (options.gradients & frozen || unsigned(options.gradients) >> kGradients)
       planner.fail("only the first six tensors have gradients, and quantized weights have none");
@@ -164,17 +169,19 @@ void calls::planMoe(Planner &planner, const GgMoeOptions &options) {
                                 rowsOf(planner[GG_MOE_BIAS_UP], "GN", "")});
   block.function.results = {
       rowsOf(planner.result(GG_MOE_Y, block.x.type, block.x.shape, 1), "T_", kDynamic, true)};
+  block.function.key << options.tokenFormat;
   if (options.gradients)
     block.function.results.append(block.describeKept(planner));
-  planner.launch(block.function, [&](ImplicitLocOpBuilder &b, ArrayRef<Value> given,
-                                     ArrayRef<Type> types) {
-    const ArrayRef<Value> own = given.drop_front(ExpertBlock::kOwn);
-    return block.build(b, given, [&](Value up, Value down, auto... attributes) {
-      return grouped_mm::MoeOp::create(
-          b, types[0], types.drop_front(), given[ExpertBlock::kX], own[0], own[1], up, down, own[2],
-          given[ExpertBlock::kBiasDown], given[ExpertBlock::kParameters], attributes...);
-    });
-  });
+  planner.launch(
+      block.function, [&](ImplicitLocOpBuilder &b, ArrayRef<Value> given, ArrayRef<Type> types) {
+        const ArrayRef<Value> own = given.drop_front(ExpertBlock::kOwn);
+        return block.build(b, given, [&](Value up, Value down, auto... attributes) {
+          return grouped_mm::MoeOp::create(
+              b, types[0], types.drop_front(), given[ExpertBlock::kX], own[0], own[1], up, down,
+              own[2], options.tokenFormat != nullptr, given[ExpertBlock::kBiasDown],
+              given[ExpertBlock::kParameters], attributes...);
+        });
+      });
 }
 
 void calls::planMoeBackward(Planner &planner, const GgMoeOptions &options) {

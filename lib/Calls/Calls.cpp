@@ -83,7 +83,8 @@ Key &operator<<(Key &key, const GgQuantizeOptions &given) {
   return key << given.format << given.fnuz;
 }
 Key &operator<<(Key &key, const GgMoeOptions &given) {
-  return key << given.up << given.down << given.activation << given.interleaved << given.gradients;
+  return key << given.up << given.down << given.activation << given.interleaved << given.gradients
+             << given.tokenFormat;
 }
 Key &operator<<(Key &key, const GgRowOptions &given) { return key << given.groups; }
 

@@ -11,7 +11,8 @@ namespace gg::calls {
 struct Format : GgFormatInfo {
   static Result<Format> find(const GgFormat &given);
 
-  /// Whether the parts fit together. In a product of so many `groups`, more do.
+  /// Whether the parts fit together. `factor` may be zero points. In a product of so many `groups`,
+  /// more fit.
   Status check(const Tensor &data, const Tensor &scale, const Tensor &factor,
                std::optional<int64_t> groups = {}) const;
 
@@ -21,7 +22,11 @@ struct Format : GgFormatInfo {
   Tensor asArray(Tensor scale, llvm::ArrayRef<int64_t> leading, int64_t rows, int64_t k) const;
   /// The letters of that array's last dimensions, given those of the rows and of K.
   std::string scaleDims(char rows, char k) const;
-  int64_t perByte() const { return dataType == GG_E2M1_PAIR ? 2 : 1; }
+  int64_t perByte() const { return holdsPairs(dataType) ? 2 : 1; }
+  /// Those that its scales may have.
+  llvm::SmallVector<GgType, 5> scaleTypes() const;
+  /// With the block along K that these parts have.
+  Format fittedTo(const Tensor &data, const Tensor &scale) const;
 
   bool swizzled;
 };

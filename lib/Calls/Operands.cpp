@@ -34,16 +34,25 @@ Operand::Operand(Planner &planner, int place, int scalePlace, const GgFormat &gi
     planner.fail(planner.nameOf(place) + ": " + fits.message);
     return;
   }
-  format = *found, transposed = given.transposed != 0;
-  scale = reinterpret(parts.scale, format->scaleType);
+  format = found->fittedTo(data, parts.scale), transposed = given.transposed != 0;
+  scale = parts.scale.type == GG_BYTE ? reinterpret(parts.scale, GG_E8M0) : parts.scale;
   if (format->swizzled)
     scale = planner.stage(rowsOf(scale, "_", "")).tensor;
-  scale = format
-              ->asArray(scale, ArrayRef(data.shape).drop_back(2), data.shape.end()[-2],
-                        data.shape.back() * format->perByte())
-              .transposed(transposed && !format->swizzled);
+  const int64_t k = data.shape.back() * format->perByte();
+  auto asGrid = [&](Tensor grid) {
+    grid = format->asArray(grid, ArrayRef(data.shape).drop_back(2), data.shape.end()[-2], k);
+    if (format->dataType == GG_INT4_PAIR && grid.shape.back() == 1)
+      grid.shape.back() = llvm::divideCeilSigned(k, format->blockK), grid.strides.back() = 0;
+    return grid.transposed(transposed && !format->swizzled);
+  };
+  scale = asGrid(scale), factor = parts.factor;
+  if (factor.type == GG_BYTE)
+    factor = asGrid(factor);
+  else if (factor && factor.size() == 1)
+    factor = factor.packedAs({1});
+  else if (factor.rank() == 2)
+    factor = factor.unsqueezed(transposed ? 1 : 2);
   data = reinterpret(data, format->dataType).transposed(transposed);
-  factor = parts.factor && parts.factor.size() == 1 ? parts.factor.packedAs({1}) : parts.factor;
 }
 
 std::string Operand::remark() const {
@@ -63,27 +72,32 @@ Shape Operand::shape() const {
 Layout Operand::chooseLayout(StringRef dims, char ragged) const {
   const int along = dims.back() == ragged ? -1 : dims.end()[-2] == ragged ? -2 : 0;
   return Matrices{data, along,
-                  data.type != GG_E2M1_PAIR || !format ? 0
-                  : transposed                         ? -2
-                                                       : -1}
+                  !holdsPairs(data.type) || !format ? 0
+                  : transposed                      ? -2
+                                                    : -1}
       .asOperand(anyOrder);
 }
 
 void Operand::addTo(Function &function, StringRef dims, StringRef dynamic, char ragged) {
   function.inputs.push_back({data, chooseLayout(dims, ragged), dims.str(), dynamic});
-  Argument &scales = function.inputs.emplace_back();
+  Argument scales, other = rowsOf(factor, StringRef("___").take_front(factor.rank()), "");
   if (format) {
-    function.key << format->name << format->swizzled << transposed;
+    function.key << format->name << format->blockK << format->swizzled << transposed;
     const bool swapped = transposed && !format->swizzled;
     std::string last =
         format->scaleDims(dims.end()[transposed ? -1 : -2], dims.end()[transposed ? -2 : -1]);
     if (swapped)
       std::swap(last[0], last[1]);
     const std::array changing = {dynamic.contains(last.end()[-2]), dynamic.contains(last.back())};
-    scales = {scale, chooseForScales(scale, changing, swapped),
-              std::string(scale.rank() - last.size(), 'G') + last, dynamic};
+    auto describeGrid = [&](const Tensor &grid) -> Argument {
+      return {grid, chooseForScales(grid, changing, swapped),
+              std::string(grid.rank() - last.size(), 'G') + last, dynamic};
+    };
+    scales = describeGrid(scale);
+    if (factor.type == GG_BYTE)
+      other = describeGrid(factor);
   }
-  function.inputs.push_back(rowsOf(factor, "_", ""));
+  function.inputs.append({scales, other});
 }
 
 Value Operand::build(ImplicitLocOpBuilder &b, ArrayRef<Value> parts, Type element) const {

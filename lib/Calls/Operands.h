@@ -15,6 +15,10 @@ public:
           const Division &division = {});
 
   bool isQuantized() const { return format.has_value(); }
+  /// Whether instructions for FP8 can take it without rounding.
+  bool fitsFp8() const {
+    return format && (format->dataType == GG_E4M3 || format->scaleType == GG_E8M0);
+  }
   /// In elements.
   Shape shape() const;
 
@@ -32,6 +36,7 @@ public:
   Tensor data;
 
 private:
+  /// The second is a global scale, or zero points.
   Tensor scale, factor;
   std::optional<Format> format;
   bool transposed = false;

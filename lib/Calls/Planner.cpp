@@ -24,7 +24,7 @@ Sequence::View viewOf(const Argument &argument) {
   const Tensor &tensor = argument.tensor;
   Sequence::View view = {tensor.index, toBuffer(tensor.shape, tensor.strides)};
   const int paired = tensor.rank() - 1 - int(argument.layout.columnMajor);
-  for (int dim = 0; tensor.type == GG_E2M1_PAIR && dim < tensor.rank(); ++dim)
+  for (int dim = 0; holdsPairs(tensor.type) && dim < tensor.rank(); ++dim)
     (dim == paired ? view.buffer.sizes : view.buffer.strides)[dim] *= 2;
   return view;
 }

@@ -63,9 +63,9 @@ void calls::planQuantize(Planner &planner, const GgQuantizeOptions &options) {
   const ArrayRef<int64_t> leading = ArrayRef(x.shape).drop_back(2);
   const int64_t rows = x.shape.end()[-2], k = x.shape.back();
   if (!format->quantizes || options.format.transposed)
-    planner.fail("quantizing makes one of the six named formats, not transposed");
+    planner.fail("quantizing makes one of the seven named formats, not transposed");
   if (pairs && options.fnuz)
-    planner.fail("fnuz chooses a type of FP8, but " + Twine(format->name) + " holds FP4");
+    planner.fail("fnuz chooses a type of FP8, but " + Twine(format->name) + " holds four bits");
   if (pairs && k % 2 != 0)
     planner.fail(format->name + (" packs two elements in a byte, so K cannot be " + Twine(k)));
   if (within && !leading.empty() && ArrayRef(within.shape) != leading)

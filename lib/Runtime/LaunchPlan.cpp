@@ -16,8 +16,8 @@ constexpr std::array kKindNames{"address", "size", "stride", "blocks", "fault", 
 constexpr std::array kRuleNames{"cover", "zero_tail", "counts"};
 
 constexpr std::pair<std::string_view, int> kElementBits[] = {
-    {"bf16", 16}, {"f16", 16},     {"f32", 32},       {"i8", 8},        {"i32", 32},
-    {"i64", 64},  {"f8E4M3FN", 8}, {"f8E4M3FNUZ", 8}, {"f8E8M0FNU", 8}, {"f4E2M1FN", 4}};
+    {"bf16", 16},    {"f16", 16},       {"f32", 32},      {"i8", 8},       {"i32", 32}, {"i64", 64},
+    {"f8E4M3FN", 8}, {"f8E4M3FNUZ", 8}, {"f8E8M0FNU", 8}, {"f4E2M1FN", 4}, {"i4", 4}};
 
 bool isPowerOfTwo(int64_t value) { return (value & (value - 1)) == 0; }
 bool namesBuffer(Kind kind) { return kind != Kind::Blocks && kind != Kind::Fault; }

@@ -7,9 +7,9 @@
 using namespace gg;
 
 std::string_view gg::spell(GgType type) {
-  constexpr std::string_view kNames[] = {"",           "bf16",      "f16",     "f32",
-                                         "i32",        "i64",       "i8",      "f8E4M3FN",
-                                         "f8E4M3FNUZ", "f8E8M0FNU", "f4E2M1FN"};
+  constexpr std::string_view kNames[] = {"",           "bf16",      "f16",      "f32",
+                                         "i32",        "i64",       "i8",       "f8E4M3FN",
+                                         "f8E4M3FNUZ", "f8E8M0FNU", "f4E2M1FN", "i4"};
   return size_t(type) < std::size(kNames) ? kNames[type] : "";
 }
 
@@ -30,9 +30,9 @@ gg::bindTensors(const std::shared_ptr<const Program> &program, const GgTensor *t
   for (size_t index = 0; index < std::min(count, plans.size()); ++index) {
     const BufferPlan &plan = plans[index];
     const GgTensor &tensor = tensors[index];
-    const bool pairs = plan.type == spell(GG_E2M1_PAIR);
+    const bool pairs = plan.type == spell(GG_E2M1_PAIR) || plan.type == spell(GG_INT4_PAIR);
     const std::string given(spell(GgType(tensor.type)));
-    // Checkpoints store these two as plain bytes.
+    // Checkpoints store these as plain bytes.
     if (!plan.unused() && given != plan.type &&
         !(tensor.type == GG_BYTE && (pairs || plan.type == spell(GG_E8M0))))
       return invalidArgument(plan.name + " must be " + plan.type + ", not " + given);

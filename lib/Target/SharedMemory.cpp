@@ -6,14 +6,14 @@ using namespace mlir;
 using namespace gg;
 using Layout = SharedBuffer::Layout;
 
-int SharedBuffer::slotBytes() const {
+int SharedBuffer::planeBytes() const {
   const int padding = layout == Layout::Padded ? kLinePadding * std::max(shape[0], shape[1]) : 0;
   return int(llvm::alignTo((shape[0] * shape[1] + padding) * bits() / 8, kVectorBytes));
 }
 
 bool gg::operator==(const SharedBuffer &one, const SharedBuffer &other) {
   auto fields = [](const SharedBuffer &of) {
-    return std::tie(of.slots, of.shape, of.element, of.layout, of.contiguous, of.alike);
+    return std::tie(of.slots, of.shape, of.element, of.layout, of.contiguous, of.alike, of.planes);
   };
   return fields(one) == fields(other);
 }
@@ -32,14 +32,21 @@ SharedBuffer gg::planStages(const Config &config, const OperandFormat &format, i
           turns ? Layout::Spread : Layout::Swizzled, turns || format.contiguousK ? 1 - axis : axis};
 }
 
-SharedBuffer gg::planScales(const Config &config, const OperandFormat &format, int axis) {
+SharedBuffer gg::planScales(const Config &config, const Formats &formats, int axis) {
+  using Plane = SharedBuffer::Plane;
+  const OperandFormat &format = formats[axis];
   const Staging staging = planStaging(config, format, axis);
+  auto bit = [](Plane plane, bool wanted) { return unsigned(wanted) << int(plane); };
+  const unsigned planes = bit(Plane::Zeros, format.zeros) | bit(Plane::Rests, staging.rests) |
+                          bit(Plane::Passes, staging.folded) |
+                          bit(Plane::Bare, sharesUnit(config, formats) && !staging.folded);
   return {config.stages,
           {staging.scalesAcross ? config.tileK : config.tile[axis] / format.alike, staging.scales},
           staging.scales > 0 ? staging.scaleElement : format.value,
           Layout::Scales,
           1,
-          format.alike};
+          format.alike,
+          planes};
 }
 
 SharedBuffer gg::planStoreBuffers(const Config &config, Type element, int contiguous) {
@@ -58,7 +65,7 @@ int gg::getStageBytes(const Config &config, const Formats &formats) {
   int bytes = 0;
   for (const int axis : {0, 1})
     bytes += planStages(config, formats[axis], axis).slotBytes() +
-             planScales(config, formats[axis], axis).slotBytes();
+             planScales(config, formats, axis).slotBytes();
   return bytes;
 }
 

@@ -31,9 +31,11 @@ bool unpacksFragments(const Config &config, const OperandFormat &format, int axi
   const int block = format.contiguousK   ? format.blockK
                     : format.blockK == 1 ? format.blockAcross
                                          : 1;
-  const bool inFragment = (block == 0 || block >= config.instruction->k) &&
-                          !exceedsItsType(format) &&
-                          (!format.contiguousK || !isa_and_present<Float32Type>(format.scale));
+  const bool wide = format.scale && format.scale.getIntOrFloatBitWidth() > 8;
+  const bool inFragment =
+      (block == 0 || block >= config.instruction->k) &&
+      (!exceedsItsType(format) || needsFolding(*config.instruction, format)) &&
+      (!format.contiguousK || !wide || format.stored.isInteger() || exceedsItsType(format));
   return config.instruction->isAsynchronous() && axis == config.rowAxis() && format.aligned &&
          !format.gathered && (format.contiguousK || !format.halved) &&
          (!format.scale || scalesSums(format) || inFragment);
@@ -42,7 +44,24 @@ bool unpacksFragments(const Config &config, const OperandFormat &format, int axi
 } // namespace
 
 bool gg::scalesSums(const OperandFormat &format) {
-  return format.scale && format.scale.isF32() && format.blockK == kPromotionDepth;
+  return format.scale && format.blockK == kPromotionDepth && !format.stored.isInteger() &&
+         (format.scale.getIntOrFloatBitWidth() > 8 || format.stored.getIntOrFloatBitWidth() == 8);
+}
+
+bool gg::needsFolding(const MatrixInstruction &instruction, const OperandFormat &format) {
+  constexpr int kLeastBlock = 32;
+  if (!instruction.isAsynchronous() || !format.scale || format.blockK < kLeastBlock ||
+      !format.contiguousK || !format.aligned || format.gathered)
+    return false;
+  return instruction.bits == 16
+             ? exceedsItsType(format)
+             : isa<Float4E2M1FNType>(format.stored) && isa<Float8E8M0FNUType>(format.scale);
+}
+
+bool gg::sharesUnit(const Config &config, const Formats &formats) {
+  const int rows = config.rowAxis();
+  return config.instruction->bits == 8 && needsFolding(*config.instruction, formats[rows]) &&
+         scalesSums(formats[1 - rows]);
 }
 
 bool gg::takesFormats(const MatrixInstruction &instruction, const Formats &formats) {
@@ -51,7 +70,10 @@ bool gg::takesFormats(const MatrixInstruction &instruction, const Formats &forma
   if (instruction.bits >= 16)
     return instruction.bits == int(formats[0].value.getIntOrFloatBitWidth()) &&
            !instruction.isTf32();
-  return takes(instruction, formats[0]) && takes(instruction, formats[1]);
+  return llvm::any_of(ArrayRef{0, 1}, [&](int axis) {
+    return takes(instruction, formats[1 - axis]) &&
+           (takes(instruction, formats[axis]) || needsFolding(instruction, formats[axis]));
+  });
 }
 
 bool gg::exceedsItsType(const OperandFormat &format) {
@@ -62,8 +84,12 @@ bool gg::exceedsItsType(const OperandFormat &format) {
 }
 
 int gg::getHeadroom(const Config &config, const OperandFormat &format) {
-  const bool needed = config.instruction && config.instruction->isAsynchronous() &&
-                      format.value.isBF16() && isa<Float4E2M1FNType>(format.stored) &&
+  if (!config.instruction || !config.instruction->isAsynchronous() ||
+      config.instruction->bits != 16)
+    return 0;
+  if (format.stored.isInteger())
+    return format.value.isBF16() ? kInt4HeadroomOfBf16 : kInt4HeadroomOfF16;
+  const bool needed = format.value.isBF16() && isa<Float4E2M1FNType>(format.stored) &&
                       isa_and_present<Float8E8M0FNUType>(format.scale);
   return needed ? 4 : 0;
 }
@@ -83,6 +109,7 @@ Staging gg::planStaging(const Config &config, const OperandFormat &format, int a
   }
 
   staging.ratios = config.rescale && staging.unpacked == Moment::Fragment && scalesSums(format);
+  staging.folded = staging.unpacked == Moment::Fragment && needsFolding(instruction, format);
   if (format.scale)
     staging.scaled = instruction.scaleBlock > 0              ? Moment::Instruction
                      : scalesSums(format) && !staging.ratios ? Moment::Sums
@@ -96,7 +123,15 @@ Staging gg::planStaging(const Config &config, const OperandFormat &format, int a
         : block == 0
             ? 1
             : int(llvm::divideCeil(staging.scalesAcross ? config.tile[axis] : config.tileK, block));
-    staging.scaleElement = inFragment && !format.scale.isF32() ? format.value : format.scale;
+    const bool wide = format.scale.getIntOrFloatBitWidth() > 8;
+    const bool inHalves =
+        inFragment && (!wide || staging.folded || format.stored.isInteger()) && !staging.ratios;
+    staging.scaleElement = staging.folded               ? Float16Type::get(context)
+                           : inHalves                   ? format.value
+                           : instruction.scaleBlock > 0 ? format.scale
+                                                        : Float32Type::get(context);
+    // Folded, a bf16 is exact in f16.
+    staging.rests = inHalves && wide && format.scale != format.value && !format.scale.isBF16();
   }
   staging.byLanes =
       staging.element != format.stored || (format.gathered && config.copy == Copy::Bulk);
@@ -111,5 +146,7 @@ bool gg::canRescale(const Config &config, const Formats &formats) {
 }
 
 bool gg::promotesSums(const Config &config, const Formats &formats) {
-  return config.instruction->bits == 8 || (llvm::any_of(formats, scalesSums) && !config.rescale);
+  return config.instruction->bits == 8 ||
+         needsFolding(*config.instruction, formats[config.rowAxis()]) ||
+         (llvm::any_of(formats, scalesSums) && !config.rescale);
 }

@@ -12,7 +12,7 @@ from gg._library import MAX_RANK, Device, api, check, pass_on_warnings
 
 
 class Type(enum.IntEnum):
-    ABSENT, BF16, F16, F32, I32, I64, BYTE, E4M3, E4M3_FNUZ, E8M0, E2M1_PAIR = range(11)
+    ABSENT, BF16, F16, F32, I32, I64, BYTE, E4M3, E4M3_FNUZ, E8M0, E2M1_PAIR, INT4_PAIR = range(12)
 
 
 class Kind(enum.IntEnum):
@@ -84,6 +84,7 @@ class MoeOptions(Options):
         ("down", Format),
         ("activation", c_char_p),
         *_integers("interleaved gradients"),
+        ("tokenFormat", c_char_p),
     )
 
 

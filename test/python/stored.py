@@ -74,6 +74,18 @@ def stored(format, *shape, swizzled=False, e4m3=E4M3, global_scale=False):
     return Quantized(with_padded_rows(data), scale.to(DEVICE), format, swizzled, factor), values
 
 
+def stored_int4(*shape, group=32, scale=torch.bfloat16, zeros=False):
+    """Likewise. Without a `group`, a row has one scale."""
+    k, side = shape[-1], group or shape[-1]
+    codes, grid = torch.randint(0, 16, shape, dtype=torch.uint8), (*shape[:-1], -(-k // side))
+    scales, blocks = powers_of_two(*grid), torch.arange(k) // side
+    zero = torch.randint(0, 16, grid, dtype=torch.uint8) if zeros else None
+    values = (codes.double() - (zero[..., blocks] if zeros else 8)) * scales[..., blocks]
+    data = with_padded_rows(codes[..., 0::2] | codes[..., 1::2] << 4)
+    zero = zero.to(DEVICE) if zeros else None
+    return Quantized(data, scales.to(DEVICE, scale), "int4", zero_point=zero), values
+
+
 def counts_tensor(counts, dtype=torch.int32):
     return torch.tensor(counts, dtype=dtype, device=DEVICE)
 

@@ -38,6 +38,7 @@ def test_scales_at_the_ends_of_their_range():
         [0, 0, 0, 0],
         [1e-30, 3e25, 1e-30, 5],
         [2.0**-126, 1.7, 2.0**-126, 3e-38],
+        [3e35, 2.0**-126, 1e-40, 2.0**-149],
         [3e-37, 5e-37, -7e-38, 2e-36],
     ]
     q, x = scaled_blocks(rows), integers(40, 512)

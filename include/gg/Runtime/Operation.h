@@ -26,6 +26,7 @@ Result<std::shared_ptr<const BoundCall>> bindTensors(const std::shared_ptr<const
 std::string_view spell(GgType type);
 /// Of a pair of FP4 it is 1.
 int64_t bytesOf(GgType type);
+inline bool holdsPairs(int32_t type) { return type == GG_E2M1_PAIR || type == GG_INT4_PAIR; }
 int64_t spanOf(const GgTensor &tensor);
 
 } // namespace gg

@@ -32,6 +32,14 @@ struct SharedBuffer {
     Scales,
   };
 
+  /// Scales may have further planes of the same shape, which follow them in this order.
+  enum class Plane {
+    Zeros,  ///< What to add to the codes of INT4.
+    Rests,  ///< What the scales lost by rounding.
+    Passes, ///< See Lanes/Folds.h.
+    Bare,   ///< The scales, without their copy's factor.
+  };
+
   int slots = 0;
   std::array<int, 2> shape = {};
   mlir::Type element;
@@ -39,10 +47,14 @@ struct SharedBuffer {
   /// The dimension along which elements are neighbours.
   int contiguous = 1;
   int alike = 1;
+  /// A bit for each `Plane`.
+  unsigned planes = 0;
 
   bool isSwizzled() const { return layout <= Layout::Spread; }
   int bits() const { return int(element.getIntOrFloatBitWidth()); }
-  int slotBytes() const;
+  bool has(Plane plane) const { return planes >> int(plane) & 1; }
+  int planeBytes() const;
+  int slotBytes() const { return planeBytes() * (1 + llvm::popcount(planes)); }
   int bytes() const { return slots * slotBytes(); }
 };
 
@@ -51,7 +63,7 @@ llvm::hash_code hash_value(const SharedBuffer &buffer); // NOLINT(readability-id
 
 /// The stages of the operand along `axis`, and those of its scales, which may have no columns.
 SharedBuffer planStages(const Config &config, const OperandFormat &format, int axis);
-SharedBuffer planScales(const Config &config, const OperandFormat &format, int axis);
+SharedBuffer planScales(const Config &config, const Formats &formats, int axis);
 /// Each team's buffers in turn, for a result of `element` that is contiguous along that dimension.
 SharedBuffer planStoreBuffers(const Config &config, mlir::Type element, int contiguous);
 /// Chunks follow each other along `axis`. A producer already fills the stages for the next tile, so

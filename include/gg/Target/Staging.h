@@ -19,6 +19,8 @@ struct OperandFormat {
   int blockK = 1, alike = 1;
   /// The rows or columns of the result that one scale covers; 0 for all.
   int blockAcross = 1;
+  /// Each block of INT4 has a zero point.
+  bool zeros = false;
   bool contiguousK = true;
   bool gathered = false;
   /// Each half of a tile comes from another place.
@@ -52,6 +54,10 @@ struct Staging {
   bool scalesAcross = false;
   /// They are the two words that `Config::rescale` needs.
   bool ratios = false;
+  /// They are too wide for that type, so what they lose by rounding is staged too.
+  bool rests = false;
+  /// The values take only what their scale has over a unit, which multiplies the sums.
+  bool folded = false;
   /// Its staged values are this many times too small.
   int factor = 1;
   /// The configuration's asynchronous or bulk copies cannot bring it.
@@ -63,8 +69,13 @@ struct Staging {
 /// `axis` is the operand's axis of the result.
 Staging planStaging(const Config &config, const OperandFormat &format, int axis);
 
-/// An f32 scale would be rounded with the value that it multiplies, so it waits for the sums.
+/// A wide scale would be rounded with the value that it multiplies, so that of 128 k waits for the
+/// sums. So does any such scale of FP8, which an instruction may take as it is.
 bool scalesSums(const OperandFormat &format);
+/// Whether only folded scales let the instruction take this operand, and they can.
+bool needsFolding(const MatrixInstruction &instruction, const OperandFormat &format);
+/// Whether the rows of a folded operand try to share one unit, which the other's scales take along.
+bool sharesUnit(const Config &config, const Formats &formats);
 bool canRescale(const Config &config, const Formats &formats);
 /// Whether each K step's products are summed apart, and then added to the rest.
 bool promotesSums(const Config &config, const Formats &formats);
@@ -77,8 +88,14 @@ bool takesFormats(const MatrixInstruction &instruction, const Formats &formats);
 bool exceedsItsType(const OperandFormat &format);
 
 /// Its values are taken 2 to this power too small, and the sums make up for that. Unpacking FP4 in
-/// registers passes through a multiple of the scale, for which bf16 would have no room.
+/// registers passes through a multiple of the scale, for which bf16 would have no room. And INT4
+/// starts as subnormals, which one multiplication cannot bring all the way.
 int getHeadroom(const Config &config, const OperandFormat &format);
+
+constexpr int kInt4HeadroomOfBf16 = 6, kInt4HeadroomOfF16 = 9;
+
+/// The code of INT4 that stands for zero, unless a zero point says otherwise.
+constexpr int kUsualZero = 8;
 
 /// Swizzled scales lie in tiles of so many rows and blocks.
 constexpr int kSwizzledRows = 128, kSwizzledBlocks = 4;

@@ -15,6 +15,7 @@
 using namespace mlir;
 using namespace gg::grouped_mm;
 using namespace gg::portable;
+using gg::kUsualZero;
 using Rule = gg::OffsetsPlan::Rule;
 
 namespace {
@@ -28,6 +29,8 @@ const llvm::fltSemantics &semanticsOf(Value tensor) {
 }
 
 double largestIn(Value tensor) {
+  if (getElementTypeOrSelf(tensor).isInteger())
+    return kUsualZero - 1;
   return APFloat::getLargest(semanticsOf(tensor)).convertToDouble();
 }
 
@@ -103,11 +106,12 @@ private:
     const Scalar normal = exact.max(b.number(kLeastScale));
     if (type.isF32())
       return normal;
-    // Any bit of the mantissa carries into the exponent.
-    constexpr int32_t kMantissa = (1 << (std::numeric_limits<float>::digits - 1)) - 1;
+    // Any bit that is dropped carries into those that are kept.
+    const int kept = int(APFloat::semanticsPrecision(semanticsOf(op.getScale())));
+    const int32_t dropped = (1 << (std::numeric_limits<float>::digits - kept)) - 1;
     const Scalar bits = b(arith::BitcastOp::create(b, b.getI32Type(), normal.value));
-    const Scalar carried = bits + arith::ConstantIntOp::create(b, kMantissa, 32);
-    const Value power = carried & arith::ConstantIntOp::create(b, ~kMantissa, 32);
+    const Scalar carried = bits + arith::ConstantIntOp::create(b, dropped, 32);
+    const Value power = carried & arith::ConstantIntOp::create(b, ~dropped, 32);
     return b(arith::BitcastOp::create(b, b.getF32Type(), power));
   }
 
@@ -137,7 +141,12 @@ private:
         const Scalar value = overFactor(b.read(input, at), at) * (b.number(1) / scale);
         return value.min(b.number(limit)).max(b.number(-limit));
       };
-      return b.when((at[at.size() - 2] < rows) & scale.is(scale), divide, b.number(0));
+      const Scalar code = b.when((at[at.size() - 2] < rows) & scale.is(scale), divide, b.number(0));
+      if (!getElementTypeOrSelf(op.getData()).isInteger())
+        return code;
+      const Value whole = b(math::RoundEvenOp::create(b, code.value)) + b.number(kUsualZero);
+      return b(arith::IndexCastOp::create(b, b.getIndexType(),
+                                          arith::FPToUIOp::create(b, b.getI32Type(), whole)));
     });
   }
 
@@ -174,10 +183,22 @@ Scalar gg::portable::dequantize(LoopBuilder &b, DequantizeOp op, Value code, con
   } else if (op.hasScalesForEachGroup()) {
     place.insert(place.begin(), group);
   }
-  const Scalar value = b.widen(code) * b.read(op.getScale(), place);
+  auto unsignedValue = [&](Value integer) {
+    return b(arith::UIToFPOp::create(b, b.getF32Type(), integer));
+  };
+  const Scalar unscaled =
+      !code.getType().isInteger()
+          ? b.widen(code)
+          : unsignedValue(code) - (op.getZero() ? unsignedValue(b.element(op.getZero(), place))
+                                                : b.number(kUsualZero));
+  const Scalar value = unscaled * b.read(op.getScale(), place);
   if (!op.getFactor())
     return value;
-  return value * b.read(op.getFactor(), op.getFactor().getType().getDimSize(0) == 1 ? b(0) : group);
+  const ArrayRef<int64_t> parts = op.getFactor().getType().getShape();
+  Position part = {parts[0] == 1 ? b(0) : group};
+  for (size_t dim = 1; dim < parts.size(); ++dim)
+    part.push_back(parts[dim] == 1 ? b(0) : at[dim] / b(op.getType().getDimSize(dim) / parts[dim]));
+  return value * b.read(op.getFactor(), part);
 }
 
 Values gg::portable::express(LoopBuilder &b, DequantizeOp op) {

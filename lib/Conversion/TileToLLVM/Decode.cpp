@@ -49,12 +49,23 @@ Value orNaN(Emitter &e, Value condition, Value value) {
   return e.make<arith::SelectOp>(condition, nan, value);
 }
 
-Value decodeFp4(Emitter &e, Value bytes) {
+/// Each in the low four bits of 16.
+Bits spreadNibbles(Emitter &e, Value bytes) {
   const Bits even = widen(e, bytes, 16), odd = even >> 4;
   SmallVector<std::pair<Value, int>> order;
   for (int index = 0; index < cast<VectorType>(bytes.getType()).getNumElements(); ++index)
     order.append({{even.value, index}, {odd.value, index}});
-  const Bits codes = {e, e.gather(order)};
+  return {e, e.gather(order)};
+}
+
+Value decodeInt4(Emitter &e, DecodeOp op) {
+  const Bits codes = spreadNibbles(e, op.getBytes()) & 15;
+  return e.make<arith::SIToFPOp>(
+      op.getType(), e.make<arith::SubIOp>(codes.value, codes.constant(gg::kUsualZero)));
+}
+
+Value decodeFp4(Emitter &e, Value bytes) {
+  const Bits codes = spreadNibbles(e, bytes);
   return fromHalf((codes & 7) << 9 | (codes & 8) << 12, 1 << 14);
 }
 
@@ -69,6 +80,8 @@ Value decodePowerOfTwo(Emitter &e, Value bytes) {
 
 Value gg::expandDecode(Emitter &e, DecodeOp op) {
   const Type element = op.getElement();
+  if (element.isInteger())
+    return decodeInt4(e, op);
   if (isa<Float4E2M1FNType>(element))
     return decodeFp4(e, op.getBytes());
   if (isa<Float8E8M0FNUType>(element))

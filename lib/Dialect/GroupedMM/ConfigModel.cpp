@@ -127,9 +127,7 @@ int Chooser::stagesThatFit() const {
 void Chooser::pickInstruction() {
   const MatrixInstruction *best = nullptr;
   for (const MatrixInstruction *offered : target.instructions)
-    if (takesOperands(op, *offered) && (!best || offered->bits < best->bits) &&
-        (offered->bits != 16 || !needsRangeOfF32(op)) &&
-        (!offered->isAsynchronous() || allowsBulkLoads(op, *offered)))
+    if (suitsOperands(op, *offered) && (!best || offered->bits < best->bits))
       best = offered;
   const MatrixInstruction *alongK = findInstruction(best->name.str() + "_k");
   if (llvm::is_contained(target.instructions, alongK) &&

@@ -70,6 +70,26 @@ static ParseResult parseFactorAndWithin(OpAsmParser &parser,
   return success();
 }
 
+static ParseResult parseFactorOrZero(OpAsmParser &parser,
+                                     std::optional<OpAsmParser::UnresolvedOperand> &operand,
+                                     Type &type) {
+  const SMLoc at = parser.getCurrentLocation();
+  StringRef name;
+  if (failed(parser.parseOptionalKeyword(&name, {"factor", "zero"})))
+    return success();
+  if (parser.parseOperand(operand.emplace()) || parser.parseColonType(type))
+    return failure();
+  if (getElementTypeOrSelf(type).isInteger() != (name == "zero"))
+    return parser.emitError(at, name == "zero" ? "zero must hold i8"
+                                               : "factor must be a plain vector of f32");
+  return success();
+}
+
+static void printFactorOrZero(OpAsmPrinter &printer, DequantizeOp op, Value other, Type type) {
+  if (other)
+    printer << (op.getZero() ? " zero " : " factor ") << other << " : " << type;
+}
+
 static void printFactorAndWithin(OpAsmPrinter &printer, QuantizeOp op, OperandRange others,
                                  TypeRange) {
   for (const Value other : others)

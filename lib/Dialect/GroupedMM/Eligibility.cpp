@@ -109,6 +109,18 @@ bool gg::grouped_mm::needsRangeOfF32(MatmulOp op) {
   return exceedsItsType(fusion.format(0)) || exceedsItsType(fusion.format(1));
 }
 
+bool gg::grouped_mm::suitsOperands(MatmulOp op, const MatrixInstruction &instruction) {
+  const std::optional<int> tokenAxis = getTokenAxis(op);
+  return takesOperands(op, instruction) &&
+         (!instruction.isAsynchronous() || allowsBulkLoads(op, instruction)) &&
+         llvm::all_of(ArrayRef{0, 1}, [&](int operand) {
+           const OperandFormat format = Fusion(op).format(operand);
+           if (needsFolding(instruction, format))
+             return tokenAxis == 1 - operand;
+           return instruction.bits != 16 || !exceedsItsType(format);
+         });
+}
+
 bool gg::grouped_mm::takesOperands(MatmulOp op, const MatrixInstruction &instruction) {
   const Fusion fusion(op);
   return takesFormats(instruction, {fusion.format(0), fusion.format(1)});

@@ -39,8 +39,10 @@ Buffer describeMatrix(const Twine &name, Value value, StringRef symbols) {
 
 int64_t rankOf(Value value) { return cast<ShapedType>(value.getType()).getRank(); }
 
-Buffer describeScale(const Twine &name, DequantizeOp op, StringRef symbols) {
-  const RankedTensorType type = op.getScale().getType();
+/// Of its scale, or of its zero.
+Buffer describeBlocks(const Twine &name, DequantizeOp op, TypedValue<RankedTensorType> grid,
+                      StringRef symbols) {
+  const RankedTensorType type = grid.getType();
   std::string inner = symbols.take_back(2).str();
   SmallVector<int64_t, 4> blocks(op.getBlock());
   if (op.getSwizzled()) {
@@ -53,7 +55,7 @@ Buffer describeScale(const Twine &name, DequantizeOp op, StringRef symbols) {
       std::tie(symbol, block) = std::pair('_', 1);
   const std::string all =
       std::string(type.getRank() - inner.size(), symbols.front() == 'B' ? 'B' : 'G') + inner;
-  Buffer buffer = (type.getEncoding() ? describeMatrix : describeVector)(name, op.getScale(), all);
+  Buffer buffer = (type.getEncoding() ? describeMatrix : describeVector)(name, grid, all);
   llvm::copy(blocks, buffer.blocks.end() - blocks.size());
   return buffer;
 }
@@ -114,9 +116,9 @@ int countBlockColumns(const Fusion &fusion, QuantizeOp op) {
   return std::max(32, int(op.getBlock()[1])) * countValues(fusion.productPart());
 }
 
-/// Blocks must lie whole within a row of a tile, of a width that costs the product no speed.
+/// Blocks must lie within a row of a tile, of a width that costs the product no speed.
 bool canQuantize(const Fusion &fusion, const Output &output, QuantizeOp op) {
-  constexpr int kWidestTile = 128;
+  const int widest = op->hasAttr(kJoinedAttribute) ? 256 : 128;
   MatmulOp matmul = fusion.matmul;
   const int64_t block = op.getBlock()[1], columns = op.getInput().getType().getShape().back();
   if (op.getBlock()[0] != 1 || block == 0 || op.getSwizzled() || !op.getOthers().empty() ||
@@ -124,10 +126,10 @@ bool canQuantize(const Fusion &fusion, const Output &output, QuantizeOp op) {
     return false;
   return (matmul.getForm() == Form::RaggedM || matmul.getForm() == Form::Batched) &&
          !matmul.getAccumulate() && output.part == Part::Element && !isColumnMajor(op.getData()) &&
-         columns > 0 && columns % block == 0 &&
+         columns > 0 && columns % 16 == 0 && !getElementTypeOrSelf(op.getData()).isInteger() &&
          op.getData().getType().getShape().back() == columns &&
-         op.getScale().getType().getShape().back() == columns / block &&
-         countBlockColumns(fusion, op) <= kWidestTile && !followsUse(op, fusion.outputs);
+         op.getScale().getType().getShape().back() == llvm::divideCeilSigned(columns, block) &&
+         countBlockColumns(fusion, op) <= widest && !followsUse(op, fusion.outputs);
 }
 
 /// The values themselves are stored too, if anything else takes them.
@@ -189,7 +191,8 @@ Fusion::Fusion(MatmulOp matmul)
 
 SmallVector<Buffer> gg::grouped_mm::getUnpackBuffers(DequantizeOp op) {
   const StringRef symbols = StringRef("BRH").take_back(op.getType().getRank());
-  return {describeMatrix("data", op.getData(), symbols), describeScale("scale", op, symbols),
+  return {describeMatrix("data", op.getData(), symbols),
+          describeBlocks("scale", op, op.getScale(), symbols),
           describeMatrix("result", op.getResult(), symbols)};
 }
 
@@ -209,10 +212,15 @@ SmallVector<Buffer> Fusion::inputs() const {
                                        tensors[operand].symbols.substr(source.gather.getDim(), 1)));
     if (!source.dequantize)
       continue;
-    buffers.push_back(describeScale(name + "_scale", source.dequantize, symbols));
-    if (const TypedValue<RankedTensorType> factor = source.dequantize.getFactor())
-      buffers.push_back(describeVector(name + "_factor", factor,
-                                       factor.getType().getDimSize(0) == 1 ? "_" : "G"));
+    DequantizeOp op = source.dequantize;
+    buffers.push_back(describeBlocks(name + "_scale", op, op.getScale(), symbols));
+    if (op.getZero())
+      buffers.push_back(describeBlocks(name + "_zero", op, op.getZero(), symbols));
+    if (const TypedValue<RankedTensorType> factor = op.getFactor())
+      buffers.push_back(
+          describeVector(name + "_factor", factor,
+                         StringRef(factor.getType().getDimSize(0) == 1 ? "___" : "G__")
+                             .take_front(rankOf(factor))));
   }
   for (const Operand &tensor : ArrayRef(tensors).drop_front(2).drop_back())
     buffers.push_back(describeVector(tensor.name, tensor.value, tensor.symbols));
@@ -259,6 +267,11 @@ bool Fusion::mixesColumns() const { return quantize || (epilogue && epilogue.mix
 
 int Fusion::leastColumns() const { return quantize ? countBlockColumns(*this, quantize) : 1; }
 
+bool Fusion::hasFactorsAlongK(int operand) const {
+  DequantizeOp op = sources[operand].dequantize;
+  return op && op.getPartedDim() && op.getFactor().getType().getDimSize(2 - operand) > 1;
+}
+
 OperandFormat Fusion::format(int operand) const {
   Source source = sources[operand];
   OperandFormat format;
@@ -274,13 +287,13 @@ OperandFormat Fusion::format(int operand) const {
     return format;
 
   format.scale = getElementTypeOrSelf(source.dequantize.getScale());
+  format.zeros = source.dequantize.getZero() != nullptr;
   format.blockK = int(source.dequantize.getBlock()[1 - operand]);
   format.blockAcross = int(source.dequantize.getBlock()[operand]);
   // Tiles start on a multiple of this, but for those of a group and those of a second half.
   constexpr int kTileStep = 16;
   const bool ragged = matmul.getForm() == (operand == 0 ? Form::RaggedM : Form::RaggedN);
-  if (format.scale.isF32() && format.blockK == kPromotionDepth && !ragged &&
-      source.dequantize.getBlock()[operand] != 1 &&
+  if (scalesSums(format) && !ragged && source.dequantize.getBlock()[operand] != 1 &&
       !(format.halved && matmul.getExtents().n / 2 % kTileStep != 0))
     format.alike = kTileStep;
   return format;

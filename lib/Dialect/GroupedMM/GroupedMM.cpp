@@ -154,6 +154,18 @@ bool EpilogueOp::mixesColumns() {
   return mixes(getInputParts()) || mixes(getResultParts());
 }
 
+TypedValue<RankedTensorType> DequantizeOp::getZero() {
+  return getOther() && getElementTypeOrSelf(getOther()).isInteger() ? getOther() : nullptr;
+}
+
+TypedValue<RankedTensorType> DequantizeOp::getFactor() { return getZero() ? nullptr : getOther(); }
+
+std::optional<int> DequantizeOp::getPartedDim() {
+  if (!getFactor() || getFactor().getType().getRank() != 3)
+    return std::nullopt;
+  return getFactor().getType().getDimSize(1) != 1 ? 0 : 1;
+}
+
 bool DequantizeOp::hasScalesForEachGroup() {
   return !getSwizzled() && getData().getType().getRank() == 2 &&
          getScale().getType().getRank() == 3 && llvm::is_contained(getBlock(), 0);

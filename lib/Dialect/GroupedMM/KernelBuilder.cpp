@@ -121,10 +121,11 @@ void KernelBuilder::createViews() {
     if (!source.dequantize)
       continue;
     const OperandFormat format = fusion.format(operand);
-    operands[operand] = e.make<ScaledOp>(
-        cast<MemRefType>(operands[operand].getType()).clone(format.value), operands[operand],
-        format.scale ? buffer(name + "_scale") : Value(), source.dequantize.getBlock(),
-        source.dequantize.getSwizzled(), countAlike(operand), headroom[operand]);
+    operands[operand] =
+        e.make<ScaledOp>(cast<MemRefType>(operands[operand].getType()).clone(format.value),
+                         operands[operand], format.scale ? buffer(name + "_scale") : Value(),
+                         buffer(name + "_zero"), source.dequantize.getBlock(),
+                         source.dequantize.getSwizzled(), countAlike(operand), headroom[operand]);
   }
   for (auto [output, result] : llvm::zip(fusion.outputs, fusion.results())) {
     Value &matrix = outputs.emplace_back(buffer(result.name));

@@ -17,12 +17,15 @@ namespace {
 constexpr int64_t kDynamic = ShapedType::kDynamic;
 
 constexpr Holds kI32 = {"i32", [](Type t) { return t.isSignlessInteger(32); }};
-constexpr Holds kCodes = {"f8E4M3FN, f8E4M3FNUZ or f4E2M1FN", [](Type t) {
-                            return isa<Float8E4M3FNType, Float8E4M3FNUZType, Float4E2M1FNType>(t);
+constexpr Holds kCodes = {"f8E4M3FN, f8E4M3FNUZ, f4E2M1FN or i4", [](Type t) {
+                            return isa<Float8E4M3FNType, Float8E4M3FNUZType, Float4E2M1FNType>(t) ||
+                                   t.isSignlessInteger(4);
                           }};
 constexpr Holds kScales = {"f32, f8E8M0FNU or f8E4M3FN", [](Type t) {
                              return isa<Float32Type, Float8E8M0FNUType, Float8E4M3FNType>(t);
                            }};
+
+constexpr Holds kScalesOfInt4 = {"bf16", [](Type t) { return t.isBF16(); }};
 
 /// What an op requires of one of its tensors.
 struct Role {
@@ -100,7 +103,8 @@ Roles rolesOf(QuantizeOp op) {
   const std::string stack = stackOf(op.getInput().getType());
   const int64_t rows = op.getBlock()[0], columns = op.getBlock()[1];
   auto scale = [&](StringRef symbols) {
-    return Role("scale", op.getScale(), stack + symbols.str(), kScales);
+    return Role("scale", op.getScale(), stack + symbols.str(),
+                getElementTypeOrSelf(op.getData()).isInteger() ? kScalesOfInt4 : kScales);
   };
   Role input = Role("input", op.getInput(), stack + "RH", kFloats).asMatrix();
   input.eitherOrder = columns != 0;

@@ -29,7 +29,7 @@ LogicalResult expectMatmulUsers(Operation *op) {
 /// The dimension along which two elements share a byte.
 std::optional<size_t> packedDim(DequantizeOp op) {
   const RankedTensorType type = op.getData().getType();
-  if (!isa<Float4E2M1FNType>(type.getElementType()))
+  if (!type.getElementType().isIntOrFloat() || type.getElementTypeBitWidth() != 4)
     return std::nullopt;
   return type.getRank() - (isColumnMajor(op.getData()) ? 2 : 1);
 }
@@ -72,15 +72,18 @@ LogicalResult verifyScale(DequantizeOp op, ArrayRef<int64_t> data, bool settled)
     return true;
   };
   const Shape expected = scaleShape(op, data);
+  const bool integers = getElementTypeOrSelf(op.getData()).isInteger();
   if (matches(expected) &&
-      isa<Float32Type, Float8E8M0FNUType, Float8E4M3FNType, Float8E4M3FNUZType>(
-          type.getElementType()))
+      (isa<Float32Type, BFloat16Type, Float16Type>(type.getElementType()) ||
+       (!integers &&
+        isa<Float8E8M0FNUType, Float8E4M3FNType, Float8E4M3FNUZType>(type.getElementType()))))
     return success();
 
   InFlightDiagnostic error = op.emitOpError();
   error << (op.getSwizzled() ? "swizzled " : "") << "scale must be " << spell(expected)
-        << " and hold f32, f8E8M0FNU, f8E4M3FN or f8E4M3FNUZ, for " << spell(data)
-        << " elements in blocks of " << spell(op.getBlock()) << ", but is " << type;
+        << " and hold f32, "
+        << (integers ? "bf16 or f16" : "bf16, f16, f8E8M0FNU, f8E4M3FN or f8E4M3FNUZ") << ", for "
+        << spell(data) << " elements in blocks of " << spell(op.getBlock()) << ", but is " << type;
   if (const std::optional<size_t> dim = packedDim(op);
       dim && !matches(expected) && data[*dim] > 0 && data[*dim] <= kMaxExtent) {
     for (const int64_t size : {data[*dim] * 2, data[*dim] / 2}) {
@@ -96,7 +99,7 @@ LogicalResult verifyScale(DequantizeOp op, ArrayRef<int64_t> data, bool settled)
 LogicalResult verifyPacking(DequantizeOp op, ArrayRef<int64_t> data) {
   const std::optional<size_t> dim = packedDim(op);
   if (dim && ShapedType::isStatic(data[*dim]) && data[*dim] % 2 != 0)
-    return op.emitOpError() << "packs two FP4 elements into each byte along dimension " << *dim
+    return op.emitOpError() << "packs two elements into each byte along dimension " << *dim
                             << ", so its size must be even, not " << data[*dim];
   return success();
 }
@@ -126,6 +129,33 @@ LogicalResult verifyFactor(DequantizeOp op, int64_t groups) {
     return op.emitOpError() << "factor must have 1 value, or one for each of " << spell(groups)
                             << " groups, but has " << size;
   return success();
+}
+
+LogicalResult verifyParts(DequantizeOp op) {
+  const RankedTensorType factor = op.getFactor().getType();
+  const int dim = *op.getPartedDim();
+  const int64_t parts = factor.getDimSize(1 + dim),
+                size = op.getType().getShape().take_back(2)[dim], side = op.getBlock()[dim];
+  if (op.getType().getRank() != 3 || factor.getDimSize(2 - dim) != 1 || parts < 1 ||
+      (parts > 1 && (size < 1 || side == 0 || size % parts != 0 || size / parts % side != 0)))
+    return op.emitOpError() << "a factor with parts must divide one static dimension of a stack's "
+                               "matrices into whole blocks, but is "
+                            << factor;
+  return success();
+}
+
+LogicalResult verifyZero(DequantizeOp op) {
+  const RankedTensorType zero = op.getZero().getType();
+  const auto [least, most] = std::minmax(op.getBlock()[0], op.getBlock()[1]);
+  if (!getElementTypeOrSelf(op.getData()).isInteger() || op.getSwizzled() || least != 1 ||
+      most == 1)
+    return op.emitOpError("takes a zero only for i4, in blocks with one side of 1 and one of 16 or "
+                          "more, whose scales are not swizzled");
+  if (!zero.getElementType().isSignlessInteger(8) ||
+      zero.getShape() != op.getScale().getType().getShape())
+    return op.emitOpError() << "zero must be " << spell(op.getScale().getType().getShape())
+                            << " as the scale is, and hold i8, but is " << zero;
+  return expectLayout(op, "zero", zero);
 }
 
 LogicalResult verifyInMatmul(DequantizeOp op, MatmulOp matmul, int operand) {
@@ -170,11 +200,13 @@ LogicalResult DequantizeOp::verify() {
   const RankedTensorType data = getData().getType();
   if (data.getRank() != 2 && data.getRank() != 3)
     return emitOpError() << "data must have rank 2 or 3, but is " << data;
-  if (!isa<Float8E4M3FNType, Float8E4M3FNUZType, Float4E2M1FNType>(data.getElementType()))
-    return emitOpError() << "data must be " << spell(getType().getShape())
-                         << " and hold f8E4M3FN, f8E4M3FNUZ or f4E2M1FN, counted in elements and "
-                            "not in bytes, but is "
-                         << data;
+  if (!isa<Float8E4M3FNType, Float8E4M3FNUZType, Float4E2M1FNType>(data.getElementType()) &&
+      !data.getElementType().isSignlessInteger(4))
+    return emitOpError()
+           << "data must be " << spell(getType().getShape())
+           << " and hold f8E4M3FN, f8E4M3FNUZ, f4E2M1FN or i4, counted in elements and "
+              "not in bytes, but is "
+           << data;
   if (failed(expectLayout(*this, "data", data)) || failed(expectFloats(*this, "result", getType())))
     return failure();
   if (data.getShape() != getType().getShape())
@@ -188,14 +220,17 @@ LogicalResult DequantizeOp::verify() {
     return failure();
   if (getFactor()) {
     const RankedTensorType factor = getFactor().getType();
-    if (factor.getRank() != 1 || !factor.getElementType().isF32() || factor.getEncoding())
+    if ((factor.getRank() != 1 && !getPartedDim()) || !factor.getElementType().isF32() ||
+        factor.getEncoding())
       return emitOpError() << "factor must be a plain vector of f32, but is " << factor;
   }
+  if ((getPartedDim() && failed(verifyParts(*this))) || (getZero() && failed(verifyZero(*this))))
+    return failure();
   if ((*this)->hasAttr(kApartAttribute) &&
-      (getFactor() || needsOffsets() || isColumnMajor(getData()) || isColumnMajor(getResult()) ||
+      (getOther() || needsOffsets() || isColumnMajor(getData()) || isColumnMajor(getResult()) ||
        isSeparate(getResult())))
     return emitOpError() << "can be " << kApartAttribute
-                         << " only on row-major matrices, with no factor and no groups";
+                         << " only on row-major matrices, with no factor, zero or groups";
   if (data.getRank() == 3 && !data.isDynamicDim(0))
     return verifyFactor(*this, data.getDimSize(0));
   return needsOffsets() ? expectMatmulUsers(*this) : success();

@@ -55,7 +55,7 @@ private:
   /// The columns of the scales of a result that is quantized.
   Interval blocks() {
     const int64_t block = fusion.quantize.getBlock()[1];
-    return {e(columns.start) / block, e(columns.limit) / block, int(columns.size / block)};
+    return {e(columns.start) / block, e(columns.limit).ceilDiv(block), int(columns.size / block)};
   }
 
   EncodeOp encode(Value tile) {
@@ -63,8 +63,10 @@ private:
     const Value rounded = e.round(tile, getElementTypeOrSelf(op.getInput()));
     const Type codes = builder.tileType(rows, columns, getElementTypeOrSelf(op.getData()));
     const Interval across = {{}, {}, int(columns.size / op.getBlock()[1])};
-    return e.make<EncodeOp>(
-        codes, builder.tileType(rows, across, getElementTypeOrSelf(op.getScale())), rounded);
+    const bool whole = op.getInput().getType().getShape().back() % op.getBlock()[1] == 0;
+    return e.make<EncodeOp>(codes,
+                            builder.tileType(rows, across, getElementTypeOrSelf(op.getScale())),
+                            rounded, whole ? Value() : e(columns.limit) - columns.start);
   }
 
   /// The line of a vector, or of the current group's row of a matrix.
@@ -92,13 +94,30 @@ private:
                             block == 0 ? gg::kMaxExtent : block);
   }
 
-  /// `alpha` and the operands' factors as one; null if there are none.
+  /// An operand's factors for the parts of its axis; null if it has no such.
+  Value spreadParts(int operand, Interval across) {
+    DequantizeOp op = fusion.sources[operand].dequantize;
+    if (!op || !op.getPartedDim())
+      return {};
+    const ArrayRef<int64_t> parts = op.getFactor().getType().getShape();
+    const Interval line = operand == M ? rows : across;
+    Values indices = {parts[0] == 1 ? e(0) : builder.group, e(0), e(0)};
+    indices[1 + operand] = line.start;
+    const int64_t block = parts[1 + operand] == 1
+                              ? gg::kMaxExtent
+                              : op.getType().getDimSize(1 + operand) / parts[1 + operand];
+    return e.make<SpreadOp>(f32Tile(across),
+                            builder.buffer(operand == 0 ? "lhs_factor" : "rhs_factor"), indices,
+                            line.limit, Value(), Axis(operand), 1 + operand, block);
+  }
+
+  /// `alpha` and the operands' other factors as one; null if there are none.
   Value readFactors() {
     const int headroom = builder.headroom[0] + builder.headroom[1];
     Value product = headroom > 0 ? e.number(e.getF32Type(), 1 << headroom) : Value();
     for (const StringRef name : {"lhs_factor", "rhs_factor", "alpha"}) {
       const Value buffer = builder.buffer(name);
-      if (!buffer)
+      if (!buffer || cast<MemRefType>(buffer.getType()).getRank() != 1)
         continue;
       const bool shared = builder.kernel.describe(buffer).getSymbols() == "_";
       const Value factor = e.make<memref::LoadOp>(buffer, shared ? e(0) : builder.group);
@@ -121,6 +140,9 @@ private:
     for (const int operand : {0, 1})
       if (fusion.sources[operand].dequantize && !fusion.format(operand).scale)
         value = e.make<arith::MulFOp>(value, spreadScales(operand, across));
+    for (const int operand : {0, 1})
+      if (const Value parts = spreadParts(operand, across))
+        value = e.make<arith::MulFOp>(value, parts);
     if (factor)
       value = e.make<arith::MulFOp>(value, e.make<SplatOp>(f32Tile(across), factor));
     if (const Value bias = builder.buffer("bias"))

@@ -181,6 +181,11 @@ struct Tiling : gg::grouped_mm::impl::TilePassBase<Tiling> {
         op.emitOpError("has sizes, which --gg-verify-offsets must first turn into offsets");
         return signalPassFailure();
       }
+      if (Fusion(op).hasFactorsAlongK(0) || Fusion(op).hasFactorsAlongK(1)) {
+        op.emitOpError(
+            "has factors along K, which --gg-form-kernels must first put into its scales");
+        return signalPassFailure();
+      }
       const FailureOr<gg::Config> config = selectConfig(op, nullptr);
       if (failed(config) || (values && failed(op.verifyValues(*values))))
         return signalPassFailure();

@@ -67,6 +67,7 @@ struct WarpGroupModel : Chooser {
   bool tokensOnRows() const { return config.rowAxis() == wide; }
   bool prefersTokensOnRows() const {
     return bits == 8 && tokenAxis && manyTokens() && !needsExchange(op) && !gathers() &&
+           !needsFolding(*config.instruction, formats[tall]) &&
            (!formats[tall].scale || formats[tall].alike > 1);
   }
 

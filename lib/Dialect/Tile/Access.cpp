@@ -189,9 +189,12 @@ Fetched gg::tile::fetchPiece(Emitter &e, const Window &window, const Piece &piec
   Fetched fetched = {e.join(runs), {}, piece.size()};
   if (view && view.getScale()) {
     const int share = std::gcd(length, int(view.getBlock()[window.contiguous()]));
-    for (int first = 0; first < piece.size(); first += share)
-      fetched.scales.push_back(
-          narrowed(locateScale(e, window, piece.origin, piece.elements[first])).load(e, 1));
+    for (int first = 0; first < piece.size(); first += share) {
+      Address address = narrowed(locateScale(e, window, piece.origin, piece.elements[first]));
+      fetched.scales.push_back(address.load(e, 1));
+      if ((address.buffer = view.getZero()))
+        fetched.zeros.push_back(address.load(e, 1));
+    }
   }
   return fetched;
 }
@@ -201,6 +204,18 @@ Value Fetched::finish(Emitter &e, const Window &window, Type element) const {
   if (!view)
     return window.bits() > 8 ? e.round(data, element) : data;
   Value values = e.slice(decode(e, data, getElementTypeOrSelf(view.getData())), 0, size);
+  if (!zeros.empty()) {
+    SmallVector<std::pair<Value, int>> shifts;
+    for (const Value zero : zeros) {
+      const Value given = e.make<arith::UIToFPOp>(VectorType::get(1, e.getF32Type()), zero);
+      shifts.append(size / zeros.size(),
+                    {e.make<arith::SubFOp>(e.number(given.getType(), kUsualZero), given), 0});
+    }
+    values = e.make<arith::AddFOp>(values, e.gather(shifts));
+  }
+  if (scales.empty() && view.getHeadroom() > 0)
+    values =
+        e.make<arith::MulFOp>(values, e.number(values.getType(), 1.0 / (1 << view.getHeadroom())));
   if (!scales.empty()) {
     SmallVector<std::pair<Value, int>> factors;
     for (const Value scale : scales) {

@@ -11,7 +11,7 @@ gg_mlir_library(GGTileTransforms
   Lanes/AssignLayouts.cpp Transforms/AllocateShared.cpp
   Lanes/Copies.cpp Lanes/Distribute.cpp Lanes/Dots.cpp Lanes/Layouts.cpp
   Lanes/BulkCopies.cpp Lanes/Epilogue.cpp Lanes/Exchange.cpp Lanes/Fragments.cpp Lanes/Loaders.cpp
-  Lanes/Fill.cpp Lanes/Scales.cpp Lanes/Unpack.cpp
+  Lanes/Codes.cpp Lanes/Fill.cpp Lanes/Folds.cpp Lanes/Scales.cpp Lanes/Unpack.cpp
   Lanes/Stores.cpp Lanes/ControlFlow.cpp Lanes/Vectorize.cpp
   Lanes/BlockSteps.cpp Lanes/Panels.cpp Lanes/Steps.cpp Lanes/VectorSteps.cpp
   LINK GGTileDialect MLIRPass MLIRSCFTransforms MLIRTransformUtils)

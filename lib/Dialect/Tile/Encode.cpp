@@ -21,14 +21,33 @@ static Value with(Emitter &e, Value words, uint32_t constant) {
 }
 
 Encoder::Encoder(Emitter &e, Type type)
-    : e(e), semantics(cast<FloatType>(type).getFloatSemantics()) {}
+    : e(e), semantics(type.isInteger() ? nullptr : &cast<FloatType>(type).getFloatSemantics()) {}
+
+float Encoder::largest() const {
+  return semantics ? APFloat::getLargest(*semantics).convertToFloat() : kUsualZero - 1;
+}
+
+/// Adding 2^23 makes the hardware round, and leaves the integer in the sum's low bits.
+Value Encoder::encodeIntegers(Value magnitudes, Value signs) {
+  const auto length = int(cast<VectorType>(magnitudes.getType()).getNumElements());
+  const Value negative =
+      e.make<arith::CmpIOp>(arith::CmpIPredicate::slt, signs, e.number(signs.getType(), 0));
+  const Value values =
+      e.make<arith::SelectOp>(negative, e.make<arith::NegFOp>(magnitudes), magnitudes);
+  const Value sums = e.make<arith::AddFOp>(values, e.number(values.getType(), 0x1p23 + kUsualZero));
+  const auto codes = e.make<vector::DeinterleaveOp>(e.bitsAs(sums, e.getI32Type()));
+  const Value pairs =
+      e.make<arith::OrIOp>(codes->getResult(0), with<arith::ShLIOp>(e, codes->getResult(1), 4));
+  return e.reinterpret(e.make<arith::TruncIOp>(VectorType::get(length / 2, e.getI8Type()), pairs),
+                       VectorType::get(length / 8, e.getI32Type()));
+}
 
 /// Adding a number whose last place is the narrow type's step makes the hardware round, and leaves
 /// the count of steps in the sum's low bits. That count plus the exponent, shifted, is the code.
 std::pair<Value, Value> Encoder::round(Value magnitudes) {
-  const int mantissa = int(APFloat::semanticsPrecision(semantics)) - 1;
+  const int mantissa = int(APFloat::semanticsPrecision(*semantics)) - 1;
   const int dropped = kF32MantissaBits - mantissa;
-  const int leastExponent = APFloat::semanticsMinExponent(semantics) + kF32Bias;
+  const int leastExponent = APFloat::semanticsMinExponent(*semantics) + kF32Bias;
   const Value exponent = with<arith::AndIOp>(e, e.bitsAs(magnitudes, e.getI32Type()), 0x7f800000);
   const Value power = with<arith::MaxUIOp>(e, exponent, leastExponent << kF32MantissaBits);
   // These steps cancel the exponent's bias within a byte. They are even, so ties fall the same way.
@@ -44,12 +63,14 @@ std::pair<Value, Value> Encoder::round(Value magnitudes) {
 
 Value Encoder::encode(Value magnitudes, Value signs, bool saturate) {
   const auto length = int(cast<VectorType>(magnitudes.getType()).getNumElements());
-  const int width = int(APFloat::semanticsSizeInBits(semantics)), inByte = 8 / width;
   if (saturate) {
     const Value bits = e.bitsAs(magnitudes, e.getI32Type());
     magnitudes = e.bitsAs(with<arith::MinUIOp>(e, bits, llvm::bit_cast<uint32_t>(largest())),
                           e.getF32Type());
   }
+  if (!semantics)
+    return encodeIntegers(magnitudes, signs);
+  const int width = int(APFloat::semanticsSizeInBits(*semantics)), inByte = 8 / width;
   const Value codes =
       e.make<arith::TruncIOp>(VectorType::get(length, e.getI8Type()), round(magnitudes).second);
   const int signBytes = int(getElementTypeOrSelf(signs).getIntOrFloatBitWidth() / 8);
@@ -67,7 +88,7 @@ Value Encoder::encode(Value magnitudes, Value signs, bool saturate) {
     Value words = packLast(codes, 1);
     Value negative = with<arith::AndIOp>(e, packLast(signs, signBytes), 0x80808080);
     // Where negative zero's code means NaN, only a code above zero takes a sign.
-    if (!APFloat::getZero(semantics, /*Negative=*/true).isNegative())
+    if (!APFloat::getZero(*semantics, /*Negative=*/true).isNegative())
       negative = e.make<arith::AndIOp>(negative, with<arith::AddIOp>(e, words, 0x7f7f7f7f));
     words = e.make<arith::OrIOp>(words, with<arith::ShRUIOp>(e, negative, 8 - width));
     words = with<arith::ShLIOp>(e, words, place * width);
@@ -128,6 +149,7 @@ BlockEncoder::Scale BlockEncoder::chooseScale(Int largest, Value sound) {
     size = e.make<arith::MulFOp>(size, inverseFactor);
   const auto [stored, inverse] = isa<Float8E8M0FNUType>(scaleType) ? powerOfTwo(size)
                                  : scaleType.isF32()               ? exactly(size)
+                                 : scaleType.isBF16()              ? upperHalf(size)
                                                                    : nearest(size);
   return {e.select(finite, stored, getNaNScaleBits(scaleType)), inverse, finite};
 }
@@ -147,6 +169,13 @@ std::pair<Int, Value> BlockEncoder::powerOfTwo(Value largest) {
   return {exponent, e.toNumber((e(2 * kF32Bias) - exponent) * kUnit)};
 }
 
+/// Rounded up likewise.
+std::pair<Int, Value> BlockEncoder::upperHalf(Value largest) {
+  constexpr int kUnit = 1 << 16;
+  const Int bits = e.toWord(quotient(e, largest, encoder.largest(), kLeastScale)).ceilDiv(kUnit);
+  return {bits, reciprocal(e, e.toNumber(bits * kUnit))};
+}
+
 std::pair<Int, Value> BlockEncoder::nearest(Value largest) {
   Encoder narrow(e, scaleType);
   const Int wanted = e.toWord(quotient(e, largest, encoder.largest(), narrow.smallest()))
@@ -164,7 +193,9 @@ Value BlockEncoder::encode(Value run, const Scale &scale) {
       values = e.make<arith::MulFOp>(values, e.splat(factor, length));
   // Only a scale that was rounded down, or a factor that is too small, lets a value pass the limit.
   Value words = encoder.encode(values, run, isa<Float8E4M3FNType>(scaleType) || inverseFactor);
-  words = e.make<arith::SelectOp>(scale.finite, words, e.number(words.getType(), 0));
+  words = e.make<arith::SelectOp>(
+      scale.finite, words,
+      e.number(words.getType(), scaleType.isBF16() ? int32_t(kUsualZero * 0x11111111U) : 0));
   const int64_t bytes = 4 * cast<VectorType>(words.getType()).getNumElements();
   return e.reinterpret(words, VectorType::get(bytes, e.getI8Type()));
 }

@@ -130,11 +130,20 @@ bool SharedDotOp::unpacks() {
 }
 
 bool SharedDotOp::scalesSums(int operand) {
-  const bool packed = unpacks() && getSharedBuffer((*this)->getOperand(operand)).bits() <= 8;
+  const bool packed = getSharedBuffer((*this)->getOperand(operand)).bits() <
+                      getSharedBuffer((*this)->getOperand(1 - operand)).bits();
   return getScales(operand) && getSharedBuffer(getScales(operand)).element.isF32() &&
          !(packed && (getByK() || getRescales()));
 }
 
+bool SharedDotOp::folds() {
+  return llvm::any_of(ArrayRef{0, 1}, [&](int operand) {
+    return getScales(operand) &&
+           getSharedBuffer(getScales(operand)).has(SharedBuffer::Plane::Passes);
+  });
+}
+
 bool SharedDotOp::promotes() {
-  return (!unpacks() && getSharedBuffer(getLhs()).bits() == 8) || scalesSums(0) || scalesSums(1);
+  return folds() || (!unpacks() && getSharedBuffer(getLhs()).bits() == 8) || scalesSums(0) ||
+         scalesSums(1);
 }

@@ -128,6 +128,8 @@ LogicalResult GlobalAttr::verify(EmitError emitError, int align, bool) {
                                  "the alignment must be 1, 2, 4, 8 or 16 bytes"}}));
 }
 
+static constexpr StringRef kPlanes[] = {"zeros", "rests", "passes", "bare"};
+
 Type SharedType::parse(AsmParser &parser) {
   const SMLoc at = parser.getCurrentLocation();
   SmallVector<int64_t> sizes;
@@ -154,6 +156,8 @@ Type SharedType::parse(AsmParser &parser) {
   } else if (parser.parseInteger(buffer.alike)) {
     return {};
   }
+  for (auto [plane, name] : llvm::enumerate(kPlanes))
+    buffer.planes |= unsigned(succeeded(parser.parseOptionalKeyword(name))) << plane;
   return parser.parseGreater() ? Type()
                                : parser.getChecked<SharedType>(at, parser.getContext(), buffer);
 }
@@ -163,14 +167,19 @@ void SharedType::print(AsmPrinter &printer) const {
   printer << '<' << buffer.slots << 'x' << buffer.shape[0] << 'x' << buffer.shape[1] << 'x'
           << buffer.element << ", " << kLayouts[int(buffer.layout)] << ' ';
   if (buffer.layout == SharedBuffer::Layout::Scales)
-    printer << buffer.alike << '>';
+    printer << buffer.alike;
   else
-    printer << kOrders[buffer.contiguous] << '>';
+    printer << kOrders[buffer.contiguous];
+  for (auto [plane, name] : llvm::enumerate(kPlanes))
+    if (buffer.has(SharedBuffer::Plane(plane)))
+      printer << ' ' << name;
+  printer << '>';
 }
 
 LogicalResult SharedType::verify(EmitError emitError, SharedBuffer buffer) {
-  if (!isa<FloatType>(buffer.element) || !llvm::is_contained({4, 8, 16, 32}, buffer.bits()))
-    return emitError() << "shared memory holds floats of 4, 8, 16 or 32 bits";
+  if (!(isa<FloatType>(buffer.element) || buffer.element.isSignlessInteger(4)) ||
+      !llvm::is_contained({4, 8, 16, 32}, buffer.bits()))
+    return emitError() << "shared memory holds floats of 4, 8, 16 or 32 bits, or i4";
   if (!within(buffer.slots, 1, kMostSlots) || !within(buffer.shape[0], 1, kLongestSide) ||
       !within(buffer.shape[1], 1, kLongestSide) || !within(buffer.alike, 1, kLongestSide))
     return emitError() << "shared memory has 1 to 32 slots, whose sides are from 1 to 256";
@@ -183,6 +192,11 @@ LogicalResult SharedType::verify(EmitError emitError, SharedBuffer buffer) {
             "a swizzled slot is a multiple of 1024 bytes, in lines of 32, 64 or a multiple of 128"},
            {buffer.layout != SharedBuffer::Layout::Padded || buffer.element.isF32(),
             "only f32 is padded"},
+           {buffer.planes == 0 ||
+                (buffer.layout == SharedBuffer::Layout::Scales &&
+                 buffer.bits() == (buffer.has(SharedBuffer::Plane::Bare) ? 32 : 16) &&
+                 (buffer.bits() == 16 || llvm::has_single_bit(buffer.planes))),
+            "only scales have planes: bare for f32, and the others for 16 bits"},
            {buffer.layout != SharedBuffer::Layout::Scales ||
                 (buffer.bits() >= 8 && isPowerOf2_32(buffer.shape[1])),
             "a row's scales are a power of two, of a byte or more each"}}));

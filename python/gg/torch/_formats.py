@@ -41,7 +41,7 @@ class Format(NamedTuple):
 
 FORMATS = {
     f.name.decode(): Format(
-        2 if f.dataType == Type.E2M1_PAIR else 1,
+        2 if f.dataType in (Type.E2M1_PAIR, Type.INT4_PAIR) else 1,
         torch.uint8 if f.scaleType == Type.E8M0 else DTYPES[f.scaleType],
         (f.blockRows, f.blockK),
         bool(f.columnMajor),

@@ -1,4 +1,4 @@
-"""`Quantized`: an FP8 or FP4 tensor with its scales."""
+"""`Quantized`: an FP8, FP4 or INT4 tensor with its scales."""
 
 import functools
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ from gg.torch._native import check_parts
 
 
 class Quantized:
-    """A tensor `[..., rows, K]` that is stored as FP8 or FP4, in blocks along K with a scale each.
+    """A tensor `[..., rows, K]` that is stored in 8 or 4 bits, in blocks along K with a scale each.
 
         format       data                     scale
         fp8_row      e4m3 [..., rows, K]      f32 [..., rows]
@@ -39,19 +39,24 @@ class Quantized:
         mxfp8        e4m3                     uint8 or e8m0 [..., rows, ceil(K / 32)]
         mxfp4        uint8 [..., rows, K / 2] the same
         nvfp4        the same                 e4m3 [..., rows, ceil(K / 16)]
+        int4         the same                 bf16, f16 or f32 [..., rows, ceil(K / g)]
 
-    An element is `data * scale * global_scale`. In a byte, the low nibble is the even k. The
-    tensors are kept, not copied.
+    An element is `data * scale * global_scale`, and one of int4 `(data - zero_point) * scale`. Its
+    g is 32, 64, 128 or K. The fp8 formats also take scales of bf16, f16 or e8m0. In a byte, the low
+    nibble is the even k. The tensors are kept, not copied.
 
     Args:
         data: The elements. e4m3 is OCP or FNUZ; `float4_e2m1fn_x2` may stand for uint8.
         scale: With any strides.
         format: One of the names above.
         swizzled: `scale` is a flat buffer of tiles of 128 rows by 4 blocks (mx formats and nvfp4).
-        global_scale: f32: one value, or one for each leading index.
+        global_scale: f32: one value, one for each leading index, or for a stack `[..., parts]`
+            with one for each of so many equal parts of the rows.
+        zero_point: For int4 without a `global_scale`: uint8 of `scale`'s shape. By default 8.
     """
 
     __module__ = "gg.torch"
+    zero_point: Tensor | None = None  # One that was saved may lack it.
 
     def __init__(
         self,
@@ -60,17 +65,25 @@ class Quantized:
         format: str,
         swizzled: bool = False,
         global_scale: Tensor | float | None = None,
+        *,
+        zero_point: Tensor | None = None,
     ) -> None:
         self._kind = kind_of(format, swizzled)
         if isinstance(global_scale, (int, float)) and isinstance(data, Tensor):
             global_scale = torch.full((), global_scale, dtype=torch.float32, device=data.device)
-        require_tensors(("data", "scale", "global_scale"), (data, scale, global_scale))
+        parts = data, scale, global_scale, zero_point
+        require_tensors(("data", "scale", "global_scale", "zero_point"), parts)
+        if zero_point is not None and (global_scale is not None or zero_point.dtype != torch.uint8):
+            raise ArgumentError("zero_point must be uint8, and takes the place of a global_scale")
+        if global_scale is not None and global_scale.dtype == torch.uint8:
+            raise ArgumentError("global_scale must be float32, not uint8")
         if swizzled and scale.dim() != 1:
             scale = reshaped(scale, [-1])
         self.data, self.scale = data, scale
         self.global_scale: Tensor | None = global_scale
+        self.zero_point = zero_point
         if not is_dynamo_compiling():  # There a product's check must do.
-            check_parts(quantizing(self._kind), (data, scale, global_scale))
+            check_parts(quantizing(self._kind), (data, scale, take_apart(self)[3]))
 
     @property
     def format(self) -> str:
@@ -89,7 +102,7 @@ class Quantized:
     def mT(self) -> "Quantized":
         """The same storage, with the last two dimensions swapped."""
         kind = self._kind[:-3] if self._kind.endswith(".mT") else self._kind + ".mT"
-        return assemble(kind, self.data, self.scale, self.global_scale)
+        return assemble(kind, *take_apart(self)[1:])
 
     @property
     def shape(self) -> torch.Size:
@@ -108,19 +121,29 @@ class Quantized:
         """The values, as a new f32 tensor."""
         format = format_of(self)
         *leading, rows, k = stored_shape(self)
-        values = _unpack_e2m1(self.data) if format.per_byte == 2 else self.data.float()
         scale = scale_array(self, self.scale)
         scale = (scale.view(torch.float8_e8m0fnu) if scale.dtype == torch.uint8 else scale).float()
-        if self.swizzled:
-            scale = unswizzle(scale)
-        for dim, size, side in zip((-2, -1), (rows, k), format.block, strict=True):
-            if side > 1:
-                scale = scale.repeat_interleave(side, dim)
-            if side:
-                scale = scale.narrow(dim, 0, size)
-        values = values * scale
-        if (factor := self.global_scale) is not None:
-            values = values * factor.reshape(() if factor.numel() == 1 else (*leading, 1, 1))
+
+        def spread(grid: Tensor) -> Tensor:
+            for dim, size, side in zip((-2, -1), (rows, k), format.block, strict=True):
+                if side > 1:
+                    grid = grid.repeat_interleave(side, dim)
+                if side:
+                    grid = grid.narrow(dim, 0, size)
+            return grid
+
+        if self.format == "int4":
+            zero = 8 if self.zero_point is None else spread(self.zero_point)
+            values = _nibbles(self.data).float() - zero
+        else:
+            values = _unpack_e2m1(self.data) if format.per_byte == 2 else self.data.float()
+        values = values * spread(unswizzle(scale) if self.swizzled else scale)
+        if (factor := self.global_scale) is not None and factor.numel() == 1:
+            values = values * factor.reshape(())
+        elif factor is not None:
+            parts = factor.shape[-1] if factor.dim() > len(leading) else 1
+            values = values.unflatten(-2, (parts, rows // parts))
+            values = (values * factor.reshape(*leading, parts, 1, 1)).flatten(-3, -2)
         return values.mT if self.transposed else values
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Quantized":
@@ -145,6 +168,12 @@ class Quantized:
             scale = scale_array(self, scale)[index].flatten() if self.swizzled else scale[index]
             if factor is not None and factor.numel() != 1:
                 factor = factor[index]
+        if self.zero_point is not None:
+            factor = self.zero_point[index]
+        elif factor is not None and data.dim() == 2 and factor.numel() != 1:
+            raise ArgumentError(
+                "only a stack has a global_scale with parts, so index it by a slice"
+            )
         return assemble(
             self._kind,
             from_bytes(data, self.data.dtype),
@@ -169,16 +198,22 @@ def quantizing(kind: str, fnuz: bool = False) -> Call:
 
 
 def assemble(kind: str, data: Tensor, scale: Tensor, factor: Tensor | None = None) -> Quantized:
-    """Without a check. `kind` is a format, then ".swizzled" and ".mT" where they apply."""
+    """Without a check. `kind` is a format, then ".swizzled" and ".mT" where they apply.
+
+    `factor` is the global scale, or the zero points.
+    """
     made = object.__new__(Quantized)
-    made._kind, made.data, made.scale, made.global_scale = kind, data, scale, factor
+    made._kind, made.data, made.scale = kind, data, scale
+    zeros = factor is not None and getattr(factor, "dtype", None) == torch.uint8
+    made.global_scale, made.zero_point = (None, factor) if zeros else (factor, None)
     return made
 
 
 def take_apart(operand: Any) -> tuple[str, Any, Any, Any]:
-    """The kind, which is empty for a plain tensor, the data, the scale and the global scale."""
+    """The kind, which is empty for a plain tensor, and the three tensors of `assemble`."""
     if isinstance(operand, Quantized):
-        return operand._kind, operand.data, operand.scale, operand.global_scale
+        factor = operand.global_scale if operand.zero_point is None else operand.zero_point
+        return operand._kind, operand.data, operand.scale, factor
     return "", operand, None, None
 
 
@@ -187,11 +222,16 @@ def join(kind: str, data: Tensor, scale: Any, factor: Tensor | None) -> "Tensor 
 
 
 def parts_of(q: Quantized) -> list[Tensor]:
-    return [q.data, q.scale] if q.global_scale is None else [q.data, q.scale, q.global_scale]
+    return [part for part in take_apart(q)[1:] if part is not None]
 
 
 def format_of(q: Quantized) -> Format:
-    return FORMATS[q.format]
+    format = FORMATS[q.format]
+    if q.format != "int4":
+        return format
+    k = stored_shape(q)[-1]
+    fitting = [side for side in (32, 64, 128) if ceil_div(k, side) == q.scale.shape[-1]]
+    return format._replace(block=(1, fitting[0] if fitting else k))
 
 
 def stored_shape(q: Quantized) -> tuple[int, ...]:
@@ -256,16 +296,21 @@ def _scales_of_rows(q: Quantized, index: Any, picked: Tensor) -> Tensor:
     return kept.flatten() if q.swizzled else kept
 
 
-def _unpack_e2m1(data: Tensor) -> Tensor:
+def _nibbles(data: Tensor) -> Tensor:
     pairs = as_bytes(data)
-    codes = torch.stack((pairs & 15, pairs >> 4), -1).flatten(-2)
+    return torch.stack((pairs & 15, pairs >> 4), -1).flatten(-2)
+
+
+def _unpack_e2m1(data: Tensor) -> Tensor:
+    codes = _nibbles(data)
     # In f16's sign, two lowest exponent bits and first fraction bit, a code is its value / 2^14.
     bits = (codes >> 3).short() << 15 | (codes & 7).short() << 9
     return bits.view(torch.float16).float() * 2**14
 
 
 def _flatten_with_keys(q: Quantized) -> tuple[list[tuple[Any, Any]], str]:
-    keys = map(pytree.GetAttrKey, ("data", "scale", "global_scale"))
+    last = "global_scale" if q.zero_point is None else "zero_point"
+    keys = map(pytree.GetAttrKey, ("data", "scale", last))
     return list(zip(keys, parts_of(q), strict=False)), q._kind
 
 

@@ -18,7 +18,7 @@ class GroupedMM_BlockOp<string mnemonic, dag inputs>
 
 def GroupedMM_MoeOp : GroupedMM_BlockOp<"moe",
     (ins AnyRankedTensor:$x, AnyRankedTensor:$ids, AnyRankedTensor:$weights, AnyRankedTensor:$w_up,
-         AnyRankedTensor:$w_down, Optional<AnyRankedTensor>:$bias_up)> {
+         AnyRankedTensor:$w_down, Optional<AnyRankedTensor>:$bias_up, UnitAttr:$fp8_tokens)> {
   let summary = "Sends each token through its experts, and sums their results by weight";
   let description = [{
     With `e = ids[t, j]`, row `t` of the result is the sum over `j` of
@@ -36,6 +36,9 @@ def GroupedMM_MoeOp : GroupedMM_BlockOp<"moe",
     Only T may be dynamic. The weights hold `x`'s type, and may come from `dequantize`. The region
     is `f`, with an epilogue's ops. It takes one value if the part is `element`, where U is I; else
     the gate and the up value, where U is 2 I. Then it takes each parameter.
+
+    With `fp8_tokens`, `x` and the values of `f` are first quantized to FP8, with an f32 scale for
+    each 128 of a row. A backward pass takes no notice of that rounding.
 
     For a backward pass the op has five more results: the R x U values that `f` was given, where R
     is T * top, and the four results of `route`. `expected_rows` hints at R. `configs` holds a

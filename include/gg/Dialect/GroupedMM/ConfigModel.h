@@ -20,6 +20,8 @@ bool needsExchange(MatmulOp op);
 bool needsRangeOfF32(MatmulOp op);
 /// Whether the instruction can multiply the operands, as they are stored or unpacked.
 bool takesOperands(MatmulOp op, const MatrixInstruction &instruction);
+/// Whether it is also right for all their values, and they can be brought to it.
+bool suitsOperands(MatmulOp op, const MatrixInstruction &instruction);
 /// Whether offsets that split K fall between two K steps, so that no step needs their bound.
 bool endsOnSteps(MatmulOp op);
 

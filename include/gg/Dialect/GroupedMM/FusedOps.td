@@ -5,11 +5,16 @@
 //===----------------------------------------------------------------------===//
 
 def GroupedMM_DequantizeOp : Op<GroupedMM_Dialect, "dequantize", [Pure]> {
-  let summary = "An operand that is stored as FP8 or FP4 with scales";
+  let summary = "An operand that is stored as FP8, FP4 or INT4 with scales";
   let description = [{
-    Each element is `data * scale * factor`. `data` holds f8E4M3FN, f8E4M3FNUZ or f4E2M1FN, and its
-    shape counts elements. FP4 is packed along the contiguous dimension, the even index in a byte's
-    low nibble. `scale` holds f32, f8E8M0FNU, f8E4M3FN or f8E4M3FNUZ.
+    Each element is `data * scale * factor`. `data` holds f8E4M3FN, f8E4M3FNUZ, f4E2M1FN or i4, and
+    its shape counts elements. Four bits are packed along the contiguous dimension, the even index in
+    a byte's low nibble. `scale` holds f32, bf16, f16 or, but for i4, f8E8M0FNU, f8E4M3FN or
+    f8E4M3FNUZ.
+
+    An i4 is unsigned, and stands for itself less its block's `zero`, which is 8 unless given. `zero`
+    is unsigned i8 of the scale's shape, and takes the place of `factor`. It needs a block with one
+    side of 1 and one of 16 or more, and scales that are not swizzled.
 
     One scale serves a `block` of the last two dimensions. A side is 1, 16, 32, 64 or 128, or 0 for
     the whole dimension. So `scale` has the shape of `data`, with those dimensions divided and
@@ -20,7 +25,9 @@ def GroupedMM_DequantizeOp : Op<GroupedMM_Dialect, "dequantize", [Pure]> {
     more. Its last dimensions are `ceil(rows / 128) x ceil(blocks / 4) x 512`, and the scale of row
     `r` and block `c` lies at `[r / 128, c / 4, r % 32 * 16 + r % 128 / 32 * 4 + c % 4]`.
 
-    `factor` is f32: one value, or one for each group.
+    `factor` is f32: one value, or one for each group. For a stack it may also be G x P x Q, or 1 x P x
+    Q, with a value for each of so many equal parts of a matrix. One of P and Q is 1. The other
+    divides a static dimension into whole blocks, unless it is 1 too.
 
     As an operand of a matmul, the result's element type is the least precision in which
     `data * scale` is taken, and its range is that of f32. For any other use it is rounded to that
@@ -35,15 +42,20 @@ def GroupedMM_DequantizeOp : Op<GroupedMM_Dialect, "dequantize", [Pure]> {
     ```
   }];
   let arguments = (ins AnyRankedTensor:$data, AnyRankedTensor:$scale,
-                       Optional<AnyRankedTensor>:$factor, DenseI64ArrayAttr:$block,
+                       Optional<AnyRankedTensor>:$other, DenseI64ArrayAttr:$block,
                        UnitAttr:$swizzled);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
-    $data `,` $scale `block` $block (`swizzled` $swizzled^)? (`factor` $factor^ `:` type($factor))?
+    $data `,` $scale `block` $block (`swizzled` $swizzled^)? `` custom<FactorOrZero>($other, type($other))
     attr-dict `:` type($data) `,` type($scale) `->` type($result)
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
+    /// Each may be null. They are told apart by their elements.
+    mlir::TypedValue<mlir::RankedTensorType> getFactor();
+    mlir::TypedValue<mlir::RankedTensorType> getZero();
+    /// Which of a matrix's two dimensions has parts with factors of their own.
+    std::optional<int> getPartedDim();
     bool hasScalesForEachGroup();
     /// Whether only a matmul's offsets tell which scale or factor an element has.
     bool needsOffsets();

@@ -10,6 +10,8 @@ namespace gg::grouped_mm {
 
 /// Marks a dequantize that is a kernel of its own. It has row-major data, and no factor.
 constexpr llvm::StringLiteral kApartAttribute = "gg.apart";
+/// Marks a quantize that joins its matmul even if that takes a tile of 256 columns.
+constexpr llvm::StringLiteral kJoinedAttribute = "gg.joined";
 /// On a matmul: what the blocks of such an operand required its offsets to be multiples of.
 constexpr llvm::StringLiteral kMultipleAttribute = "gg.multiple";
 
@@ -73,6 +75,8 @@ struct Fusion {
   bool mixesColumns() const;
   /// What a tile's side along N must be a multiple of.
   int leastColumns() const;
+  /// Whether an operand's factor changes along K, which no kernel can take.
+  bool hasFactorsAlongK(int operand) const;
   /// Of operand 0 or 1. A scale that is the same all along K is left out: it multiplies the result.
   OperandFormat format(int operand) const;
 

@@ -124,7 +124,7 @@ def GroupedMM_AmaxOp : GroupedMM_RowOp<"amax",
 def GroupedMM_QuantizeOp : GroupedMM_RowOp<"quantize",
     (ins AnyRankedTensor:$input, Variadic<AnyRankedTensor>:$others, DenseI64ArrayAttr:$block,
          UnitAttr:$swizzled)> {
-  let summary = "FP8 or FP4 codes, and their scales";
+  let summary = "FP8, FP4 or INT4 codes, and their scales";
   let description = [{
     The reverse of `grouped_mm.dequantize`, which describes `data`, `scale` and `swizzled`. `input`
     and `data` are matrices, or stacks of them. `block` is 128 x 128, or one row by 16, 32, 64, 128
@@ -134,12 +134,12 @@ def GroupedMM_QuantizeOp : GroupedMM_RowOp<"quantize",
     | `scale` holds | a block's scale | but at least |
     |---|---|---|
     | f32 | `q` | 2^-126 |
-    | f8E8M0FNU | `q`, rounded up | 2^-126 |
+    | bf16, f8E8M0FNU | `q`, rounded up | 2^-126 |
     | f8E4M3FN | `q`, rounded to the nearest | 2^-9 |
 
     Each element is multiplied by the reciprocals of the factor and of the scale, and rounded to the
     nearest code, ties to even. A block that holds NaN or infinity gets a scale of NaN and codes of
-    zero. The padding of a swizzled scale is zero.
+    zero. An i4 stands for -7 to 7 here, and goes with scales of bf16. The padding of a swizzled scale is zero.
 
     `within` holds a matrix's offsets, under `tail zero`, or a stack's counts. Rows that they leave
     out are not read, and count as zeros. They are checked as a matmul's are, and bad ones make every

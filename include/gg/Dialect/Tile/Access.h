@@ -85,6 +85,8 @@ struct Fetched {
   /// Each serves an equal share of the piece.
   Values scales;
   int size = 0;
+  /// Likewise, if there are any.
+  Values zeros = {};
 
   /// The piece's values as `element`, or its bytes if the window is on narrow data without a view.
   mlir::Value finish(Emitter &e, const Window &window, mlir::Type element) const;

@@ -16,8 +16,8 @@ class Encoder {
 public:
   Encoder(Emitter &e, mlir::Type type);
 
-  float largest() const { return llvm::APFloat::getLargest(semantics).convertToFloat(); }
-  float smallest() const { return llvm::APFloat::getSmallest(semantics).convertToFloat(); }
+  float largest() const;
+  float smallest() const { return llvm::APFloat::getSmallest(*semantics).convertToFloat(); }
 
   /// For magnitudes that round to `largest()` at most: the rounded values, and i32 whose low bytes
   /// are their codes.
@@ -27,8 +27,11 @@ public:
   mlir::Value encode(mlir::Value magnitudes, mlir::Value signs, bool saturate);
 
 private:
+  mlir::Value encodeIntegers(mlir::Value magnitudes, mlir::Value signs);
+
   Emitter &e;
-  const llvm::fltSemantics &semantics;
+  /// Null for i4.
+  const llvm::fltSemantics *semantics;
 };
 
 /// The f32 bits of the largest magnitude in some runs, which hold the bits of `element` as
@@ -66,9 +69,10 @@ public:
   mlir::Value inverseFactor;
 
 private:
-  // Each of these three gives a scale's bits and its reciprocal.
+  // Each of these gives a scale's bits and its reciprocal.
   std::pair<Int, mlir::Value> exactly(mlir::Value largest);
   std::pair<Int, mlir::Value> powerOfTwo(mlir::Value largest);
+  std::pair<Int, mlir::Value> upperHalf(mlir::Value largest);
   std::pair<Int, mlir::Value> nearest(mlir::Value largest);
 
   Emitter &e;

@@ -5,20 +5,21 @@
 //
 //===----------------------------------------------------------------------===//
 
-def Tile_ScaledOp : Tile_CheckedOp<"scaled", [Pure]> {
+def Tile_ScaledOp : Tile_CheckedOp<"scaled", [Pure, AttrSizedOperandSegments]> {
   let summary = "A view of the values that narrow data and their scales stand for";
   let description = [{
-    `block` and `swizzled` are as in `grouped_mm.dequantize`. Tiles start on a multiple of `alike`
+    `zero`, `block` and `swizzled` are as in `grouped_mm.dequantize`. Tiles start on a multiple of `alike`
     along the result's axis, and so many rows share their scales. The view's values are 2 to the
     power `headroom` smaller than the data's. If `data` is a `tile.indexed` view, each row has the
-    scales of the one that it stands for.
+    scales of the one that it stands for. Only a view with scales may have `zero`.
   }];
-  let arguments = (ins AnyMemRef:$data, Optional<AnyMemRef>:$scale, DenseI64ArrayAttr:$block,
-                       UnitAttr:$swizzled, DefaultValuedAttr<I32Attr, "1">:$alike,
+  let arguments = (ins AnyMemRef:$data, Optional<AnyMemRef>:$scale, Optional<AnyMemRef>:$zero,
+                       DenseI64ArrayAttr:$block, UnitAttr:$swizzled, DefaultValuedAttr<I32Attr, "1">:$alike,
                        DefaultValuedAttr<I32Attr, "0">:$headroom);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = [{
-    $data (`by` $scale^ `:` type($scale))? `block` $block attr-dict `:` type($data) `->` type($result)
+    $data (`by` $scale^ `:` type($scale))? (`less` $zero^ `:` type($zero))? `block` $block
+    attr-dict `:` type($data) `->` type($result)
   }];
 }
 
@@ -71,8 +72,11 @@ def Tile_EncodeOp : Tile_CheckedOp<"encode", [Pure]> {
   let summary = "The FP8 or FP4 codes of a tile, and a scale for each block of a row";
   let description = [{
     They are those of `grouped_mm.quantize`. A block is as many columns as there are for each scale.
+    The columns from `count` on, which is a multiple of 8, are taken for zeros.
   }];
-  let arguments = (ins Tile_Tensor:$value);
+  let arguments = (ins Tile_Tensor:$value, Optional<Index>:$count);
   let results = (outs Tile_Tensor:$codes, Tile_Tensor:$scales);
-  let assemblyFormat = "$value attr-dict `:` type($value) `->` type($codes) `,` type($scales)";
+  let assemblyFormat = [{
+    $value (`until` $count^)? attr-dict `:` type($value) `->` type($codes) `,` type($scales)
+  }];
 }

@@ -64,7 +64,7 @@ def Tile_TurnMatrixOp : Tile_Op<"turn_matrix"> {
 }
 
 def Tile_DecodeOp : Tile_CheckedOp<"decode", [Pure]> {
-  let summary = "The values of bytes that hold the narrow type `element`";
+  let summary = "The values of bytes that hold the narrow type `element`; an i4 stands for 8 less";
   let arguments = (ins Tile_Vector:$bytes, TypeAttr:$element);
   let results = (outs FixedVectorOfRankAndType<[1], [F32]>:$result);
   let assemblyFormat = "$bytes `as` $element attr-dict `:` type($bytes) `->` type($result)";

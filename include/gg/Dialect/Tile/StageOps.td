@@ -88,7 +88,8 @@ def Tile_CopyOp : Tile_WindowOp<"copy", MemRead,
     instead, one row of them for each index along that axis, times `factor`. One that is `by_lanes`
     is left to the ring's loaders. `evict_first` is that of `tile.bulk_load`. With `tf32`, scaled
     values are rounded for an instruction that reads only so many digits. With `ratios`, a row gets
-    two words for a dot that `rescales`, from its f32 scales in this step and in the next.
+    two words for a dot that `rescales`, from its f32 scales in this step and in the next. Scales
+    that go in `passes` are not multiplied: `factor` is the unit that they share if they can.
   }];
   let assemblyFormat = window # [{
     `to` $stages `[` $slot `]` (`of` $ring^ `:` qualified(type($ring)))? (`times` $factor^)? attr-dict
@@ -145,7 +146,7 @@ def Tile_SharedDotOp : Tile_CheckedOp<"shared_dot", [AllTypesMatch<["sums", "res
     Operands may be narrow and have stages of scales. The products are multiplied by `factor`.
     The scales of an operand that is unpacked may be `by_k`: a row of them for each k. Or the dot
     `rescales`: a row's first word, two equal powers of two in bf16, multiplies its values, and its
-    second multiplies its sums afterwards.
+    second multiplies its sums afterwards. Or its scales go in `passes`, as their type says.
   }];
   let arguments = (ins Arg<Tile_SharedType, "", [MemRead]>:$lhs, Arg<Tile_SharedType, "", [MemRead]>:$rhs,
                        Index:$slot, Tile_F32Tensor:$sums, Optional<Index>:$depth,
@@ -170,6 +171,8 @@ def Tile_SharedDotOp : Tile_CheckedOp<"shared_dot", [AllTypesMatch<["sums", "res
     bool scalesSums(int operand);
     /// Whether an operand is unpacked on its way to the instruction.
     bool unpacks();
+    /// Whether its scales go in passes.
+    bool folds();
   }];
 }
 

@@ -170,7 +170,8 @@ LogicalResult checkWrites(const LoopNest &nest) {
 } // namespace
 
 bool gg::grouped_mm::isNarrow(Type element) {
-  return isa<Float8E4M3FNType, Float8E4M3FNUZType, Float8E8M0FNUType, Float4E2M1FNType>(element);
+  return isa<Float8E4M3FNType, Float8E4M3FNUZType, Float8E8M0FNUType, Float4E2M1FNType>(element) ||
+         element.isInteger(4);
 }
 
 int gg::grouped_mm::getElementBits(Value tensor) {

@@ -177,6 +177,7 @@ struct ForwardExpander : Expander<MoeOp> {
   LogicalResult run() {
     const bool keeps = !op.getKept().empty();
     const Type i32 = b.getI32Type();
+    const Value x = round(op.getX(), op.getWUp(), Order::RowMajor);
     begin("route");
     auto route = RouteOp::create(b, RankedTensorType::get({groups}, i32),
                                  RankedTensorType::get({rows}, i32), typeOf(op.getIds()).clone(i32),
@@ -185,8 +186,11 @@ struct ForwardExpander : Expander<MoeOp> {
     offsets = route.getOffsets(), tokens = route.getTokens(), positions = route.getPositions();
 
     Values inputs = repeatParameters();
-    inputs.insert(inputs.begin(), multiply("up", sortRows(op.getX(), columns, kWideForX),
-                                           op.getWUp(), rowsOf(columns, f32), op.getBiasUp()));
+    const Value sorted = op.getFp8Tokens()
+                             ? GatherOp::create(b, rowsOf(hidden, element), x, tokens, 0)
+                             : sortRows(x, columns, kWideForX);
+    inputs.insert(inputs.begin(),
+                  multiply("up", sorted, op.getWUp(), rowsOf(columns, f32), op.getBiasUp()));
     SmallVector<Type> types = {rowsOf(inner, element)};
     SmallVector<Part> parts = {Part::Element};
     if (keeps)
@@ -200,13 +204,34 @@ struct ForwardExpander : Expander<MoeOp> {
     if (failed(up))
       return failure();
 
-    const Value y =
-        multiply("down", up->front(), op.getWDown(), rowsOf(hidden, element), op.getBiasDown());
+    const Value y = multiply("down", round(up->front(), op.getWDown(), Order::ColumnMajor),
+                             op.getWDown(), rowsOf(hidden, element), op.getBiasDown());
     Values results = {combine(y, op.getWeights(), op.getResult().getType())};
     if (keeps)
       results.push_back(up->back()), llvm::append_range(results, route->getResults());
     op->replaceAllUsesWith(results);
     return success();
+  }
+
+private:
+  /// The rows as they meet these weights. Scales that are gathered are best read row by row, and
+  /// others a K step at a time.
+  Value round(Value values, Value weights, Order ofScales) {
+    if (!op.getFp8Tokens())
+      return values;
+    begin("quantize");
+    auto source = weights.getDefiningOp<DequantizeOp>();
+    const bool fnuz = source && isa<Float8E4M3FNUZType>(getElementTypeOrSelf(source.getData()));
+    const Type code = fnuz ? Type(b.getType<Float8E4M3FNUZType>()) : b.getType<Float8E4M3FNType>();
+    const ArrayRef<int64_t> shape = typeOf(values).getShape();
+    const int64_t block[] = {1, kPromotionDepth};
+    const auto scales =
+        RankedTensorType::get({shape[0], llvm::divideCeilSigned(shape[1], block[1])}, f32,
+                              LayoutAttr::get(b.getContext(), ofScales, 4));
+    auto made = QuantizeOp::create(b, RankedTensorType::get(shape, code), scales, values,
+                                   ValueRange(), block, false, StringAttr());
+    return DequantizeOp::create(b, RankedTensorType::get(shape, element), made.getData(),
+                                made.getScale(), Value(), block, false);
   }
 };
 

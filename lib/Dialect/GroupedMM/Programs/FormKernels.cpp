@@ -1,6 +1,7 @@
 //===- FormKernels.cpp - From a function to kernels and a plan ------------===//
 
 #include "Planner.h"
+#include "Quantized.h"
 #include "SplitOff.h"
 #include "UnpackTokens.h"
 #include "Variants.h"
@@ -56,7 +57,9 @@ FailureOr<Attribute> split(func::FuncOp function, const Target &target, SymbolTa
     const func::FuncOp copy = *copies.emplace_back(bound, function.clone()).second;
     if (failed(variants.specialize(copy, bound)) || failed(splitOff(copy)))
       return failure();
+    spreadFactors(copy);
     unpackTokens(copy, target);
+    joinQuantizes(copy, target);
     eraseUnused(func::FuncOp(copy).front());
   }
   const bool direct = llvm::all_of(copies, [](auto &copy) { return isOneKernel(*copy.second); });

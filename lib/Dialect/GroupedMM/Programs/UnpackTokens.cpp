@@ -25,7 +25,7 @@ bool isWidenedInCopy(MatmulOp op, int operand, const Target &target) {
   const Formats formats = {Fusion(op).format(0), Fusion(op).format(1)};
   const OperandFormat &format = formats[operand];
   auto takesAsStored = [&](const MatrixInstruction *offered) {
-    return offered->bits < 16 && takesFormats(*offered, formats);
+    return offered->bits < 16 && takesFormats(*offered, formats) && !needsFolding(*offered, format);
   };
   return format.scale && !scalesSums(format) && !format.gathered && !needsRangeOfF32(op) &&
          llvm::none_of(target.instructions, takesAsStored);
@@ -61,7 +61,7 @@ void unpackFirst(MatmulOp op, int operand, DequantizeOp source) {
   const bool turned = isColumnMajor(source.getData());
   auto apart =
       cast<DequantizeOp>(turned ? buildTranspose(b, source).getDefiningOp() : b.clone(*source));
-  apart.getFactorMutable().clear();
+  apart.getOtherMutable().clear();
   apart.getResult().setType(apart.getType().cloneWithEncoding(nullptr));
   const Value values = turned ? transposeStored(b, apart, kVectorBytes) : apart.getResult();
   apart->setAttr(kApartAttribute, b.getUnitAttr());
@@ -77,11 +77,14 @@ void grouped_mm::unpackTokens(func::FuncOp function, const Target &target) {
   if (!target.warpRoles)
     return;
   for (MatmulOp op : llvm::to_vector(function.getOps<MatmulOp>())) {
+    if (!Source(op, 0).dequantize && !Source(op, 1).dequantize)
+      continue;
     auto unpacked = cast<MatmulOp>(OpBuilder(op).clone(*op));
     bool changed = false;
     for (const int operand : {0, 1}) {
       DequantizeOp source = Source(unpacked, operand).dequantize;
-      if (source && holdsTokens(unpacked, operand) && isWidenedInCopy(unpacked, operand, target) &&
+      if (source && !source.getZero() && !source.getPartedDim() && holdsTokens(unpacked, operand) &&
+          isWidenedInCopy(unpacked, operand, target) &&
           (!source.getFactor() || (source.getFactor().getType().hasStaticShape() &&
                                    ShapedType::isStatic(op.getExtents().groups))))
         unpackFirst(unpacked, operand, source), changed = true;

@@ -119,6 +119,14 @@ Value grouped_mm::buildTranspose(ImplicitLocOpBuilder &b, Value matrix) {
       op.getSwizzled()
           ? op.getScale()
           : transposeStored(b, op.getScale(), op.getScale().getType().getElementTypeBitWidth() / 8);
-  return DequantizeOp::create(b, swapped, data, scale, op.getFactor(),
+  Value other = op.getZero() ? transposeStored(b, op.getZero(), 1) : op.getFactor();
+  if (op.getPartedDim()) {
+    // One of the two dimensions is 1, so the elements stay in their order.
+    const ArrayRef<int64_t> parts = op.getFactor().getType().getShape();
+    const Value empty = buildEmpty(
+        b, RankedTensorType::get({parts[0], parts[2], parts[1]}, b.getF32Type()), other, {0, 2, 1});
+    other = linalg::TransposeOp::create(b, other, empty, ArrayRef<int64_t>{0, 2, 1})->getResult(0);
+  }
+  return DequantizeOp::create(b, swapped, data, scale, other,
                               ArrayRef{op.getBlock()[1], op.getBlock()[0]}, op.getSwizzled());
 }

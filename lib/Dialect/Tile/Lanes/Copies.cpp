@@ -100,7 +100,8 @@ public:
 private:
   Value finish(const Fetched &piece) {
     const Value values = piece.finish(e, window, element);
-    if (truncated && !piece.scales.empty() && getElementTypeOrSelf(piece.scales[0]).isF32())
+    if (truncated && !piece.scales.empty() &&
+        getElementTypeOrSelf(piece.scales[0]).getIntOrFloatBitWidth() > 8)
       return addHalfDigit(e, values);
     const bool recoded = layout.bits == 8 && element != window.buffer.getType().getElementType();
     return recoded ? recode(e, values) : values;

@@ -1,6 +1,7 @@
 //===- Dots.cpp - From a dot on a slot to matrix instructions -------------===//
 
 #include "Distribute.h"
+#include "Folds.h"
 #include "Fragments.h"
 #include "Scales.h"
 #include "Unpack.h"
@@ -20,7 +21,9 @@ public:
 
   void run() {
     if (teams.instruction->isAsynchronous())
-      op.promotes() ? promoteInSharedMemory() : multiplyInSharedMemory();
+      op.folds()      ? promoteInPasses()
+      : op.promotes() ? promoteInSharedMemory()
+                      : multiplyInSharedMemory();
     else if (op.promotes())
       promoteInRegisters();
     else
@@ -61,14 +64,16 @@ private:
   }
 
   /// Starts the products of one row of instructions, each of which spans the whole width. Without
-  /// `pieces` they start from zero.
-  Values issue(int row, Values pieces, bool last, const Rescaler *rescaler = nullptr) {
+  /// `pieces` they start from zero. `finish` may change each fragment, given its first k.
+  Values issue(int row, Values pieces, bool last,
+               function_ref<Value(Value, int)> finish = nullptr) {
     const SharedLayout a = SharedLayout::of(op->getOperand(rows)),
                        b = SharedLayout::of(op->getOperand(columns));
     const int k = teams.instruction->k, first = row * teams.span(rows);
     // A batch ends with a panel. Wide sums leave registers for only a few fragments.
     const bool crowded = op.unpacks() && teams.tile[columns] > 64;
-    const int batch = crowded ? kVectorBytes * 8 / a.bits : kSwizzleBytes * 8 / b.bits;
+    const int batch = crowded ? std::max(kVectorBytes * 8 / a.bits, b.bits == 8 ? 2 * k : k)
+                              : kSwizzleBytes * 8 / b.bits;
     const Value count = op.getDepth() ? Value(e(op.getDepth()).ceilDiv(k)) : Value();
     const SmallVector<Type> types(layout.count(columns), sums.front().getType());
     Unpacker unpacker(e, op);
@@ -80,8 +85,8 @@ private:
         if (start > 0 || row > 0)
           e.make<AwaitDotsOp>(TypeRange(), 1, ValueRange());
         fragments = unpacker.unpack(packed);
-        for (Value &fragment : fragments)
-          fragment = rescaler ? rescaler->fold(fragment) : fragment;
+        for (auto [index, fragment] : llvm::enumerate(fragments))
+          fragment = finish ? finish(fragment, start + int(index) * k) : fragment;
       }
       const Value left =
           op.unpacks() ? Value() : addressOf(rows, teamStart(e, teams, rows) + first, start);
@@ -107,8 +112,10 @@ private:
     for (int row = 0; row < layout.count(rows); ++row) {
       const std::optional<Rescaler> rescaler =
           op.getRescales() ? std::optional(Rescaler(e, op, row)) : std::nullopt;
-      Values pieces = issue(row, Values(stripAt(row)), row + 1 == layout.count(rows),
-                            rescaler ? &*rescaler : nullptr);
+      Values pieces =
+          issue(row, Values(stripAt(row)), row + 1 == layout.count(rows), [&](Value fragment, int) {
+            return rescaler ? rescaler->fold(fragment) : fragment;
+          });
       if (!op.getAsync())
         pieces = await(pieces);
       llvm::copy(rescaler ? rescaler->rescale(pieces) : pieces, stripAt(row).begin());
@@ -118,8 +125,7 @@ private:
   /// A team skips a row of instructions that lies past a narrow tile. Each row but the first stands
   /// behind a branch anyway: ptxas would start its products early, for which there are no
   /// registers.
-  void promoteInSharedMemory() {
-    Promoter promoter(e, op, layout);
+  void promoteRows(function_ref<Values(int)> promote) {
     for (int row = 0; row < layout.count(rows); ++row) {
       Values before(stripAt(row));
       const int left = int(op.getType().getDimSize(rows)) - row * teams.span(rows);
@@ -127,16 +133,46 @@ private:
                           : row == 0              ? e.truth(true)
                                                   : e(e.make<OpaqueOp>(op.getSlot()).getResult()) <
                                                         getSharedBuffer(op.getLhs()).slots;
-      Values after =
-          e.choose(needed, [&] { return promoteRow(row, promoter); }, [&] { return before; });
+      Values after = e.choose(needed, [&] { return promote(row); }, [&] { return before; });
       if (row + 1 < layout.count(rows))
         after = await(after);
       llvm::copy(after, stripAt(row).begin());
     }
   }
 
-  Values promoteRow(int row, Promoter promoter) {
-    const Values started = issue(row, {}, true);
+  void promoteInSharedMemory() {
+    const Promoter promoter(e, op, layout);
+    promoteRows([&](int row) { return promoteRow(row, promoter); });
+  }
+
+  void promoteInPasses() {
+    const Values before = sums;
+    const Int passes = countPasses(e, op);
+    const bool shared =
+        op.getScales(columns) && ScaleLayout(op.getScales(columns)).has(SharedBuffer::Plane::Bare);
+    auto runPass = [&](Int number, ValueRange given, bool general) {
+      sums = given;
+      promoteRows([&](int row) {
+        const FoldedPass pass(e, op, row, number);
+        Promoter promoter(e, op, layout);
+        if (general || !shared)
+          promoter.setUnits(pass.readUnits());
+        return promoteRow(row, promoter, [&](Value fragment, int k) {
+          return general ? pass.mask(fragment, k) : fragment;
+        });
+      });
+      return sums;
+    };
+    sums = e.choose(
+        passes.is(0), [&] { return runPass(e(0), before, false); },
+        [&] {
+          return e.loop(0, passes, 1, before,
+                        [&](Int number, ValueRange given) { return runPass(number, given, true); });
+        });
+  }
+
+  Values promoteRow(int row, Promoter promoter, function_ref<Value(Value, int)> finish = nullptr) {
+    const Values started = issue(row, {}, true, finish);
     for (int column = 0; column < std::min(layout.count(columns), countEarlyPieces()); ++column)
       promoter.scalesOf(along(rows, row, column));
     Values pieces = await(started);

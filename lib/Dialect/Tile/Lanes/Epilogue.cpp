@@ -214,7 +214,11 @@ Value Epilogue::sumRun(SumRunsOp op) {
 
 Value Epilogue::readBits(EncodeOp op) {
   const unsigned bits = op.getValue().getType().getElementTypeBitWidth();
-  return e.bitsAs(evaluate(op.getValue()), e.getIntegerType(bits));
+  const Value run = e.bitsAs(evaluate(op.getValue()), e.getIntegerType(bits));
+  if (!op.getCount())
+    return run;
+  const Bool counts = e(op.getCount()) - current.origin[1] > current.elements.front()[1];
+  return e.make<arith::SelectOp>(counts, run, e.number(run.getType(), 0));
 }
 
 Int Epilogue::findOwnLargest(EncodeOp op) {

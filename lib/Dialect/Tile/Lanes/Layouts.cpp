@@ -78,8 +78,9 @@ Int SharedLayout::addressOf(Int slotAddress, Int laneOffset, Offset offset) cons
 
 ScaleLayout::ScaleLayout(Value stages)
     : element(getSharedBuffer(stages).element), address(getAddress(stages)),
-      slotBytes(getSharedBuffer(stages).slotBytes()), count(getSharedBuffer(stages).shape[1]),
-      alike(getSharedBuffer(stages).alike) {}
+      slotBytes(getSharedBuffer(stages).slotBytes()),
+      planeBytes(getSharedBuffer(stages).planeBytes()), count(getSharedBuffer(stages).shape[1]),
+      alike(getSharedBuffer(stages).alike), planes(getSharedBuffer(stages).planes) {}
 
 SumsLayout::SumsLayout(Type type)
     : teams(*getTeamLayout(type)), tile(cast<ShapedType>(type)),

@@ -61,8 +61,15 @@ struct ScaleLayout {
     return row / alike * rowBytes() + block * (rowBytes() / count);
   }
 
+  bool has(SharedBuffer::Plane plane) const { return planes >> int(plane) & 1; }
+  /// From a scale to its entry in a plane.
+  int offsetOf(SharedBuffer::Plane plane) const {
+    return planeBytes * (1 + llvm::popcount(planes % (1U << int(plane))));
+  }
+
   mlir::Type element;
-  int address, slotBytes, count, alike;
+  int address, slotBytes, planeBytes, count, alike;
+  unsigned planes;
 };
 
 /// The sums of a tile, as one piece for each matrix instruction. Teams take turns along the width,

@@ -9,7 +9,8 @@
 
 namespace gg::tile {
 
-/// Brings a tile's scales into shared memory. Each of `threads` takes whole rows of them.
+/// Brings a tile's scales into shared memory. Each of `threads` takes rows of them, or the same
+/// run of several rows.
 class ScaleCopy {
 public:
   template <typename Op>
@@ -27,7 +28,12 @@ public:
 
 private:
   void dealRows(int count, Int thread, int threads);
-  int vectorLength() const;
+  int vectorLength(mlir::Value grid) const;
+  Offset placeOf(int first, int index) const;
+  int blockDepth() const;
+  mlir::Value findInside(size_t number);
+  void putScales(mlir::Value slot, size_t number, mlir::Value values);
+  void write(mlir::Value slot, size_t number, int plane, mlir::Value values);
 
   Emitter &e;
   const Window window;
@@ -35,6 +41,9 @@ private:
   const ScaleLayout layout;
   const int shift, step;
   bool ratios = false;
+  /// The thread's blocks in each of its rows, and the first of them.
+  int blocks = 0;
+  mlir::Value firstBlock;
   llvm::SmallVector<std::pair<mlir::Value, int>> rows;
 };
 
@@ -45,6 +54,8 @@ class Promoter {
 public:
   Promoter(Emitter &e, SharedDotOp op, const SumsLayout &layout);
 
+  /// For the products of a pass: the units of the lane's two rows.
+  void setUnits(std::array<mlir::Value, 2> given) { units = given; }
   /// Reads the scales of a piece now, if that has not been done.
   Values scalesOf(Offset position);
   mlir::Value add(Offset position, mlir::Value products, mlir::Value sums);
@@ -57,6 +68,7 @@ private:
   const TeamLayout &teams;
   const SumsLayout &layout;
   const Point origin;
+  std::array<mlir::Value, 2> units;
   std::map<std::pair<int, int>, mlir::Value> loaded;
   llvm::DenseMap<std::pair<mlir::Value, mlir::Value>, mlir::Value> products;
 };

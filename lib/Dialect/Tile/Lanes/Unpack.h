@@ -3,7 +3,7 @@
 #ifndef GG_LIB_DIALECT_TILE_LANES_UNPACK_H
 #define GG_LIB_DIALECT_TILE_LANES_UNPACK_H
 
-#include "Layouts.h"
+#include "Codes.h"
 
 #include <map>
 
@@ -14,7 +14,8 @@ class Unpacker {
 public:
   Unpacker(Emitter &e, SharedDotOp op);
 
-  /// Of each of two stored rows: the lane's four FP8 codes, or the FP4 codes of its quad.
+  /// Of each of two stored rows: the lane's own four bytes, or for 16 bits from 4 those of its
+  /// quad.
   struct Packed {
     std::array<mlir::Value, 2> words;
     int row = 0, k = 0;
@@ -25,15 +26,11 @@ public:
   Values unpack(llvm::ArrayRef<Packed> parts);
 
 private:
-  /// An element of a vector; null if there are no scales.
-  using Scale = std::pair<mlir::Value, int>;
-
   /// From `own` to what a lane loads of the first or the second of its stored rows.
   Offset placeOf(const Packed &part, int half) const;
-  Scale readScale(Offset at);
+  BlockScale readScale(Offset at);
   mlir::Value turn(mlir::Value fragment);
-  mlir::Value pickCodes(mlir::Value words, int step);
-  mlir::Value widen(mlir::Value codes, Scale scale);
+  mlir::Value widen(mlir::Value words, int step, const BlockScale &block);
 
   Emitter &e;
   SharedDotOp op;
@@ -48,12 +45,10 @@ private:
   /// Where the lane's first load starts, in the tile.
   const Point own;
   const Int quad;
-  Values tables;
-  std::map<std::pair<int, int>, mlir::Value> scales;
+  Widener widener;
+  /// By their plane, row and first block.
+  std::map<std::array<int, 3>, mlir::Value> scales;
 };
-
-/// A view's narrow scales, as an `Unpacker` reads them: in its type, and halved for FP4 in bf16.
-mlir::Value prepareScales(Emitter &e, mlir::Value bytes, ScaledOp view);
 
 } // namespace gg::tile
 

@@ -40,6 +40,7 @@ gg::OperandFormat getFormat(DotOp dot, int operand) {
     format.scale = getElementTypeOrSelf(view.getScale());
     format.blockK = int(view.getBlock()[1 - operand]);
     format.blockAcross = int(view.getBlock()[operand]);
+    format.zeros = view.getZero() != nullptr;
     format.alike = int(view.getAlike());
   }
   return format;
@@ -54,7 +55,7 @@ public:
         source(findSource(e, windowOf(dot, operand))) {
     data = allocate(e, planStages(config, format, operand));
     if (staging.scales > 0)
-      scales = allocate(e, planScales(config, format, operand));
+      scales = allocate(e, planScales(config, {getFormat(dot, 0), getFormat(dot, 1)}, operand));
   }
 
   /// Returns the bytes that bulk copies will bring.
@@ -88,6 +89,9 @@ public:
   void dropScales() { std::exchange(scales, nullptr).getDefiningOp()->erase(); }
   bool hasDroppedScales() const { return scalesSums() && !scales; }
 
+  bool hasBareScales() const {
+    return scales && getSharedBuffer(scales).has(gg::SharedBuffer::Plane::Bare);
+  }
   bool needsLanes() const { return staging.byLanes || scales; }
   bool hasScalesByK() const { return staging.scalesAcross; }
   int factor() const { return staging.factor; }
@@ -140,7 +144,7 @@ void stageDot(DotOp dot, Value ring, const std::array<Stages, 2> &stages, const 
   const int paired = int(dot->getParentOfType<WorkOp>().getPaired());
   Value factor;
   for (const int operand : {0, 1})
-    if (stages[operand].hasDroppedScales())
+    if (stages[operand].hasDroppedScales() || stages[1 - operand].hasBareScales())
       factor =
           getLoads(dot->getOperand(operand))[0].getWindow().create<LoadScaleOp>(e, e.getF32Type());
   const Value free = e.make<AcquireOp>(ring);

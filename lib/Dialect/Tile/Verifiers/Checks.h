@@ -30,7 +30,9 @@ inline int countElementBits(mlir::Value value) {
 }
 inline bool isWideFloat(mlir::Type type) { return type.isBF16() || type.isF16() || type.isF32(); }
 inline bool isCode(mlir::Type type) {
-  return llvm::isa<mlir::Float8E4M3FNType, mlir::Float8E4M3FNUZType, mlir::Float4E2M1FNType>(type);
+  return llvm::isa<mlir::Float8E4M3FNType, mlir::Float8E4M3FNUZType, mlir::Float4E2M1FNType>(
+             type) ||
+         type.isSignlessInteger(4);
 }
 
 } // namespace gg::tile

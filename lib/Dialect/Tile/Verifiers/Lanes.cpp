@@ -104,7 +104,7 @@ LogicalResult BlockMmaOp::verify() {
 
 LogicalResult DecodeOp::verify() {
   if (!isCode(getElement()) && !isa<Float8E8M0FNUType>(getElement()))
-    return emitOpError("decodes only FP8 and FP4");
+    return emitOpError("decodes only FP8, FP4 and i4");
   return require(*this, {{getElementTypeOrSelf(getBytes()).isInteger(8) &&
                               countBits(getBytes()) ==
                                   getType().getNumElements() * getElement().getIntOrFloatBitWidth(),
@@ -137,7 +137,9 @@ LogicalResult SharedMmaOp::verify() {
   const bool wide = instruction.bits == 16;
   auto isSums = [&](Value piece) { return isFragment(piece, instruction.d, 32); };
   auto isA = [&](Value fragment) {
-    return wide && getElementTypeOrSelf(fragment) == element && countBits(fragment) == 128;
+    return (wide ? getElementTypeOrSelf(fragment) == element
+                 : getElementTypeOrSelf(fragment).isInteger(8)) &&
+           countBits(fragment) == 128;
   };
   return require(
       *this,

@@ -10,7 +10,9 @@ using Layout = SharedBuffer::Layout;
 
 namespace {
 
-constexpr int kMostPending = 31;
+using Plane = SharedBuffer::Plane;
+
+constexpr int kMostPending = 31, kMostPasses = 4;
 
 /// The first of these ops, after `op` in its block, that uses the same ring.
 template <typename... Ops>
@@ -96,16 +98,21 @@ LogicalResult verifyScaleCopy(Op op) {
   const int64_t blocks = makesRatios(op) ? 2
                          : block > 0     ? llvm::divideCeilSigned(op.getShape()[1 - axis], block)
                                          : 1;
-  return require(op, {{!makesRatios(op) || (stored.isF32() && op.getWindow().multiple == 1 &&
-                                            op.getWindow().mask[1 - axis] == Mask::Zero),
-                       "makes ratios of f32 scales, one at a time, and up to a limit"},
-                      {to.shape[1] == blocks && op.getWindow().multiple <= to.shape[1],
-                       "needs a column for each block of the tile's k"},
-                      {to.alike == int(view.getAlike()) &&
-                           rows + op.getShift() <= int64_t(to.shape[0]) * to.alike,
-                       "needs a row for each of the tile's that are not alike"},
-                      {to.element == stored || (to.bits() == 16 && !stored.isF32()),
-                       "keeps the type of scales, or makes 16 bits of FP8"}});
+  return require(
+      op,
+      {{!makesRatios(op) || (to.element.isF32() && op.getWindow().multiple == 1 &&
+                             op.getWindow().mask[1 - axis] == Mask::Zero),
+        "makes ratios in f32, one at a time, and up to a limit"},
+       {to.shape[1] == blocks && op.getWindow().multiple <= to.shape[1],
+        "needs a column for each block of the tile's k"},
+       {to.alike == int(view.getAlike()) && rows + op.getShift() <= int64_t(to.shape[0]) * to.alike,
+        "needs a row for each of the tile's that are not alike"},
+       {to.element == stored || to.bits() >= 16,
+        "keeps the type of scales, or makes 16 or 32 bits of them"},
+       {to.has(Plane::Zeros) == bool(view.getZero()),
+        "needs a plane of zeros exactly if its view has some"},
+       {!to.has(Plane::Passes) || (isa<CopyOp>(*op) && within(blocks, 1, kMostPasses)),
+        "makes passes only for a ring, of 1 to 4 blocks"}});
 }
 
 /// What `tile.copy` and `tile.fetch` share.
@@ -138,18 +145,20 @@ LogicalResult verifyScales(SharedDotOp op, int axis) {
     return success();
   const SharedBuffer &scales = getSharedBuffer(op.getScales(axis)),
                      &data = getSharedBuffer(op->getOperand(axis));
-  const bool packed = op.unpacks() && data.bits() <= 8, byK = packed && op.getByK();
+  const bool packed = data.bits() < getSharedBuffer(op->getOperand(1 - axis)).bits(),
+             byK = packed && op.getByK();
   const int rows = byK ? 1 - axis : axis;
   return require(
-      op,
-      {{scales.layout == Layout::Scales && scales.slots == data.slots &&
-            scales.shape[0] * scales.alike == data.shape[rows],
-        "needs scales for each slot and row of their operand"},
-       {op.scalesSums(axis) ? scales.shape[1] == 1
-        : packed && op.getRescales()
-            ? scales.shape[1] == 2 && scales.element.isF32()
-            : scales.alike == 1 && (!packed || byK == (data.contiguous == axis)),
-        "takes one f32 scale for a step, two words to rescale, or scales for each stored row"}});
+      op, {{scales.layout == Layout::Scales && scales.slots == data.slots &&
+                scales.shape[0] * scales.alike == data.shape[rows],
+            "needs scales for each slot and row of their operand"},
+           {op.scalesSums(axis) ? scales.shape[1] == 1
+            : packed && op.getRescales()
+                ? scales.shape[1] == 2 && scales.element.isF32()
+                : scales.alike == 1 && (!packed || byK == (data.contiguous == axis)),
+            "takes one f32 scale for a step, two words to rescale, or scales for each stored row"},
+           {!scales.has(Plane::Passes) || (packed && !byK && scales.shape[1] <= kMostPasses),
+            "takes passes only for what it unpacks along k, and 4 at most"}});
 }
 
 LogicalResult verifyOperand(SharedDotOp op, const TeamLayout &layout, int axis) {
@@ -158,7 +167,8 @@ LogicalResult verifyOperand(SharedDotOp op, const TeamLayout &layout, int axis) 
   const SharedBuffer *scales = op.getScales(axis) ? &getSharedBuffer(op.getScales(axis)) : nullptr;
   const bool async = instruction.isAsynchronous(), alongK = data.contiguous != axis;
   const bool packed =
-      async && axis == layout.rowAxis() && instruction.bits == 16 && isCode(data.element);
+      async && axis == layout.rowAxis() && isCode(data.element) &&
+      (instruction.bits == 16 || (isa<Float4E2M1FNType>(data.element) && op.folds()));
   const bool unsignedZero = isa<Float8E4M3FNUZType>(data.element);
   const int lineBytes = data.shape[data.contiguous] * data.bits() / 8;
   bool takesScales = !scales || op.scalesSums(axis) || (packed && op.getRescales());
@@ -167,15 +177,17 @@ LogicalResult verifyOperand(SharedDotOp op, const TeamLayout &layout, int axis) 
                   (instruction.powerOfTwoScales ? isa<Float8E8M0FNUType>(scales->element)
                                                 : isa<Float8E4M3FNType>(scales->element));
   else if (packed && !takesScales)
-    takesScales = (scales->element.isF32() ||
+    takesScales = ((scales->element.isF32() && !data.element.isInteger()) ||
+                   (op.folds() && scales->element.isF16()) ||
                    scales->element == getSharedBuffer(op->getOperand(1 - axis)).element) &&
                   scales->shape[1] * instruction.k <= data.shape[data.contiguous];
   return require(
       op,
       {{data.shape[axis] == layout.tile[axis] && op.getStep() % layout.depth() == 0,
         "needs slots of its layout's tile, and of whole instructions along k"},
-       {packed || (data.bits() == instruction.bits && unsignedZero == instruction.unsignedZero &&
-                   (isWideFloat(data.element) || isCode(data.element))),
+       {packed ||
+            (data.bits() == instruction.bits && unsignedZero == instruction.unsignedZero &&
+             (isWideFloat(data.element) || isCode(data.element)) && !data.element.isInteger()),
         "has an operand that its instruction does not take"},
        {alongK || packed || data.bits() >= 16,
         "needs narrow operands to be contiguous along k, unless it unpacks them"},
@@ -278,7 +290,8 @@ LogicalResult CopyOp::verify() {
         "turns a tile only into a slot that is spread"},
        {!getMulticast() || (ring && ring.getBlocks() > 1 && !getByLanes()),
         "multicasts only in bulk, on a ring of several blocks"},
-       {!getFactor() || (getScales() && to.element.isF32()), "multiplies only scales of f32"}});
+       {!getFactor() || (getScales() && (to.element.isF32() || to.has(Plane::Passes))),
+        "has a factor only for scales of f32, or in passes"}});
 }
 
 LogicalResult FetchOp::verify() {
@@ -347,6 +360,7 @@ LogicalResult SharedDotOp::verify() {
                 (unpacks() && getScales(layout->rowAxis()) && !getAsync() && !promotes() &&
                  !getByK() && (lhs.element.isBF16() || rhs.element.isBF16())),
             "rescales only by the scales of what it unpacks to bf16, and not asynchronously"},
+           {!folds() || async, "takes passes only with an asynchronous instruction"},
            {getFactor() == 1 || promotes(), "has a factor only if it promotes"},
            {!async || !getDepth() ||
                 (!unpacks() && !promotes() && getStep() * lhs.bits() == 8 * kSwizzleBytes),

@@ -15,7 +15,7 @@ using Tile = TypedValue<RankedTensorType>;
 bool isMatrix(Value buffer) {
   return (isKernelBuffer(buffer) || isa<ScaledOp, IndexedOp>(buffer.getDefiningOp())) &&
          within(cast<ShapedType>(buffer.getType()).getRank(), 2, 3) &&
-         isa<FloatType>(getElementTypeOrSelf(buffer));
+         (isa<FloatType>(getElementTypeOrSelf(buffer)) || isCode(getElementTypeOrSelf(buffer)));
 }
 
 bool isWritable(Value buffer) { return !buffer.getDefiningOp<ScaledOp>(); }
@@ -119,15 +119,21 @@ LogicalResult ScaledOp::verify() {
   const ArrayRef<int64_t> block = getBlock();
   auto isSide = [](int64_t side) { return llvm::is_contained({0, 1, 16, 32, 64, 128}, side); };
   if (failed(require(
-          *this, {{isMatrix(getData()) && isWritable(getData()) && isCode(data.getElementType()),
-                   "needs a matrix of FP8 or FP4"},
-                  {isWideFloat(getType().getElementType()) &&
-                       getType() == data.cloneWith(std::nullopt, getType().getElementType()),
-                   "must give the data's type, in bf16, f16 or f32"},
-                  {block.size() == 2 && llvm::all_of(block, isSide),
-                   "needs a block of two sides, each 0, 1, 16, 32, 64 or 128"},
-                  {within(getAlike(), 1, 256) && within(getHeadroom(), 0, 8),
-                   "needs alike from 1 to 256, and a headroom of 8 at most"}})))
+          *this,
+          {{isMatrix(getData()) && isWritable(getData()) && isCode(data.getElementType()),
+            "needs a matrix of FP8, FP4 or i4"},
+           {isWideFloat(getType().getElementType()) &&
+                getType() == data.cloneWith(std::nullopt, getType().getElementType()),
+            "must give the data's type, in bf16, f16 or f32"},
+           {block.size() == 2 && llvm::all_of(block, isSide),
+            "needs a block of two sides, each 0, 1, 16, 32, 64 or 128"},
+           {within(getAlike(), 1, 256) && within(getHeadroom(), 0, kInt4HeadroomOfF16),
+            "needs alike from 1 to 256, and a headroom of 9 at most"},
+           {!getZero() ||
+                (getScale() && !getSwizzled() && data.getElementType().isInteger() &&
+                 isKernelBuffer(getZero()) && getZero().getType().getElementType().isInteger(8) &&
+                 getZero().getType().getShape() == getScale().getType().getShape()),
+            "takes a zero only for i4, as bytes of the shape of scales that are not swizzled"}})))
     return failure();
   if (!getScale())
     return success();
@@ -137,9 +143,9 @@ LogicalResult ScaledOp::verify() {
       *this,
       {{isKernelBuffer(getScale()) && scale.getRank() == data.getRank() + int(getSwizzled()),
         "needs a scale of the data's rank, or of one more if it is swizzled"},
-       {isa<Float32Type, Float8E8M0FNUType, Float8E4M3FNType, Float8E4M3FNUZType>(
-            scale.getElementType()),
-        "needs scales of f32 or FP8"},
+       {isa<Float32Type, BFloat16Type, Float16Type, Float8E8M0FNUType, Float8E4M3FNType,
+            Float8E4M3FNUZType>(scale.getElementType()),
+        "needs scales of f32, bf16, f16 or FP8"},
        {!getSwizzled() || (std::min(block[0], block[1]) == 1 && std::max(block[0], block[1]) > 1),
         "swizzles only the scales of blocks with one side of 1"},
        {getAlike() == 1 || (!indexed && block != ArrayRef<int64_t>{1, 1}),
@@ -192,8 +198,8 @@ LogicalResult LoadOp::verify() {
 
 LogicalResult LoadScaleOp::verify() {
   auto view = getBuffer().getDefiningOp<ScaledOp>();
-  if (!view || !view.getScale() || !getElementTypeOrSelf(view.getScale()).isF32())
-    return emitOpError("needs a tile.scaled view with scales of f32");
+  if (!view || !view.getScale())
+    return emitOpError("needs a tile.scaled view with scales");
   return verifyWindow(*this, getWindow());
 }
 
@@ -269,7 +275,7 @@ LogicalResult EncodeOp::verify() {
   return require(
       *this,
       {{isWideFloat(getElementTypeOrSelf(getValue())) && isCode(getElementTypeOrSelf(getCodes())) &&
-            isWider(getValue(), getCodes(), 1),
+            !getElementTypeOrSelf(getCodes()).isInteger() && isWider(getValue(), getCodes(), 1),
         "must give an FP8 or FP4 code for each value of bf16, f16 or f32"},
        {isa<Float32Type, Float8E8M0FNUType, Float8E4M3FNType>(getElementTypeOrSelf(getScales())) &&
             llvm::is_contained({16, 32, 64, 128}, block) && isWider(getValue(), getScales(), block),

@@ -31,6 +31,7 @@ def moe(
     bias_up: Tensor | None = None,
     bias_down: Tensor | None = None,
     interleaved: bool = False,
+    token_format: str | None = None,
 ) -> Tensor:
     """Send each token through its experts, and sum their results by weight.
 
@@ -55,9 +56,11 @@ def moe(
         bias_up: `[experts, w_up's columns]`.
         bias_down: `[experts, hidden]`.
         interleaved: The columns are gate, up, gate, up and so on. By default the gates come first.
+        token_format: "fp8_1x128" quantizes `x` and the activation's values on the way, so that the
+            FP8 units multiply. It needs weights in FP8 or mxfp4. Gradients ignore that rounding.
     """
     tensors = x, expert_ids, expert_weights, w_up, w_down, bias_up, bias_down
-    return run_block(*tensors, activation, bool(interleaved))
+    return run_block(*tensors, activation, bool(interleaved), None, token_format)
 
 
 def run_block(
@@ -71,20 +74,22 @@ def run_block(
     activation: str | Callable[..., Tensor],
     interleaved: bool | None,
     afterwards: Afterwards | None = None,
+    token_format: str | None = None,
 ) -> Tensor:
     """Where `interleaved` is None, the activation splits the gate and up columns itself."""
     compiling = is_dynamo_compiling()
     if compiling or _is_any_autocast_enabled():
         x, w_up, w_down = _autocast(x), _autocast(w_up), _autocast(w_down)
     tensors = x, ids, weights, w_up, w_down, bias_up, bias_down
+    options = activation, interleaved, afterwards, token_format
     if compiling or not isinstance(x, Tensor) or x.dim() != 2:
         _check_tokens(*tensors[:3])
         rows = [t.reshape(-1, t.shape[-1]) for t in tensors[:3]]
         on_rows: Any = _on_rows if compiling else run_block
-        result: Tensor = on_rows(*rows, *tensors[3:], activation, interleaved, afterwards)
+        result: Tensor = on_rows(*rows, *tensors[3:], *options)
         return result.view(x.shape)
     try:
-        return _on_rows(*tensors, activation, interleaved, afterwards)
+        return _on_rows(*tensors, *options)
     except Exception:  # Tracing or the dispatcher may have stumbled over a bad argument.
         require_tensors(_NAMES, (x, ids, weights, *fields_of(*tensors)[2:4]), len(_NAMES))
         check_block((*fields_of(*tensors), ""))
@@ -102,7 +107,9 @@ def _check_tokens(x: Tensor, ids: Tensor, weights: Tensor) -> None:
 
 def _on_rows(*arguments: Any) -> Tensor:
     """Takes what `run_block` does, with an `x` of two dimensions."""
-    _, _, _, w_up, w_down, _, _, activation, interleaved, afterwards = arguments
+    _, _, _, w_up, w_down, _, _, activation, interleaved, afterwards, token_format = arguments
+    if token_format is not None and token_format != "fp8_1x128":
+        raise ArgumentError(f"token_format must be 'fp8_1x128' or None, not {token_format!r}")
     if isinstance(activation, str) and activation.isidentifier():
         traced = activation + ".interleaved" if interleaved else activation
     elif callable(activation):
@@ -116,7 +123,7 @@ def _on_rows(*arguments: Any) -> Tensor:
         function = (
             activation if interleaved is None else on_preactivation(activation, gated, interleaved)
         )
-        unfused = Unfused(*arguments[:7])
+        unfused = Unfused(*arguments[:7], token_format)
         if afterwards:
             return unfused.finish(function(unfused.preactivation()), afterwards)
         traced, a = trace_or_run(function, activation, inner, gated, unfused)
@@ -125,7 +132,7 @@ def _on_rows(*arguments: Any) -> Tensor:
     else:
         found = repr(activation[:80]) if isinstance(activation, str) else type(activation).__name__
         raise ArgumentError(f"activation must be a name or a function, not {found}")
-    return fused(*fields_of(*arguments[:7]), traced)
+    return fused(*fields_of(*arguments[:7], tokens=token_format), traced)
 
 
 def _autocast(tensor: Any) -> Any:

@@ -36,6 +36,7 @@ class Block(NamedTuple):
     down_factor: Tensor | None
     up_kind: str
     down_kind: str
+    """It ends in "+" and the tokens' format, if they have one."""
     activation: str
     """A name, with ".interleaved" where that applies, or a traced function in JSON."""
 
@@ -45,17 +46,35 @@ class Block(NamedTuple):
 
     @property
     def down(self) -> Weights:
-        return join(self.down_kind, self.w_down, self.down_scale, self.down_factor)
+        return join(
+            self.down_kind.partition("+")[0], self.w_down, self.down_scale, self.down_factor
+        )
 
 
 def fields_of(
-    x: Tensor, ids: Tensor, weights: Tensor, w_up: Weights, w_down: Weights, *biases: Tensor | None
+    x: Tensor,
+    ids: Tensor,
+    weights: Tensor,
+    w_up: Weights,
+    w_down: Weights,
+    *biases: Tensor | None,
+    tokens: str | None = None,
 ) -> tuple[Any, ...]:
     """All of a `Block`'s but the activation, from the order of `moe`'s arguments."""
     up_kind, up, up_scale, up_factor = take_apart(w_up)
     down_kind, down, down_scale, down_factor = take_apart(w_down)
     scales = up_scale, up_factor, down_scale, down_factor
-    return x, weights, up, down, *biases, ids, *scales, up_kind, down_kind
+    return (
+        x,
+        weights,
+        up,
+        down,
+        *biases,
+        ids,
+        *scales,
+        up_kind,
+        f"{down_kind}+{tokens}" if tokens else down_kind,
+    )
 
 
 TENSORS = Block._fields.index("up_kind")

@@ -21,6 +21,7 @@ def _call(
 ) -> tuple[Call, tuple[float, ...]]:
     """With the activation's parameters."""
     up_kind, down_kind, activation = texts
+    down_kind, _, tokens = down_kind.partition("+")
     name, _, part = activation.encode(errors="replace").partition(b".")
     text, interleaved, _, numbers = (
         read_trace(activation) if name.startswith(b"[") else (name, part == b"interleaved", 0, ())
@@ -32,6 +33,7 @@ def _call(
         activation=text,
         interleaved=interleaved,
         gradients=sum(needed << place for place, needed in enumerate(needs)),
+        tokenFormat=tokens.encode(errors="replace") or None,
     )
     return describe_call(kind, options), numbers
 

@@ -11,11 +11,13 @@ from torch.compiler import is_dynamo_compiling
 from gg._errors import ArgumentError
 from gg._operations import Call, Kind, RowOptions, describe_call
 from gg.torch._dispatcher import define
+from gg.torch._formats import E4M3
 from gg.torch._moe._block import fields_of
 from gg.torch._moe._operator import fake_routing, refuse_second_derivative
 from gg.torch._moe._passes import check_block
 from gg.torch._native import run
 from gg.torch._products import grouped_mm
+from gg.torch._quantize import quantize
 
 # Takes the experts' results and each row's expert.
 Afterwards = Callable[[Tensor, Tensor], Tensor]
@@ -24,8 +26,9 @@ Afterwards = Callable[[Tensor, Tensor], Tensor]
 class Unfused:
     """It computes nothing until it is asked to."""
 
-    def __init__(self, *tensors: Any) -> None:
+    def __init__(self, *arguments: Any) -> None:
         """They are those of `fields_of`."""
+        *tensors, self.token_format = arguments
         self.tensors = tensors
         self.x, self.ids, self.weights, self.w_up, self.w_down, self.bias_up, self.bias_down = (
             tensors
@@ -34,14 +37,12 @@ class Unfused:
 
     def preactivation(self) -> Tensor:
         if not is_dynamo_compiling():  # There the products' own checks must do.
-            check_block((*fields_of(*self.tensors), ""))
+            check_block((*fields_of(*self.tensors, tokens=self.token_format), ""))
         route = torch.ops.gg.moe_route.default
         self.routing = list(route(self.ids, self.w_up.shape[0], self.weights.detach()))
-        offsets, tokens, positions, _ = self.routing
+        _, tokens, positions, _ = self.routing
         rows = _spread(self.x, tokens, positions)
-        return self._without_spare_zeros(
-            grouped_mm(rows, self.w_up, offs=offsets, bias=self.bias_up)
-        )
+        return self._without_spare_zeros(self._multiply(rows, self.w_up, self.bias_up))
 
     def finish(self, a: Any, afterwards: Afterwards | None) -> Tensor:
         """`a` is what the activation made of the pre-activation."""
@@ -52,12 +53,20 @@ class Unfused:
                 f"the activation must return a tensor of shape {shape}, not {found}"
             )
         offsets, *routing = self.routing
-        y = grouped_mm(a.to(self.x.dtype), self.w_down, offs=offsets, bias=self.bias_down)
+        y = self._multiply(a.to(self.x.dtype), self.w_down, self.bias_down)
         if afterwards is not None:
             rows = torch.arange(y.shape[0], dtype=offsets.dtype, device=y.device)
             experts = torch.searchsorted(offsets[:-1], rows, right=True)
             y = afterwards(self._without_spare_zeros(y), experts)
         return _collect(y, self.weights, *routing).to(self.x.dtype)
+
+    def _multiply(self, rows: Tensor, weights: Any, bias: Tensor | None) -> Tensor:
+        offs = self.routing[0]
+        if not self.token_format:
+            return grouped_mm(rows, weights, offs=offs, bias=bias)
+        rounded = quantize(rows, self.token_format, fnuz=weights.data.dtype == E4M3[1])
+        product = grouped_mm(rounded, weights, offs=offs, bias=bias, out_dtype=rows.dtype)
+        return _straight_through(product, rows, weights, offs) if rows.requires_grad else product
 
     def _without_spare_zeros(self, rows: Tensor) -> Tensor:
         """Spare rows repeat the first. Their gradient is zero, but a function may be infinite at
@@ -69,6 +78,21 @@ class Unfused:
 def _combine(rows: Tensor, positions: Tensor, weights: Tensor | None = None) -> Tensor:
     result: Tensor = torch.ops.gg.moe_combine.default(rows, positions, weights)
     return result
+
+
+class _StraightThrough(torch.autograd.Function):
+    """Gives `rows` the gradient of a product that was made of them after rounding."""
+
+    @staticmethod
+    def forward(ctx: Any, product: Tensor, rows: Tensor, weights: Any, offs: Tensor) -> Tensor:
+        ctx.weights = weights
+        ctx.save_for_backward(offs)
+        return product.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_derivative()
+        return grad, grouped_mm(grad, ctx.weights.mT, offs=ctx.saved_tensors[0]), None, None
 
 
 class _Spread(torch.autograd.Function):
@@ -106,6 +130,7 @@ class _Collect(torch.autograd.Function):
         return _combine(grad, tokens[:, None], sorted[:, None]), of_weights, None, None, None
 
 
+_straight_through: Callable[..., Tensor] = _StraightThrough.apply
 _spread: Callable[..., Tensor] = _Spread.apply
 _collect: Callable[..., Tensor] = _Collect.apply
 
