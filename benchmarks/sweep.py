@@ -25,8 +25,8 @@ import gg
 from gg._parallel import in_parallel
 from gg.bench._problem import describe_machine
 from gg.bench._race import DEVICE, Run, Turns, race
-from gg.bench._tuning import target_of
 from gg.torch import Quantized, grouped_mm, launch, masked_grouped_mm, quantize, scaled_grouped_mm
+from gg.torch._device import target_of
 
 BF16, F16, F32 = torch.bfloat16, torch.float16, torch.float32
 FORMATS = ("fp8_row", "fp8_1x128", "fp8_128x128", "mxfp8", "mxfp4", "nvfp4")

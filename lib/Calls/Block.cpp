@@ -79,7 +79,8 @@ struct ExpertBlock {
         up(planner, GG_MOE_UP, GG_MOE_UP_SCALE, options.up),
         down(planner, GG_MOE_DOWN, GG_MOE_DOWN_SCALE, options.down), groups(down.shape()[0]),
         columns(up.shape()[2]), rows(ids.shape[0] * ids.shape[1]),
-        gated(columns != down.shape()[1]), expected(grouped_mm::roundBlockRows(rows, groups)),
+        gated(columns != down.shape()[1]),
+        expected(grouped_mm::roundBlockRows(rows, groups, planner.target, down.isQuantized())),
         activation(options.activation ? options.activation : "swiglu"),
         function{name, {alignedRows(x, "T_")}, {}} {
     up.addTo(function, "GKN", kDynamic, '\0');

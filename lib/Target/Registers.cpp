@@ -10,7 +10,6 @@ namespace {
 constexpr int kMost = 232, kProducer = 40;
 /// Beside its sums: the least with which it runs, what keeps it from spilling, and what it can use.
 constexpr int kLeast = 32, kEnough = 64, kAmple = 80;
-constexpr int kUnpacking = 24;
 
 /// An asynchronous product works on one row of instructions at a time.
 int countSumsAtOnce(const TeamLayout &layout) {
@@ -25,8 +24,12 @@ int roundDown(int registers) { return registers / kRegisterUnit * kRegisterUnit;
 } // namespace
 
 int gg::countSums(const TeamLayout &layout, bool promotes) {
+  const int columns = 1 - layout.rowAxis();
+  const int parts = layout.instruction->isAsynchronous()
+                        ? countApartParts(layout.tile[columns] / layout.teams[columns])
+                        : 1;
   return layout.tile[0] * layout.tile[1] / layout.multiplyingThreads() +
-         (promotes ? countSumsAtOnce(layout) : 0);
+         (promotes ? countSumsAtOnce(layout) / parts : 0);
 }
 
 /// A producer's team hands its registers over, but one instruction must fit an even share.
@@ -54,7 +57,7 @@ std::optional<RegisterShares> gg::shareRegisters(const Config &config, bool prom
   const int even =
       roundDown(config.target->registers / (config.threads() * config.blocksPerMultiprocessor));
   int sums = countSums(config, promotes);
-  sums += (config.defer ? sums / 2 : 0) + (unpacks ? kUnpacking : 0);
+  sums += (config.defer ? sums / 2 : 0) + (unpacks ? kUnpackingRegisters : 0);
   if (even >= std::min(kMost, sums + kEnough))
     return std::nullopt;
   const int all = even * (teams + 1), most = std::min(kMost, roundDown((all - kProducer) / teams));

@@ -51,7 +51,7 @@ Broken checkSizes(const Config &config) {
   const bool bulk = config.copy == Copy::Bulk, deep = llvm::is_contained({256, 512}, rowBytes);
   return findBroken(
       {{config.tileK % config.depth() == 0, "tile_k must hold whole instructions"},
-       {config.threads() <= 512, "a block may have 512 threads at most"},
+       {config.multiplyingThreads() <= 512, "the teams may have 512 threads at most"},
        {fitsRegisters(config, false), kRegistersRule},
        {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
        {!bulk || rowBytes == kSwizzleBytes || (deep && !config.shorten), kDepthRule},
@@ -139,7 +139,7 @@ Broken gg::findBrokenRule(const Config &config, int wide, const Formats &formats
        {config.instruction->bits != 16 ||
             ((!exceedsItsType(formats[rows]) || a.folded) && !exceedsItsType(formats[1 - rows])),
         "scaled values that f16 may not hold need TF32, or else to stay packed on wgmma's M"},
-       {!(promotes || config.rescale) || kPromotionDepth % config.tileK == 0,
+       {!(promotes || config.rescale) || kPromotionDepth % config.tileK == 0 || a.folded,
         "FP8 sums and f32 scales need a tile_k that divides 128"},
        {countSums(config, promotes) <= kMostSums, kSumsRule},
        {fitsRegisters(config, promotes), kRegistersRule},

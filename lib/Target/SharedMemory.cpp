@@ -13,7 +13,8 @@ int SharedBuffer::planeBytes() const {
 
 bool gg::operator==(const SharedBuffer &one, const SharedBuffer &other) {
   auto fields = [](const SharedBuffer &of) {
-    return std::tie(of.slots, of.shape, of.element, of.layout, of.contiguous, of.alike, of.planes);
+    return std::tie(of.slots, of.shape, of.element, of.layout, of.contiguous, of.alike, of.parts,
+                    of.planes);
   };
   return fields(one) == fields(other);
 }
@@ -34,18 +35,27 @@ SharedBuffer gg::planStages(const Config &config, const OperandFormat &format, i
 
 SharedBuffer gg::planScales(const Config &config, const Formats &formats, int axis) {
   using Plane = SharedBuffer::Plane;
+  const int alike = countAlike(config, formats[axis], axis);
   const OperandFormat &format = formats[axis];
   const Staging staging = planStaging(config, format, axis);
   auto bit = [](Plane plane, bool wanted) { return unsigned(wanted) << int(plane); };
   const unsigned planes = bit(Plane::Zeros, format.zeros) | bit(Plane::Rests, staging.rests) |
                           bit(Plane::Passes, staging.folded) |
                           bit(Plane::Bare, sharesUnit(config, formats) && !staging.folded);
+  const bool onColumns =
+      staging.scaled == Moment::Sums && config.hasRoles() && axis != config.rowAxis() && alike == 1;
+  // Those that the other operand's scales take along.
+  const int parts = onColumns && takesScalesAlong(config, formats, axis)
+                        ? config.tile[1 - axis] / countAlike(config, formats[1 - axis], 1 - axis)
+                        : 1;
   return {config.stages,
-          {staging.scalesAcross ? config.tileK : config.tile[axis] / format.alike, staging.scales},
+          {staging.scalesAcross ? config.tileK : config.tile[axis] / alike,
+           takesScalesAlong(config, formats, 1 - axis) ? 0 : staging.scales},
           staging.scales > 0 ? staging.scaleElement : format.value,
           Layout::Scales,
-          1,
-          format.alike,
+          onColumns ? 0 : 1,
+          alike,
+          parts,
           planes};
 }
 

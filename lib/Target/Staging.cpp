@@ -2,6 +2,8 @@
 
 #include "gg/Target/Staging.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace gg;
 using Kind = MatrixInstruction::Kind;
@@ -136,6 +138,22 @@ Staging gg::planStaging(const Config &config, const OperandFormat &format, int a
   staging.byLanes =
       staging.element != format.stored || (format.gathered && config.copy == Copy::Bulk);
   return staging;
+}
+
+int gg::countAlike(const Config &config, const OperandFormat &format, int axis) {
+  return std::gcd(format.alike, config.tile[axis] / (format.halved ? 2 : 1));
+}
+
+bool gg::takesScalesAlong(const Config &config, const Formats &formats, int axis) {
+  auto countInTile = [&](int of) { return config.tile[of] / countAlike(config, formats[of], of); };
+  if (!config.hasRoles() || !llvm::all_of(formats, scalesSums))
+    return false;
+  if (countInTile(1 - axis) == 1)
+    return axis == 1 || countInTile(axis) > 1;
+  // A team's instruction must lie within one part.
+  return axis != config.rowAxis() && formats[axis].alike == 1 &&
+         countInTile(1 - axis) <= kMostScaleParts &&
+         countAlike(config, formats[1 - axis], 1 - axis) % config.instruction->m == 0;
 }
 
 bool gg::canRescale(const Config &config, const Formats &formats) {

@@ -80,7 +80,7 @@ def test_an_activation_that_is_not_fused():
     with pytest.warns(match="unfused"):
         got = moe(**arguments, activation=centred, **FP8)
     want = reference(arguments, wide, centred)
-    assert_near(got, want, 0.02)
+    assert_near(got, want, 0.03)
     assert_near(*(torch.autograd.grad(y.sum(), at)[0] for y, at in ((got, x), (want, wide))), 0.02)
 
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import gg
-from gg.bench._tuning import target_of
 from gg.torch import launch
+from gg.torch._device import target_of
 from stored import BLOCKS, E4M3, masked, stored, with_padded_rows
 from support import BF16, DEVICE, EMULATED, F32, integers, offsets, reference
 from test_quantize import reference as quantized

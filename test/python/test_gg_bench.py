@@ -177,3 +177,19 @@ def test_control_codes_in_names_reach_neither_the_terminal_nor_the_plot(bench, t
     assert status == 0 and "w\\x1b]0;" in output
     for text in (output, "".join(ET.parse(tmp_path / "a.svg").getroot().itertext())):
         assert text.replace("\n", "").isprintable()
+
+
+def test_a_block_in_each_format(bench, tmp_path):
+    status, text = bench("--block", "4,2,128,64", "--tokens", 2, "--turns", 1)
+    assert status == 0 and "WRONG" not in text and "transformers' experts" in text
+    results = json.loads((tmp_path / "gg-bench.json").read_text())
+    assert [r["format"] for r in results] == ["bf16", "fp8", "mxfp4", "nvfp4", "int4"]
+    assert [r["format"] for r in results if r["us"].get("gg-a8")] == ["fp8", "mxfp4"]
+    assert all(r["us"]["torch"] and r["us"]["gg"] for r in results)
+    assert bench("--load", "gg-bench.json", "--format", "int4")[0] == 0
+
+
+def test_a_block_that_cannot_be_timed(bench):
+    assert "EXPERTS,TOP,HIDDEN,INNER" in bench("--block", "4,5,8,8")[0]
+    assert "more memory" in bench("--block", "60000,1,999999,999999")[1]
+    assert bench("--block", "--suite", "decode")[0] == bench("--tokens", 1)[0] == 2

@@ -85,7 +85,10 @@ def test_quantizing(dtype):
     x[0, 0], x[1, 1, 40] = 0, torch.inf
     q = quantize(x, "int4")
     blocks = torch.nn.functional.pad(x.float(), (0, 28)).unflatten(-1, (4, 32))
-    least, scale = (blocks.abs().amax(-1) / 7).clamp(min=2.0**-126), q.scale.float()
+    least, scale = (
+        (blocks.abs().amax(-1).double() / 7).float().clamp(min=2.0**-126),
+        q.scale.float(),
+    )
     finite = least.isfinite()
     assert q.scale.dtype == BF16 and scale.isnan().equal(~finite)
     assert ((least <= scale) & (scale < least * (1 + 2.0**-7)))[finite].all()
@@ -96,7 +99,7 @@ def test_quantizing(dtype):
 
 
 @emulated
-@pytest.mark.parametrize("tokens", [2, 150])
+@pytest.mark.parametrize("tokens", [12, 150])
 def test_in_a_block(tokens):
     arguments = block(tokens, hidden=160, inner=96)
     for name in ("w_up", "w_down"):

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import gg
-from gg.bench._tuning import target_of
 from gg.torch import launch
+from gg.torch._device import target_of
 from support import DEVICE, assert_exact, integers, lazily_negated, reference
 
 IR = """

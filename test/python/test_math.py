@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 
 import gg
-from gg.bench._tuning import target_of
 from gg.torch import launch
+from gg.torch._device import target_of
 from support import DEVICE
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, -3.0, 0.5, 0.25, 1e-6, -1e-20, 1e30, -1e30, 1e-40, 3e38]

@@ -395,3 +395,31 @@ def test_bad_arguments(change, message):
     arguments = block()
     with pytest.raises(gg.ArgumentError, match=message):
         moe(**arguments | change(arguments))
+
+
+@pytest.mark.emulated
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("tokens, inner, bias", [(330, 136, True), (70, 256, False)])
+def test_experts_that_fill_the_widest_tiles(tokens, inner, bias):
+    """On Hopper a thread then holds a gate and its up value, and needs no exchange."""
+    arguments = block(tokens, hidden=72, inner=inner, bias=bias)
+    with torch.no_grad():
+        alone = gg.torch.moe(**arguments)
+    assert_same_bits(check(arguments)["out"], alone)
+    first = {name: arguments[name][:1] for name in ("x", "expert_ids", "expert_weights")}
+    assert_same_bits(gg.torch.moe(**arguments | first), alone[:1])
+
+
+@pytest.mark.parametrize("format", [None, "mxfp4"])
+def test_nothing_is_compiled_after_a_warm_up(format):
+    arguments = block(700, hidden=96, inner=32)
+    for name in ("w_up", "w_down") if format else ():
+        arguments[name] = gg.torch.quantize(arguments[name].mT, format).mT
+    gg.torch.warm_up(**arguments, max_tokens=700, activation="geglu")
+    made, rows = kernels_made(), ("x", "expert_ids", "expert_weights")
+    for tokens in (*range(1, 40), 60, 90, 130, 250, 400, 700):
+        few = {name: arguments[name][:tokens].clone() for name in rows}
+        gg.torch.moe(**arguments | few, activation="geglu")
+    assert kernels_made() == made
+    with pytest.raises(gg.ArgumentError, match="max_tokens"):
+        gg.torch.warm_up(**arguments, max_tokens=0)

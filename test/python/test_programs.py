@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import gg
-from gg.bench._tuning import target_of
+from gg.torch._device import target_of
 from support import DEVICE, F32, assert_exact, integers, kernels_made, needs_gpu, offsets, reference
 
 X, W, ENDS = "tensor<?x16xf32>", "tensor<2x16x16xf32>", "tensor<2xi32>"

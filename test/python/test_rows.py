@@ -7,7 +7,7 @@ import torch
 
 import gg
 from gg._operations import Kind
-from gg.bench._tuning import target_of
+from gg.torch._device import target_of
 from gg.torch._moe._unfused import _on_rows
 from gg.torch._native import run
 from support import (

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import gg
-from gg.bench._tuning import target_of
 from gg.torch import Quantized, grouped_mm, launch, masked_grouped_mm, synchronize
+from gg.torch._device import target_of
 from support import BF16, DEVICE, F16, F32, assert_exact, integers, offsets, reference
 
 pytestmark = pytest.mark.emulated

@@ -10,9 +10,14 @@ namespace gg {
 /// Warps trade registers four at a time, in units of eight a thread.
 constexpr int kTradingWarps = 4, kRegisterUnit = 8;
 
+/// What a thread holds of packed codes and their fragments.
+constexpr int kUnpackingRegisters = 24;
 inline bool isRegisterShare(int64_t count) {
   return count % kRegisterUnit == 0 && count >= 24 && count <= 256;
 }
+
+/// Products that are kept apart come in so many parts, one after the other, of a tile this wide.
+inline int countApartParts(int width) { return width > 128 ? 2 : 1; }
 
 /// A multiplying thread's sums. If it `promotes`, also the products that it keeps apart from them.
 int countSums(const TeamLayout &layout, bool promotes);

@@ -44,9 +44,12 @@ struct SharedBuffer {
   std::array<int, 2> shape = {};
   mlir::Type element;
   Layout layout = Layout::Swizzled;
-  /// The dimension along which elements are neighbours.
+  /// The dimension along which elements are neighbours. Scales that are so along their rows are
+  /// also ordered for `wgmma`: the four of 16 that a lane's columns need lie together.
   int contiguous = 1;
   int alike = 1;
+  /// Scales are held so many times, each for an equal part of the other operand's rows.
+  int parts = 1;
   /// A bit for each `Plane`.
   unsigned planes = 0;
 
@@ -54,7 +57,7 @@ struct SharedBuffer {
   int bits() const { return int(element.getIntOrFloatBitWidth()); }
   bool has(Plane plane) const { return planes >> int(plane) & 1; }
   int planeBytes() const;
-  int slotBytes() const { return planeBytes() * (1 + llvm::popcount(planes)); }
+  int slotBytes() const { return planeBytes() * (parts + llvm::popcount(planes)); }
   int bytes() const { return slots * slotBytes(); }
 };
 

@@ -15,7 +15,8 @@ struct OperandFormat {
   mlir::Type value, stored;
   /// Null without scales.
   mlir::Type scale;
-  /// The k that one scale covers, and the rows of a tile that are known to share theirs.
+  /// The k that one scale covers, and the rows that share theirs if a tile starts on a multiple of
+  /// them.
   int blockK = 1, alike = 1;
   /// The rows or columns of the result that one scale covers; 0 for all.
   int blockAcross = 1;
@@ -66,6 +67,9 @@ struct Staging {
   int bits() const { return int(element.getIntOrFloatBitWidth()); }
 };
 
+/// The rows that share their scales in every tile.
+int countAlike(const Config &config, const OperandFormat &format, int axis);
+
 /// `axis` is the operand's axis of the result.
 Staging planStaging(const Config &config, const OperandFormat &format, int axis);
 
@@ -76,6 +80,9 @@ bool scalesSums(const OperandFormat &format);
 bool needsFolding(const MatrixInstruction &instruction, const OperandFormat &format);
 /// Whether the rows of a folded operand try to share one unit, which the other's scales take along.
 bool sharesUnit(const Config &config, const Formats &formats);
+/// Whether a loader multiplies this operand's scales by the few that the other has in a tile. Each
+/// thread would otherwise wait for both amid its products, and multiply them again.
+bool takesScalesAlong(const Config &config, const Formats &formats, int axis);
 bool canRescale(const Config &config, const Formats &formats);
 /// Whether each K step's products are summed apart, and then added to the rest.
 bool promotesSums(const Config &config, const Formats &formats);
@@ -99,6 +106,9 @@ constexpr int kUsualZero = 8;
 
 /// Swizzled scales lie in tiles of so many rows and blocks.
 constexpr int kSwizzledRows = 128, kSwizzledBlocks = 4;
+
+/// See `takesScalesAlong`.
+constexpr int kMostScaleParts = 4;
 
 /// The k after which sums that are kept apart must join the rest.
 constexpr int kPromotionDepth = 128;

@@ -102,6 +102,9 @@ Value KernelLowering::lanePointer(Value buffer, Values indices, Values own, bool
     Value &step = dim == inner ? columns[dim] : repeated ? rows[dim] : indices.end()[dim - 2];
     step = e(step) + sum.getRhs();
   }
+  // The rows of a gather share all else, so each costs one multiply-add.
+  if (repeated && hasRings && getConstantIntValue(indices.end()[-1 - inner]) == 0)
+    rows[1 - inner] = e(std::exchange(own[1 - inner], zero)) + rows[1 - inner];
   Value pointer = globalPointer(buffer, indices);
   for (const Values &term : {own, rows, columns})
     pointer = offsetBy(pointer, bytesAlong(buffer, term, e.getI64Type()));

@@ -24,6 +24,9 @@ enum class Regime {
   Training, ///< Multiplying.
 };
 
+/// Up to so many rows in its average group, few groups fill a tile of 64.
+constexpr int kFewPrefillRows = 40;
+
 inline int ceilDiv(int64_t a, int64_t b) { return int(llvm::divideCeilSigned(a, b)); }
 
 /// Makes the choices in order. Each sees the earlier ones, pinned or made.

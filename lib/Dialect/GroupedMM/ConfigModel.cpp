@@ -150,7 +150,11 @@ void Chooser::pickOrder(Split split) {
 int64_t gg::grouped_mm::roundRows(int64_t rows, int64_t groups, const Target *target, int bits) {
   groups = std::clamp<int64_t>(groups, 1, kMaxGroups);
   const int64_t typical[] = {groups / 8, 4 * groups, 64 * groups, 1024 * groups};
-  return typical[int(classify(rows, groups, orCpu(target), bits))];
+  const Regime regime = classify(rows, groups, orCpu(target), bits);
+  const bool packed = bits > 0 && bits < 16 && orCpu(target).hasAsyncProducts();
+  return regime == Regime::Prefill && packed && rows <= kFewPrefillRows * groups
+             ? 24 * groups
+             : typical[int(regime)];
 }
 
 FailureOr<Config> gg::grouped_mm::selectConfig(MatmulOp op, const Target *target) {

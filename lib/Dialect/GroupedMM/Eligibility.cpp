@@ -104,6 +104,27 @@ bool gg::grouped_mm::needsExchange(MatmulOp op) {
   return fusion.epilogue || fusion.quantize || fusion.outputs.front().scatter;
 }
 
+bool gg::grouped_mm::canPairInPlace(MatmulOp op) {
+  // The region is then compiled once for each sum.
+  constexpr size_t kMostOps = 32;
+  const Fusion fusion(op);
+  if (fusion.productPart() != Part::Concatenated || fusion.quantize || hasContiguousTokens(op) ||
+      fusion.epilogue.getBody()->getOperations().size() > kMostOps)
+    return false;
+  const Type element = getElementTypeOrSelf(fusion.outputs.front().value);
+  auto leavesInBulk = [&](const Output &output) {
+    return !output.scatter && (output.part == Part::Element || output.part == Part::Concatenated) &&
+           getElementTypeOrSelf(output.value) == element && !isColumnMajor(output.value) &&
+           !isSeparate(output.value) && getLayout(output.value).getAlign() == kVectorBytes;
+  };
+  auto isLine = [&](unsigned input) {
+    return llvm::is_contained({Part::Row, Part::Column}, fusion.epilogue.getInputPart(input));
+  };
+  return !element.isF32() && op.getExtents().n % kVectorBytes == 0 &&
+         llvm::all_of(fusion.outputs, leavesInBulk) &&
+         llvm::all_of(llvm::seq(1U, fusion.epilogue->getNumOperands()), isLine);
+}
+
 bool gg::grouped_mm::needsRangeOfF32(MatmulOp op) {
   const Fusion fusion(op);
   return exceedsItsType(fusion.format(0)) || exceedsItsType(fusion.format(1));

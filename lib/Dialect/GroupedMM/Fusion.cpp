@@ -6,6 +6,8 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace gg;
 using namespace gg::grouped_mm;
@@ -290,11 +292,12 @@ OperandFormat Fusion::format(int operand) const {
   format.zeros = source.dequantize.getZero() != nullptr;
   format.blockK = int(source.dequantize.getBlock()[1 - operand]);
   format.blockAcross = int(source.dequantize.getBlock()[operand]);
-  // Tiles start on a multiple of this, but for those of a group and those of a second half.
-  constexpr int kTileStep = 16;
+  // A group's tiles start anywhere, and a second half at the middle.
+  constexpr int kLeastAlike = 16, kLongestSide = 256;
   const bool ragged = matmul.getForm() == (operand == 0 ? Form::RaggedM : Form::RaggedN);
-  if (scalesSums(format) && !ragged && source.dequantize.getBlock()[operand] != 1 &&
-      !(format.halved && matmul.getExtents().n / 2 % kTileStep != 0))
-    format.alike = kTileStep;
+  const int64_t alike = std::gcd(std::gcd<int64_t>(format.blockAcross, kLongestSide),
+                                 format.halved ? matmul.getExtents().n / 2 : 0);
+  if (scalesSums(format) && !ragged && alike >= kLeastAlike)
+    format.alike = int(alike);
   return format;
 }

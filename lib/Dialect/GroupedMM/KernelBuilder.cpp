@@ -8,8 +8,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace gg::grouped_mm;
 using namespace gg::tile;
@@ -100,17 +98,6 @@ void KernelBuilder::readExtents() {
   }
 }
 
-/// The rows that share their scales, in every tile.
-int KernelBuilder::countAlike(int operand) {
-  if (fusion.format(operand).alike == 1)
-    return 1;
-  const bool halved = operand == N && fusion.productPart() == Part::Concatenated;
-  const int64_t starts =
-      halved ? std::gcd(tile[N].size, op.getExtents().n) / 2 : tile[operand].size;
-  return int(
-      std::gcd(starts, DequantizeOp(fusion.sources[operand].dequantize).getBlock()[operand]));
-}
-
 void KernelBuilder::createViews() {
   for (const int operand : {0, 1}) {
     const StringRef name = operand == 0 ? "lhs" : "rhs";
@@ -121,11 +108,11 @@ void KernelBuilder::createViews() {
     if (!source.dequantize)
       continue;
     const OperandFormat format = fusion.format(operand);
-    operands[operand] =
-        e.make<ScaledOp>(cast<MemRefType>(operands[operand].getType()).clone(format.value),
-                         operands[operand], format.scale ? buffer(name + "_scale") : Value(),
-                         buffer(name + "_zero"), source.dequantize.getBlock(),
-                         source.dequantize.getSwizzled(), countAlike(operand), headroom[operand]);
+    operands[operand] = e.make<ScaledOp>(
+        cast<MemRefType>(operands[operand].getType()).clone(format.value), operands[operand],
+        format.scale ? buffer(name + "_scale") : Value(), buffer(name + "_zero"),
+        source.dequantize.getBlock(), source.dequantize.getSwizzled(),
+        countAlike(kernel.getChoices(), format, operand), headroom[operand]);
   }
   for (auto [output, result] : llvm::zip(fusion.outputs, fusion.results())) {
     Value &matrix = outputs.emplace_back(buffer(result.name));

@@ -61,7 +61,6 @@ struct KernelBuilder {
 private:
   void createKernel(const Config &config);
   void readExtents();
-  int countAlike(int operand);
   void createViews();
   mlir::Value slice(mlir::Value matrix, Interval rows, Interval columns);
 

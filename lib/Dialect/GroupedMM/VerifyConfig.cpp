@@ -20,8 +20,11 @@ static Broken checkForGpu(MatmulOp op, const Config &config, int wide) {
     return "the instruction must take the operands' element type";
   if (const Broken broken = gg::findBrokenRule(config, wide, formats))
     return broken;
+  const bool pairs = config.storeBuffers > 0 && !config.defer && config.swap &&
+                     config.tile[1] == 2 * config.span(1) && canPairInPlace(op);
   return findBroken(
-      {{config.exchange > 0 || !needsExchange(op), "an epilogue or a scatter needs an exchange"},
+      {{config.exchange > 0 || !needsExchange(op) || pairs,
+        "an epilogue or a scatter needs an exchange"},
        {!bulk || allowsBulkLoads(op, *config.instruction),
         "bulk copies need 16-byte alignment, and take a ragged dimension that is contiguous only "
         "in a plain product"},
@@ -30,12 +33,13 @@ static Broken checkForGpu(MatmulOp op, const Config &config, int wide) {
        {!bulk || fusion.productPart() != Part::Concatenated || formats[1].contiguousK ||
             config.tile[1] % (2 * kPanel) == 0,
         "pairs of contiguous columns need a tile_n that is a multiple of 128"},
-       {config.storeBuffers == 0 || allowsBulkStores(op),
+       {config.storeBuffers == 0 || allowsBulkStores(op) || pairs,
         "this result cannot be written by bulk copies, so store_buffers must be 0"},
        {config.storeBuffers == 0 ||
             llvm::isPowerOf2_32(config.storeBox()[isColumnMajor(op.getResult()) ? 0 : 1]),
         "store_buffers need a power of two along the result's contiguous dimension"},
-       {!op.getType().getElementType().isF32() || (config.storeBuffers % 2 == 0 && !config.defer),
+       {!op.getType().getElementType().isF32() || pairs ||
+            (config.storeBuffers % 2 == 0 && !config.defer),
         "a result of f32 takes two store_buffers for each box, and cannot be deferred"},
        {!config.rescale || op.getForm() != Form::RaggedK, "a ragged K cannot rescale"},
        {!bulk || config.tile[wide] % kPanel == 0 || getTokenAxis(op),

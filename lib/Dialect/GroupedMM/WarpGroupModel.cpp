@@ -17,7 +17,7 @@ using namespace gg::grouped_mm;
 
 namespace {
 
-constexpr int kTeamRows = 64;
+constexpr int kTeamRows = 64, kLongSum = 4096;
 
 /// The tall side and the wide one.
 using Sides = std::pair<int, int>;
@@ -28,9 +28,10 @@ struct WarpGroupModel : Chooser {
     pickName("copy", spell(config.copy));
     config.swap = pickFlag("swap", prefersTokensOnRows() ? wide == 1 : tall == 1);
     config.rescale = pickFlag("rescale", !raggedSum() && canRescale(config, formats));
-    const auto [tallSide, wideSide] = fewTokens()  ? tileForFew()
-                                      : promotes() ? tileForPromotion()
-                                                   : tileForMany();
+    const auto [tallSide, wideSide] = fewTokens()                  ? tileForFew()
+                                      : packed() && narrowGroups() ? tileForNarrowGroups()
+                                      : promotes()                 ? tileForPromotion()
+                                                                   : tileForMany();
     pickTile(wide, wideSide);
     pickTile(tall, tallSide);
     config.tileK = pickSize("tile_k", depth());
@@ -56,7 +57,6 @@ struct WarpGroupModel : Chooser {
     pickFlag("evict_result", writesMost());
     if (writesMost())
       pick("band", 64);
-    constexpr int kLongSum = 4096;
     pickOrder(k >= kLongSum && !tokensOnRows() ? Split::Equal : Split::Even);
   }
 
@@ -64,11 +64,17 @@ struct WarpGroupModel : Chooser {
   bool packed() const { return staging(tall).unpacked == Moment::Fragment; }
   /// Loaders then keep the addresses of the rows, for which three teams leave no registers.
   bool gathers() const { return formats[0].gathered || formats[1].gathered; }
+  bool readsTiles() const {
+    EpilogueOp epilogue = Fusion(op).epilogue;
+    return epilogue && llvm::any_of(llvm::seq(1U, epilogue->getNumOperands()), [&](unsigned input) {
+             return !llvm::is_contained({Part::Row, Part::Column}, epilogue.getInputPart(input));
+           });
+  }
   bool tokensOnRows() const { return config.rowAxis() == wide; }
   bool prefersTokensOnRows() const {
     return bits == 8 && tokenAxis && manyTokens() && !needsExchange(op) && !gathers() &&
            !needsFolding(*config.instruction, formats[tall]) &&
-           (!formats[tall].scale || formats[tall].alike > 1);
+           (formats[tall].alike > 1 || (!formats[tall].scale && formats[wide].scale));
   }
 
   /// Whether bulk copies alone bring the operands, as they are, and take the result.
@@ -114,9 +120,24 @@ struct WarpGroupModel : Chooser {
   Sides tileForFew() const {
     // Where unpacking bounds the call, small tiles keep all multiprocessors busy to the end.
     const bool masked = op.getCounts() && regime == Regime::Decode;
+    // With long sums, loading the tokens for each small tile costs more than that.
+    const bool longSums = regime == Regime::Decode && k > kLongSum && !staging(tall).folded;
     if (regime == Regime::Sparse || (packed() && !masked))
-      return {packed() && !formats[tall].contiguousK ? 128 : leastTall(), leastWide()};
+      return {packed() && (!formats[tall].contiguousK || longSums) ? 128 : leastTall(),
+              leastWide()};
     return {fitted(tall, 128, leastTall()), std::max(32, leastWide())};
+  }
+
+  bool narrowGroups() const {
+    return tokenAxis && regime == Regime::Prefill && rows <= kFewPrefillRows * groups;
+  }
+
+  /// Unpacking bounds the call, and a third team hides more of its latencies. Folded scales keep
+  /// the loaders too busy for that.
+  Sides tileForNarrowGroups() const {
+    const bool three = !staging(tall).folded && formats[tall].contiguousK &&
+                       extent[tall] >= 3 * kTeamRows && Fusion(op).leastColumns() == 1;
+    return {three ? 3 * kTeamRows : fitted(tall, 128, leastTall()), 64};
   }
 
   /// Sums that are kept apart take as many registers again. While a team adds them up, two others
@@ -127,6 +148,11 @@ struct WarpGroupModel : Chooser {
     const Sides usual(fitted(tall, 128, leastTall()), fitted(wide, 128, 64));
     if (tokensOnRows())
       return {usual.first, kThreeTeams};
+    // What a team has unpacked serves both halves of a wide tile.
+    if (staging(tall).folded)
+      return {usual.first, fitted(wide, manyTokens() && !gathers() ? 256 : 128, 64)};
+    if (narrowGroups())
+      return {usual.first, 64};
     const bool three =
         bits == 8 && manyTokens() && allowsBulkStores(op) && !wideResult() && !gathers() &&
         coveredArea(kThreeTeams, usual.second) < kWorseFit * coveredArea(usual.first, usual.second);
@@ -134,9 +160,19 @@ struct WarpGroupModel : Chooser {
   }
 
   Sides tileForMany() const {
+    // An epilogue that reads tiles stalls the products. More stages let the loads run on meanwhile.
+    if (tokenAxis && manyTokens() && !packed() && readsTiles())
+      return {fitted(tall, 128, leastTall()), 192};
     // What the loaders bring costs more than what comes in bulk, so it takes the short side.
     if (tokenAxis && staging(wide).byLanes)
-      return {fitted(tall, staging(tall).byLanes || packed() ? 128 : 256, leastTall()), 128};
+      return {fitted(tall,
+                     staging(tall).byLanes || (packed() && !(manyTokens() && canPairInPlace(op)))
+                         ? 128
+                         : 256,
+                     leastTall()),
+              128};
+    if (regime == Regime::Prefill && !packed() && canPairInPlace(op))
+      return {fitted(tall, 256, leastTall()), 128};
     if (readsFarAhead())
       return {fitted(tall, 128, leastTall()), 192};
     const Sides usual(fitted(tall, 128, leastTall()),
@@ -154,7 +190,10 @@ struct WarpGroupModel : Chooser {
   /// Rows of 128 bytes, or more where reading packed features bounds the call.
   int depth() const {
     if (promotes())
-      return kPromotionDepth;
+      return kPromotionDepth * (staging(tall).folded && staging(tall).bits() == 4 &&
+                                        (fewTokens() || narrowGroups()) && k > kPromotionDepth
+                                    ? 2
+                                    : 1);
     const int usual = kSwizzleBytes * 8 / bits;
     if (manyTokens() || !packed())
       return usual;
@@ -183,7 +222,17 @@ struct WarpGroupModel : Chooser {
       pick("last_parts", 4);
   }
 
+  /// A tile of two instructions for each team has a pair's columns in the same thread.
+  bool pairsInPlace() const {
+    return !fewTokens() && config.swap && config.tile[1] == 2 * config.span(1) &&
+           config.tile[0] % kTeamRows == 0 && canPairInPlace(op) && !values.get("exchange");
+  }
+
   void pickWayOut() {
+    if (pairsInPlace()) {
+      config.storeBuffers = pick("store_buffers", 2);
+      return;
+    }
     // A third team's second buffer would cost a stage.
     const bool crowded = config.teams[tall] > 2 && !promotes();
     const int buffers = wideResult() ? 2 : crowded || readsFarAhead() ? 1 : writesMost() ? 4 : 2;

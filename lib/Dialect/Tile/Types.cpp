@@ -156,6 +156,11 @@ Type SharedType::parse(AsmParser &parser) {
   } else if (parser.parseInteger(buffer.alike)) {
     return {};
   }
+  if (buffer.layout == SharedBuffer::Layout::Scales &&
+      succeeded(parser.parseOptionalKeyword("for_columns")))
+    buffer.contiguous = 0;
+  if (succeeded(parser.parseOptionalKeyword("parts")) && parser.parseInteger(buffer.parts))
+    return {};
   for (auto [plane, name] : llvm::enumerate(kPlanes))
     buffer.planes |= unsigned(succeeded(parser.parseOptionalKeyword(name))) << plane;
   return parser.parseGreater() ? Type()
@@ -167,9 +172,11 @@ void SharedType::print(AsmPrinter &printer) const {
   printer << '<' << buffer.slots << 'x' << buffer.shape[0] << 'x' << buffer.shape[1] << 'x'
           << buffer.element << ", " << kLayouts[int(buffer.layout)] << ' ';
   if (buffer.layout == SharedBuffer::Layout::Scales)
-    printer << buffer.alike;
+    printer << buffer.alike << (buffer.contiguous == 0 ? " for_columns" : "");
   else
     printer << kOrders[buffer.contiguous];
+  if (buffer.parts != 1)
+    printer << " parts " << buffer.parts;
   for (auto [plane, name] : llvm::enumerate(kPlanes))
     if (buffer.has(SharedBuffer::Plane(plane)))
       printer << ' ' << name;
@@ -192,6 +199,13 @@ LogicalResult SharedType::verify(EmitError emitError, SharedBuffer buffer) {
             "a swizzled slot is a multiple of 1024 bytes, in lines of 32, 64 or a multiple of 128"},
            {buffer.layout != SharedBuffer::Layout::Padded || buffer.element.isF32(),
             "only f32 is padded"},
+           {buffer.layout != SharedBuffer::Layout::Scales || buffer.contiguous == 1 ||
+                (buffer.element.isF32() && buffer.alike == 1 && buffer.shape[0] % 16 == 0),
+            "scales for columns are f32, for a multiple of 16 rows that are not alike"},
+           {buffer.parts == 1 || (within(buffer.parts, 2, gg::kMostScaleParts) &&
+                                  buffer.layout == SharedBuffer::Layout::Scales &&
+                                  buffer.contiguous == 0 && buffer.planes == 0),
+            "only scales for columns have parts: 4 at most, and then no planes"},
            {buffer.planes == 0 ||
                 (buffer.layout == SharedBuffer::Layout::Scales &&
                  buffer.bits() == (buffer.has(SharedBuffer::Plane::Bare) ? 32 : 16) &&

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 import torch
 
 from gg.bench import _contest, _workloads
-from gg.bench._problem import compile_ahead, describe_machine, rotation
+from gg.bench._problem import compile_ahead, describe_machine, free_bytes, rotation
 from gg.bench._race import DEVICE, LONG_TURNS, SHORT_TURNS
 from gg.bench._results import Result, Table
 from gg.bench._workloads import FORMATS, Workload
@@ -32,13 +31,6 @@ def _show_progress(text: str) -> None:
     """On a terminal, a line that the next replaces."""
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
-
-
-def _free_bytes() -> int:
-    if DEVICE.type == "cuda":
-        torch.cuda.empty_cache()
-        return torch.cuda.mem_get_info()[0]
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 class Measurement:
@@ -96,7 +88,7 @@ class Measurement:
         elements = workload.rows * (workload.k + workload.n)
         elements += len(workload.counts) * workload.k * workload.n
         try:
-            if 2 * COPIES * elements > _free_bytes():
+            if 2 * COPIES * elements > free_bytes():
                 raise torch.OutOfMemoryError
             problems = rotation(workload, form, self.format)
             us, notes = _contest.contest(problems, self.contestants, self.turns)

@@ -20,6 +20,7 @@ examples:
   gg-bench                                                  real models' shapes
   gg-bench --groups 64 --rows 256 32768 -k 2048 -n 1536     your own
   gg-bench --suite decode --format mxfp4
+  gg-bench --block qwen3-30b --tokens 1 256                 a whole expert block, in each format
   gg-bench --form fwd --config band=4 --config cluster=1    gg again as c1 and c2, with these pinned
   gg-bench --load bf16.json fp8.json --plot speed.svg
 
@@ -62,8 +63,23 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--routing", choices=_workloads.ROUTINGS, help="how rows fall; by default skewed")
     add("--counts", type=counts, metavar="A,B,...", help="each group's rows, for --groups")
 
+    add = parser.add_argument_group(
+        "a whole expert block, where torch is transformers"
+    ).add_argument
+    add(
+        "--block",
+        nargs="*",
+        metavar="MODEL",
+        help=f"{', '.join(_workloads.MODELS)}, or EXPERTS,TOP,HIDDEN,INNER",
+    )
+    add("--tokens", type=int, nargs="+", metavar="T")
+
     add = parser.add_argument_group("timing").add_argument
-    add("--format", choices=_workloads.FORMATS, help="quantize for gg; the others stay on bf16")
+    add(
+        "--format",
+        choices=_workloads.BLOCK_FORMATS,
+        help="quantize for gg; the others stay on bf16",
+    )
     add("--loop", action=argparse.BooleanOptionalAction, default=True, help="race the loop too")
     add(
         "--config",
@@ -91,6 +107,17 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         parser.error(
             "--load times nothing; only --suite, --form, --only and --format choose for it"
         )
+    chosen = args.own or args.workloads or args.config or args.suite or args.form or any(args.only)
+    if args.block is not None and (chosen or args.load):
+        parser.error(
+            "--block takes only --tokens, --format, --turns, --sustained and files to write"
+        )
+    if args.tokens and (
+        args.block is None or not all(0 < count <= 1 << 20 for count in args.tokens)
+    ):
+        parser.error("--tokens needs --block, and counts from 1 to 1048576")
+    if args.format == "bf16" and args.block is None and not args.load:
+        args.format = None
     if args.own and args.workloads:
         parser.error("give --workloads or your own sizes, not both")
     if args.own and None in (args.k, args.n, args.counts or args.groups, args.counts or args.rows):

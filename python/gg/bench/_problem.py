@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +13,9 @@ from torch import Tensor
 import gg.torch
 from gg._parallel import in_parallel
 from gg.bench._race import DEVICE
-from gg.bench._tuning import Prepared, prepare, target_of
+from gg.bench._tuning import Prepared, prepare
 from gg.bench._workloads import Case, Format, Workload
+from gg.torch._device import target_of
 
 # Weights are rotated until this much is touched, so that none stays in a GPU's L2 cache.
 CACHE_BYTES = 200e6 if DEVICE.type == "cuda" else 0
@@ -117,3 +119,10 @@ def compile_ahead(
     in_parallel(
         functools.partial(job, p, choices) for choices in variants.values() for p in problems
     )
+
+
+def free_bytes() -> int:
+    if DEVICE.type == "cuda":
+        torch.cuda.empty_cache()
+        return torch.cuda.mem_get_info()[0]
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -43,9 +43,10 @@ def _save(path: Path | None, results: list[Result]) -> None:
 def _measure(args: argparse.Namespace, results: list[Result]) -> None:
     if not importlib.util.find_spec("torch"):
         raise gg.Error("timing needs PyTorch, which is not installed: pip install torch")
+    from gg.bench._block import BlockMeasurement
     from gg.bench._measure import Measurement
 
-    measurement = Measurement(args)
+    measurement = Measurement(args) if args.block is None else BlockMeasurement(args)
     try:
         for result in measurement.run():
             results.append(result)
@@ -95,6 +96,8 @@ def _run(args: argparse.Namespace) -> int:
             raise
         _save(args.json, results)  # It may have cut a write short.
         status = INTERRUPTED
+    if not results:
+        raise gg.Error("nothing could be timed")
     print("\n" + _results.summarise(results))
     if args.plot:
         args.plot.write_text(Chart(results).draw(), encoding="utf-8")

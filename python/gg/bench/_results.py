@@ -64,7 +64,9 @@ def speed_ups(results: Iterable[Result], name: str) -> list[float]:
     return [ratio for result in results if (ratio := result.speed_up(name))]
 
 
-def describe_baseline(results: Iterable[Result]) -> str:
+def describe_baseline(results: list[Result]) -> str:
+    if all(result.suite == "block" for result in results):
+        return "transformers' experts in bf16"
     if all(result.baseline() == "torch" for result in results):
         return "torch._grouped_mm"
     return "torch._grouped_mm, or the loop where that fails"
@@ -115,6 +117,9 @@ class Table:
         work, unit = (result.flops, "FLOP/s") if result.suite == "train" else (result.bytes, "B/s")
         rates = {name: work / us / 1e6 for name, us in result.us.items() if us}
         prefix, scale = ("T", 1) if max(rates.values(), default=1) >= 1 else ("G", 1e3)
+        if result.suite == "block":
+            rates = {name: us for name, us in result.us.items() if us}
+            prefix, scale, unit = "", 1, "us"
         cells = [
             _figure(rates[name] * scale) if name in rates else "WRONG" if name in result.us else "-"
             for name in self.contestants

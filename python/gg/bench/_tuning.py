@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from ctypes import byref, c_void_p
 from dataclasses import dataclass
@@ -11,27 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gg._library import Device, DeviceKind, api, check, device_target
+from gg._library import Device, DeviceKind, api, check
 from gg._operations import Description
 from gg.torch._checks import TYPES
+from gg.torch._device import device_of
 from gg.torch._moe import _passes
 from gg.torch._multiply import call_of, multiply_into
 from gg.torch._native import run
 from gg.torch._quantized import Quantized, take_apart
-
-
-def device_of(device: torch.device) -> Device:
-    if device.type != "cuda":  # PyTorch's ROCm build calls its devices that too.
-        return Device(DeviceKind.CPU, 0)
-    index = torch.cuda.current_device() if device.index is None else device.index
-    return Device(DeviceKind.HIP if torch.version.hip else DeviceKind.CUDA, index)
-
-
-def target_of(device: torch.device | str) -> tuple[str, bool]:
-    """The target that calls on a device are compiled for, and whether it is emulated."""
-    own = device_of(torch.device(device))
-    emulated = os.environ.get("GG_EMULATE") if own.kind == DeviceKind.CPU else None
-    return (emulated, True) if emulated else (device_target(own), False)
 
 
 def as_attribute(value: Any) -> str:

@@ -3,6 +3,7 @@
 import argparse
 import json
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,8 +30,39 @@ class Format(NamedTuple):
 
 FORMATS = {
     "fp8": Format("fp8_1x128", "fp8_128x128", 0.5, 0.06),
-    "mxfp4": Format(None, "mxfp4", 0.27, 0.17),
-    "nvfp4": Format(None, "nvfp4", 0.28, 0.13),
+    "mxfp4": Format(None, "mxfp4", 17 / 64, 0.17),
+    "nvfp4": Format(None, "nvfp4", 18 / 64, 0.13),
+    "int4": Format(None, "int4", 18 / 64, 0.14),
+}
+BLOCK_FORMATS = ["bf16", *FORMATS]
+
+
+class Model(NamedTuple):
+    """A block of gated experts."""
+
+    experts: int
+    top: int
+    hidden: int
+    inner: int
+
+    @staticmethod
+    def parse(text: str) -> "Model":
+        if text in MODELS:
+            return MODELS[text]
+        if re.fullmatch(r"([1-9]\d{0,5},){3}[1-9]\d{0,5}", text, re.ASCII):
+            model = Model(*map(int, text.split(",")))
+            if model.top <= model.experts <= MAX_GROUPS:
+                return model
+        raise ArgumentError(
+            f"{text!r} is not one of {', '.join(MODELS)}, nor EXPERTS,TOP,HIDDEN,INNER"
+        )
+
+
+MODELS = {
+    "qwen3-30b": Model(128, 8, 2048, 768),
+    "gpt-oss-20b": Model(32, 4, 2880, 2880),
+    "deepseek-v3-ep8": Model(32, 8, 7168, 2048),
+    "qwen3.5-35b": Model(256, 8, 2048, 512),
 }
 
 

@@ -4,6 +4,7 @@ from gg.torch._device import synchronize
 from gg.torch._install import install, uninstall
 from gg.torch._launch import launch
 from gg.torch._moe import moe
+from gg.torch._moe._warm_up import warm_up
 from gg.torch._products import grouped_mm, masked_grouped_mm
 from gg.torch._quantize import quantize
 from gg.torch._quantized import Quantized
@@ -20,4 +21,5 @@ __all__ = [
     "scaled_grouped_mm",
     "synchronize",
     "uninstall",
+    "warm_up",
 ]

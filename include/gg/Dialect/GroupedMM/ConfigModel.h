@@ -15,6 +15,8 @@ bool allowsBulkLoads(MatmulOp op, const MatrixInstruction &instruction);
 bool allowsBulkStores(MatmulOp op);
 /// Whether the sums must pass through shared memory on a GPU.
 bool needsExchange(MatmulOp op);
+/// Whether it can yet do without one, if each thread holds both columns of its pairs.
+bool canPairInPlace(MatmulOp op);
 
 /// Whether an operand may hold values that its type, f16, does not.
 bool needsRangeOfF32(MatmulOp op);

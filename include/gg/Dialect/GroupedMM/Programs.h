@@ -3,6 +3,8 @@
 #ifndef GG_DIALECT_GROUPEDMM_PROGRAMS_H
 #define GG_DIALECT_GROUPEDMM_PROGRAMS_H
 
+#include "gg/Target/Target.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
@@ -27,7 +29,7 @@ bool holdsGroupedOps(mlir::Operation *function);
 llvm::LogicalResult expandBlocks(mlir::Operation *root);
 
 /// As `roundRows`, for the `expected_rows` of those two ops.
-int64_t roundBlockRows(int64_t rows, int64_t groups);
+int64_t roundBlockRows(int64_t rows, int64_t groups, const Target *target, bool quantized);
 
 /// A `linalg.generic` that fills `to`. The map leads from its positions to those of `from`.
 mlir::Value buildCopy(mlir::ImplicitLocOpBuilder &b, mlir::Value from, mlir::Value to,

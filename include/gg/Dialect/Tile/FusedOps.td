@@ -36,8 +36,9 @@ def Tile_IndexedOp : Tile_CheckedOp<"indexed", [Pure]> {
   }];
 }
 
-def Tile_LoadScaleOp : Tile_WindowOp<"load_scale", MemRead, (ins)> {
-  let summary = "Reads the scale of a window's first element, or zero if that lies past a limit";
+def Tile_LoadScaleOp : Tile_WindowOp<"load_scale", MemRead,
+    (ins DefaultValuedAttr<I32Attr, "0">:$row, DefaultValuedAttr<I32Attr, "0">:$column)> {
+  let summary = "Reads the scale of an element of a window, or zero if that lies past a limit";
   let results = (outs F32:$result);
   let assemblyFormat = window # "attr-dict `:` type($buffer)";
 }

@@ -77,7 +77,7 @@ def Tile_ReceiveOp : Tile_RingUser<"receive"> {
 def Tile_CopyOp : Tile_WindowOp<"copy", MemRead,
     (ins Arg<Tile_SharedType, "", [MemWrite]>:$stages, Index:$slot, Optional<Tile_RingType>:$ring,
          DenseI64ArrayAttr:$shape, I32Attr:$shift, OptionalAttr<Tile_AxisAttr>:$scales,
-         Optional<F32>:$factor, UnitAttr:$multicast, UnitAttr:$by_lanes, UnitAttr:$evict_first,
+         Variadic<F32>:$factors, UnitAttr:$multicast, UnitAttr:$by_lanes, UnitAttr:$evict_first,
          UnitAttr:$tf32, UnitAttr:$ratios),
     [AttrSizedOperandSegments]> {
   let summary = "Copies a tile of `shape` into a slot, as `tile.load` would read it";
@@ -85,14 +85,15 @@ def Tile_CopyOp : Tile_WindowOp<"copy", MemRead,
     The tile has arrived when a `tile.wait` on `ring` returns the slot or, with no ring, after
     `tile.await_copies` and a barrier. With `multicast`, each block of the cluster copies a share of
     it for both. It lands `shift` columns into the slot. With `scales`, the tile's scales are copied
-    instead, one row of them for each index along that axis, times `factor`. One that is `by_lanes`
+    instead, one row of them for each index along that axis, times one of `factors` for each of
+    the stages' parts. One that is `by_lanes`
     is left to the ring's loaders. `evict_first` is that of `tile.bulk_load`. With `tf32`, scaled
     values are rounded for an instruction that reads only so many digits. With `ratios`, a row gets
     two words for a dot that `rescales`, from its f32 scales in this step and in the next. Scales
-    that go in `passes` are not multiplied: `factor` is the unit that they share if they can.
+    that go in `passes` are not multiplied: a factor tells the unit that they share if they can.
   }];
   let assemblyFormat = window # [{
-    `to` $stages `[` $slot `]` (`of` $ring^ `:` qualified(type($ring)))? (`times` $factor^)? attr-dict
+    `to` $stages `[` $slot `]` (`of` $ring^ `:` qualified(type($ring)))? (`times` $factors^)? attr-dict
     `:` type($buffer) `,` qualified(type($stages))
   }];
 }
@@ -173,6 +174,8 @@ def Tile_SharedDotOp : Tile_CheckedOp<"shared_dot", [AllTypesMatch<["sums", "res
     bool unpacks();
     /// Whether its scales go in passes.
     bool folds();
+    /// How often it promotes in a slot, if it does.
+    int countPromotions() { return folds() ? std::max(1, getStep() / ::gg::kPromotionDepth) : 1; }
   }];
 }
 

@@ -39,7 +39,7 @@ namespace {
 
 // A gather is repeated for each tile of columns, and cannot be shared between blocks. Past so many
 // rows of an expert and columns of its weights, one sorted copy costs less. dout's serves twice.
-constexpr int64_t kManyRows = 128, kWideForX = 2048, kWideForGradient = 512;
+constexpr int64_t kManyRows = 128, kWideForX = 2048, kWideForCodes = 1024, kWideForGradient = 512;
 
 RankedTensorType typeOf(Value value) { return cast<RankedTensorType>(value.getType()); }
 
@@ -60,14 +60,19 @@ struct Expander {
     return RankedTensorType::get({rows, width}, type);
   }
 
-  /// A row for each choice. `width` is that of the weights that will meet it.
-  Value sortRows(Value matrix, int64_t width, int64_t wide) {
+  /// `width` is that of the weights that will meet the rows.
+  bool paysToSort(int64_t width, int64_t wide, Type stored) {
     const int64_t expected =
         ShapedType::isStatic(rows) ? rows : int64_t(op.getExpectedRows().value_or(kMaxExtent));
     // Rows that end within a vector take another instruction when they are gathered.
-    const bool whole = hidden * element.getIntOrFloatBitWidth() / 8 % kVectorBytes == 0;
+    const int64_t bytes = stored.getIntOrFloatBitWidth() / 8;
+    return expected >= kManyRows * groups && width > wide && hidden * bytes % kVectorBytes == 0;
+  }
+
+  /// A row for each choice.
+  Value sortRows(Value matrix, int64_t width, int64_t wide) {
     begin("sort");
-    if (expected < kManyRows * groups || width <= wide || !whole)
+    if (!paysToSort(width, wide, element))
       return GatherOp::create(b, rowsOf(hidden, element), matrix, tokens, 0);
     const Value column = tensor::ExpandShapeOp::create(b, rowsOf(1, b.getI32Type()), tokens,
                                                        ArrayRef<ReassociationIndices>{{0, 1}});
@@ -186,9 +191,8 @@ struct ForwardExpander : Expander<MoeOp> {
     offsets = route.getOffsets(), tokens = route.getTokens(), positions = route.getPositions();
 
     Values inputs = repeatParameters();
-    const Value sorted = op.getFp8Tokens()
-                             ? GatherOp::create(b, rowsOf(hidden, element), x, tokens, 0)
-                             : sortRows(x, columns, kWideForX);
+    const Value sorted = op.getFp8Tokens() ? sortCodes(x.getDefiningOp<DequantizeOp>())
+                                           : sortRows(x, columns, kWideForX);
     inputs.insert(inputs.begin(),
                   multiply("up", sorted, op.getWUp(), rowsOf(columns, f32), op.getBiasUp()));
     SmallVector<Type> types = {rowsOf(inner, element)};
@@ -214,6 +218,20 @@ struct ForwardExpander : Expander<MoeOp> {
   }
 
 private:
+  Value sortCodes(DequantizeOp x) {
+    begin("sort");
+    if (!paysToSort(columns, kWideForCodes, getElementTypeOrSelf(x.getData())))
+      return GatherOp::create(b, rowsOf(hidden, element), x, tokens, 0);
+    const Value codes = GatherOp::create(b, rowsOf(hidden, getElementTypeOrSelf(x.getData())),
+                                         x.getData(), tokens, 0);
+    const auto type =
+        rowsOf(x.getScale().getType().getDimSize(1), f32)
+            .cloneWithEncoding(LayoutAttr::get(b.getContext(), Order::ColumnMajor, 4));
+    const Value scales = GatherOp::create(b, type, x.getScale(), tokens, 0);
+    return DequantizeOp::create(b, rowsOf(hidden, element), codes, scales, Value(), x.getBlock(),
+                                false);
+  }
+
   /// The rows as they meet these weights. Scales that are gathered are best read row by row, and
   /// others a K step at a time.
   Value round(Value values, Value weights, Order ofScales) {

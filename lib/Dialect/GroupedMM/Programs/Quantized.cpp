@@ -78,13 +78,20 @@ void grouped_mm::joinQuantizes(func::FuncOp function, const Target &target) {
     if (!matmul || matmul.getForm() != Form::RaggedM || Fusion(matmul).quantize ||
         ShapedType::isDynamic(matmul.getExtents().n))
       continue;
+    const DictionaryAttr pins = matmul.getConfigAttr();
+    if (auto side = pins ? pins.getAs<IntegerAttr>("tile_n") : nullptr;
+        side && side.getValue() != kWidest)
+      continue;
     const Extents extents = matmul.getExtents();
     const int64_t rows = ShapedType::isStatic(extents.m)
                              ? extents.m
                              : int64_t(matmul.getExpectedRows().value_or(kMaxExtent));
     const bool fillsCard =
         rows * llvm::divideCeilSigned(extents.n, kWidest) >= int64_t(4) * target.multiprocessors;
-    if (fillsCard && llvm::any_of(target.instructions, [&](const MatrixInstruction *offered) {
+    // Unpacking leaves no registers for such a tile.
+    const bool packed = Fusion(matmul).format(1).stored.getIntOrFloatBitWidth() < 8;
+    if (fillsCard && !packed &&
+        llvm::any_of(target.instructions, [&](const MatrixInstruction *offered) {
           return offered->isAsynchronous() && suitsOperands(matmul, *offered);
         }))
       op->setAttr(kJoinedAttribute, UnitAttr::get(op.getContext()));

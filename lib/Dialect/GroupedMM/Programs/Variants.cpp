@@ -85,7 +85,8 @@ std::optional<int64_t> Variants::chooseHint(Operation *op, int64_t length) const
   if (!matmul) {
     const Value down =
         isa<MoeOp>(op) ? cast<MoeOp>(op).getWDown() : cast<MoeBackwardOp>(op).getWDown();
-    return roundBlockRows(rows, cast<ShapedType>(down.getType()).getDimSize(0));
+    return roundBlockRows(rows, cast<ShapedType>(down.getType()).getDimSize(0), &target,
+                          bool(down.getDefiningOp<DequantizeOp>()));
   }
   const Fusion fusion(matmul);
   const int64_t groups = matmul.getExtents().groups;
@@ -134,7 +135,8 @@ LogicalResult Variants::specialize(func::FuncOp copy, int64_t length) const {
   return success();
 }
 
-/// A block's products may hold different types, so it follows no target's rule for one of them.
-int64_t grouped_mm::roundBlockRows(int64_t rows, int64_t groups) {
-  return roundRows(rows, groups, nullptr, 0);
+/// A block's products may hold different types, so it follows no target's rule for 16 bits.
+int64_t grouped_mm::roundBlockRows(int64_t rows, int64_t groups, const Target *target,
+                                   bool quantized) {
+  return roundRows(rows, groups, target, quantized ? 8 : 0);
 }

@@ -43,6 +43,8 @@ public:
         return failure();
       if (config.exchange > 0)
         exchange(outputs);
+      else if (outputs.mixesColumns)
+        halve(outputs);
     }
     if (config.storeBuffers > 0) {
       passThroughBuffers<StoreOp>();
@@ -69,6 +71,15 @@ private:
     for (const SharedOp stages : kernel.getOps<SharedOp>())
       e.setInsertionPointAfter(stages);
     return leaving = e.make<SharedOp>(SharedType::get(context, buffer), IntegerAttr(), overlay);
+  }
+
+  /// A thread has the same places in both halves of the sums.
+  void halve(const Outputs &outputs) {
+    TeamLayout half = config;
+    half.tile[1] /= 2;
+    for (const Value tile : outputs.tiles)
+      if (cast<ShapedType>(tile.getType()).getDimSize(1) == half.tile[1])
+        setLayout(tile, SumsAttr::get(context, half));
   }
 
   void exchange(const Outputs &outputs) {

@@ -53,11 +53,7 @@ Value halvesOfFp4(Emitter &e, Value codes) {
   const Value marks = e.make<arith::ShLIOp>(pick(0x80808080, 0x80808080, codes), e.integer(1));
   const Value upper =
       e.make<arith::OrIOp>(sizes, e.make<arith::AndIOp>(marks, e.integer(int32_t(0x80808080))));
-  Values pairs;
-  for (const int selector : {0x1404, 0x3424})
-    pairs.push_back(e.reinterpret(e.make<PickBytesOp>(upper, e.integer(0), e.integer(selector)),
-                                  VectorType::get(2, e.getF16Type())));
-  return e.join(pairs);
+  return spreadToHalves(e, upper);
 }
 
 int headroomOfInt4(Type element) {
@@ -67,6 +63,14 @@ int headroomOfInt4(Type element) {
 bool isWide(Entry scale) { return scale.first && getElementTypeOrSelf(scale.first).isF32(); }
 
 } // namespace
+
+Value gg::tile::spreadToHalves(Emitter &e, Value upper) {
+  Values pairs;
+  for (const int selector : {0x1404, 0x3424})
+    pairs.push_back(e.reinterpret(e.make<PickBytesOp>(upper, e.integer(0), e.integer(selector)),
+                                  VectorType::get(2, e.getF16Type())));
+  return e.join(pairs);
+}
 
 Widener::Widener(Emitter &e, SharedDotOp op, Type stored, Type element, Int quad)
     : e(e), stored(stored), element(element), quad(quad) {
@@ -146,15 +150,17 @@ Value Widener::bytesOfFp4(Value low, Value high, const BlockScale &block) {
   // The upper byte of an f16 is four times its exponent, which is 9 more than the e4m3's of 0.5.
   constexpr uint32_t kExcess = 4 * 9;
   constexpr uint32_t kSteps[] = {0x01010100, 0x01010101}, kLeast[] = {0x06040000, 0x0e0c0a08};
-  const Value half =
-      e.bitsAs(e.make<vector::ExtractOp>(block.scale.first, block.scale.second), e.getI16Type());
-  const Value power =
-      e.make<arith::ShRUIOp>(e.make<arith::ExtUIOp>(e.getI32Type(), half), e.integer(8));
+  const auto [run, index] = block.scale;
+  const Value pair = e.reinterpret(cast<VectorType>(run.getType()).getNumElements() == 1
+                                       ? e.join({run, run})
+                                       : e.slice(run, index / 2 * 2, 2),
+                                   e.getI32Type());
+  const Value power = e.make<PickBytesOp>(pair, e.integer(0), e.integer(0x4441 + index % 2 * 2));
   auto lookUp = [&](Value selector, uint32_t times, uint32_t signs) -> Value {
     Values table;
     for (auto [step, least] : llvm::zip(kSteps, kLeast))
       table.push_back(e.createOrFold<arith::AddIOp>(
-          e.make<arith::MulIOp>(power, e.integer(int32_t(times * step))),
+          e.createOrFold<arith::MulIOp>(power, e.integer(times * step)),
           e.integer(int32_t(times * (least - kExcess * step) + signs))));
     return e.make<PickBytesOp>(table[0], table[1], selector);
   };

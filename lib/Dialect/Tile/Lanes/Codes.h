@@ -38,6 +38,9 @@ private:
   Values tables;
 };
 
+/// Four f16 values, from their upper bytes in a word.
+mlir::Value spreadToHalves(Emitter &e, mlir::Value upper);
+
 /// A view's narrow scales in its own type, halved for FP4 in bf16.
 mlir::Value prepareScales(Emitter &e, mlir::Value bytes, ScaledOp view);
 mlir::Value prepareZeros(Emitter &e, mlir::Value bytes, mlir::Type element);

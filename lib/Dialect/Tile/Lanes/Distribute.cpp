@@ -51,9 +51,14 @@ LogicalResult verifyInPlace(const Outputs &outputs, Operation *user, Value tile)
   if (failed(outputs.verify(user)))
     return failure();
   const TeamLayout *layout = getTeamLayout(tile.getType());
-  if (!layout || outputs.shape != layout->tile || outputs.mixesColumns || outputs.stores.size() > 1)
-    return user->emitOpError("needs a whole tile of #tile.sums; several results, and those that "
-                             "mix columns, need an exchange");
+  auto keepsPlaces = [&](Value one) {
+    auto half = one.getDefiningOp<HalfOp>();
+    return half ? !half.getInterleaved() && layout->rowAxis() == 1
+                : !isa<JoinOp, SumRunsOp, EncodeOp>(one.getDefiningOp());
+  };
+  if (!layout || outputs.shape != layout->tile || !llvm::all_of(outputs.tiles, keepsPlaces))
+    return user->emitOpError("needs a whole tile of #tile.sums; results that mix columns need an "
+                             "exchange, but for halves along the instruction's M");
   return success();
 }
 
@@ -64,9 +69,10 @@ LogicalResult distributeStores(KernelOp kernel) {
       if (failed(outputs.verify(first)) || failed(storeByExchange(outputs, runs)))
         return failure();
     } else {
-      if (failed(verifyInPlace(outputs, first, first.getValue())))
-        return failure();
-      storeFromSums(first);
+      for (StoreOp store : outputs.stores)
+        if (failed(verifyInPlace(outputs, store, store.getValue())))
+          return failure();
+      storeFromSums(outputs.stores);
     }
     for (StoreOp store : outputs.stores)
       store.erase();

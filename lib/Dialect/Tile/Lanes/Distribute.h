@@ -17,7 +17,7 @@ mlir::LogicalResult copyInBulk(CopyOp op);
 mlir::LogicalResult copyByLoader(CopyOp op);
 void distributeClear(ClearOp op);
 void distributeDot(SharedDotOp op);
-void storeFromSums(StoreOp op);
+void storeFromSums(llvm::ArrayRef<StoreOp> stores);
 void distributeStoreBox(StoreBoxOp op);
 void distributeHold(HoldOp op);
 /// Stores tiles that have this layout.

@@ -63,41 +63,56 @@ private:
     return tile.slotAddress(e, op.getSlot()) + e(row) * rowBytes + tile.offsetOf(along(axis, 0, k));
   }
 
-  /// Starts the products of one row of instructions, each of which spans the whole width. Without
-  /// `pieces` they start from zero. `finish` may change each fragment, given its first k.
-  Values issue(int row, Values pieces, bool last,
-               function_ref<Value(Value, int)> finish = nullptr) {
+  /// The instructions of one row, for `depth` k from `first` on.
+  struct Strip {
+    int row, first, depth;
+    /// It may change each fragment, given its first k.
+    function_ref<Value(Value, int)> finish = nullptr;
+    /// Those of each batch, once they have been unpacked.
+    SmallVector<Values> fragments = {};
+  };
+
+  /// Starts the products of `count` pieces from `column` on. Without `pieces` they start from zero.
+  Values issue(Strip &strip, int column, int count, Values pieces, bool last) {
     const SharedLayout a = SharedLayout::of(op->getOperand(rows)),
                        b = SharedLayout::of(op->getOperand(columns));
-    const int k = teams.instruction->k, first = row * teams.span(rows);
+    const int k = teams.instruction->k, top = strip.row * teams.span(rows);
     // A batch ends with a panel. Wide sums leave registers for only a few fragments.
     const bool crowded = op.unpacks() && teams.tile[columns] > 64;
     const int batch = crowded ? std::max(kVectorBytes * 8 / a.bits, b.bits == 8 ? 2 * k : k)
                               : kSwizzleBytes * 8 / b.bits;
-    const Value count = op.getDepth() ? Value(e(op.getDepth()).ceilDiv(k)) : Value();
-    const SmallVector<Type> types(layout.count(columns), sums.front().getType());
+    const Value steps = op.getDepth() ? Value(e(op.getDepth()).ceilDiv(k)) : Value();
+    const SmallVector<Type> types(count, sums.front().getType());
     Unpacker unpacker(e, op);
-    for (int start = 0; start < op.getStep(); start += batch) {
-      Values fragments;
-      if (op.unpacks()) {
-        // A batch is unpacked while the one before it runs, and no earlier one holds registers.
-        const SmallVector<Unpacker::Packed> packed = unpacker.load(first, start, batch);
-        if (start > 0 || row > 0)
-          e.make<AwaitDotsOp>(TypeRange(), 1, ValueRange());
-        fragments = unpacker.unpack(packed);
-        for (auto [index, fragment] : llvm::enumerate(fragments))
-          fragment = finish ? finish(fragment, start + int(index) * k) : fragment;
-      }
+    for (int index = 0; index * batch < strip.depth; ++index) {
+      const int start = strip.first + index * batch;
+      if (column == 0)
+        strip.fragments.push_back(op.unpacks() ? unpack(unpacker, strip, start, batch) : Values());
       const Value left =
-          op.unpacks() ? Value() : addressOf(rows, teamStart(e, teams, rows) + first, start);
-      const Value right = addressOf(columns, teamStart(e, teams, columns), start);
-      pieces = e.make<SharedMmaOp>(types, teams.instruction, left, fragments, right, count, pieces,
-                                   getSharedBuffer(op->getOperand(columns)).element, batch / k,
-                                   op.getStep(), a.contiguous == rows, b.contiguous == columns,
-                                   op.unpacks() || (last && start + batch == op.getStep()))
-                   .getResults();
+          op.unpacks() ? Value() : addressOf(rows, teamStart(e, teams, rows) + top, start);
+      const Value right =
+          addressOf(columns, teamStart(e, teams, columns) + column * teams.instruction->n, start);
+      pieces =
+          e.make<SharedMmaOp>(types, teams.instruction, left, strip.fragments[index], right, steps,
+                              pieces, getSharedBuffer(op->getOperand(columns)).element, batch / k,
+                              op.getStep(), a.contiguous == rows, b.contiguous == columns,
+                              op.unpacks() || (last && start + batch == op.getStep()))
+              .getResults();
     }
     return pieces;
+  }
+
+  /// A batch is unpacked while the one before it runs, and no earlier one holds registers.
+  Values unpack(Unpacker &unpacker, const Strip &strip, int start, int depth) {
+    const SmallVector<Unpacker::Packed> packed =
+        unpacker.load(strip.row * teams.span(rows), start, depth);
+    if (start > 0 || strip.row > 0)
+      e.make<AwaitDotsOp>(TypeRange(), 1, ValueRange());
+    Values fragments = unpacker.unpack(packed);
+    for (auto [index, fragment] : llvm::enumerate(fragments))
+      fragment = strip.finish ? strip.finish(fragment, start + int(index) * teams.instruction->k)
+                              : fragment;
+    return fragments;
   }
 
   MutableArrayRef<Value> stripAt(int row) {
@@ -112,10 +127,12 @@ private:
     for (int row = 0; row < layout.count(rows); ++row) {
       const std::optional<Rescaler> rescaler =
           op.getRescales() ? std::optional(Rescaler(e, op, row)) : std::nullopt;
-      Values pieces =
-          issue(row, Values(stripAt(row)), row + 1 == layout.count(rows), [&](Value fragment, int) {
-            return rescaler ? rescaler->fold(fragment) : fragment;
-          });
+      auto fold = [&](Value fragment, int) {
+        return rescaler ? rescaler->fold(fragment) : fragment;
+      };
+      Strip strip = {row, 0, op.getStep(), fold};
+      Values pieces = issue(strip, 0, layout.count(columns), Values(stripAt(row)),
+                            row + 1 == layout.count(rows));
       if (!op.getAsync())
         pieces = await(pieces);
       llvm::copy(rescaler ? rescaler->rescale(pieces) : pieces, stripAt(row).begin());
@@ -131,8 +148,7 @@ private:
       const int left = int(op.getType().getDimSize(rows)) - row * teams.span(rows);
       const Bool needed = left < teams.span(rows) ? teamStart(e, teams, rows) < left
                           : row == 0              ? e.truth(true)
-                                                  : e(e.make<OpaqueOp>(op.getSlot()).getResult()) <
-                                                        getSharedBuffer(op.getLhs()).slots;
+                                                  : holdsUnseen();
       Values after = e.choose(needed, [&] { return promote(row); }, [&] { return before; });
       if (row + 1 < layout.count(rows))
         after = await(after);
@@ -141,8 +157,10 @@ private:
   }
 
   void promoteInSharedMemory() {
-    const Promoter promoter(e, op, layout);
-    promoteRows([&](int row) { return promoteRow(row, promoter); });
+    promoteRows([&](int row) {
+      Promoter promoter(e, op, layout);
+      return promoteRow(row, promoter);
+    });
   }
 
   void promoteInPasses() {
@@ -154,10 +172,13 @@ private:
       sums = given;
       promoteRows([&](int row) {
         const FoldedPass pass(e, op, row, number);
-        Promoter promoter(e, op, layout);
-        if (general || !shared)
-          promoter.setUnits(pass.readUnits());
-        return promoteRow(row, promoter, [&](Value fragment, int k) {
+        SmallVector<Promoter, 2> promoters;
+        for (int index = 0; index < op.countPromotions(); ++index) {
+          promoters.emplace_back(e, op, layout, index);
+          if (general || !shared)
+            promoters.back().setUnits(pass.readUnits(index * kPromotionDepth));
+        }
+        return promoteRow(row, promoters, [&](Value fragment, int k) {
           return general ? pass.mask(fragment, k) : fragment;
         });
       });
@@ -171,22 +192,64 @@ private:
         });
   }
 
-  Values promoteRow(int row, Promoter promoter, function_ref<Value(Value, int)> finish = nullptr) {
-    const Values started = issue(row, {}, true, finish);
-    for (int column = 0; column < std::min(layout.count(columns), countEarlyPieces()); ++column)
-      promoter.scalesOf(along(rows, row, column));
-    Values pieces = await(started);
-    for (auto [column, sum] : llvm::enumerate(stripAt(row)))
-      pieces[column] = promoter.add(along(rows, row, int(column)), pieces[column], sum);
-    return pieces;
+  /// Narrow products leave registers for all promotions of a slot, which then overlap.
+  Values promoteRow(int row, MutableArrayRef<Promoter> promoters,
+                    function_ref<Value(Value, int)> finish = nullptr) {
+    const int depth = op.getStep() / int(promoters.size()), width = countPiecesAtOnce();
+    const size_t together = teams.tile[columns] <= 32 ? promoters.size() : 1;
+    Values totals(stripAt(row));
+    for (size_t first = 0; first < promoters.size(); first += together) {
+      SmallVector<Strip, 2> strips;
+      for (size_t index = first; index < first + together; ++index)
+        strips.push_back({row, int(index) * depth, depth, finish});
+      for (int column = 0; column < layout.count(columns); column += width) {
+        const MutableArrayRef<Value> own =
+            MutableArrayRef(totals).slice(column, std::min(width, layout.count(columns) - column));
+        SmallVector<Promoter, 2> fresh(promoters.slice(first, together));
+        auto promote = [&] { return promotePart(strips, fresh, column, own); };
+        // As between rows.
+        Values after = e.choose(column == 0 ? e.truth(true) : holdsUnseen(), promote,
+                                [&] { return Values(own); });
+        llvm::copy(own.end() == totals.end() ? after : await(after), own.begin());
+      }
+    }
+    return totals;
+  }
+
+  Values promotePart(MutableArrayRef<Strip> strips, MutableArrayRef<Promoter> promoters, int column,
+                     ArrayRef<Value> before) {
+    const int count = int(before.size()), row = strips.front().row;
+    Values started, after(before);
+    for (Strip &strip : strips)
+      started.append(issue(strip, column, count, {}, true));
+    const int early = promoters.front().hasUnits() ? 0 : std::min(count, countEarlyPieces());
+    for (int index = 0; index < early; ++index)
+      promoters.front().scalesOf(along(rows, row, column + index));
+    for (auto [index, piece] : llvm::enumerate(await(started))) {
+      Value &sum = after[index % count];
+      sum = promoters[index / count].add(along(rows, row, column + int(index % count)), piece, sum);
+    }
+    return after;
+  }
+
+  /// A condition that always holds, which ptxas cannot see.
+  Bool holdsUnseen() {
+    return e(e.make<OpaqueOp>(op.getSlot()).getResult()) < getSharedBuffer(op.getLhs()).slots;
+  }
+
+  /// A part starts on a panel of a tile whose columns are contiguous.
+  int countPiecesAtOnce() {
+    const int n = teams.instruction->n, width = layout.count(columns) * n;
+    const bool contiguous = SharedLayout::of(op->getOperand(columns)).contiguous == columns;
+    return int(llvm::alignTo(width / countApartParts(width), contiguous ? 64 : 16)) / n;
   }
 
   /// The pieces whose scales have room in registers while the products run.
   int countEarlyPieces() {
     if (const Value stages = op.getScales(columns); !stages || ScaleLayout(stages).alike > 1)
       return layout.count(columns);
-    const int held = teams.instruction->d.registers() * (layout.size() + layout.count(columns));
-    return countSpareRegisters(teams, held) / 2;
+    const int held = teams.instruction->d.registers() * (layout.size() + countPiecesAtOnce());
+    return countSpareRegisters(teams, held + (op.unpacks() ? kUnpackingRegisters : 0)) / 2;
   }
 
   Emitter e;

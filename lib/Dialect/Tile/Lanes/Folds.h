@@ -17,17 +17,16 @@
 
 namespace gg::tile {
 
-/// The scales of one row in one K step: as they are stored, and which of them matter.
-struct RowScales {
+/// The scales of one row that are promoted as one: as they are stored, and a byte for each that is
+/// all ones if it matters.
+struct ScaleRun {
   mlir::Value stored, inside;
 };
-/// Each scale over its unit, in f32, and the row's entries of the plane of passes.
-struct FoldedRow {
-  mlir::Value scales, passes;
-};
-/// A whole warp calls it. `unit` may be null.
-llvm::SmallVector<FoldedRow> foldScales(Emitter &e, llvm::ArrayRef<RowScales> rows,
-                                        mlir::Type stored, mlir::Value unit);
+/// Takes a run's number, each of its scales over its unit, and its entries of the plane of passes.
+using FoldWriter = llvm::function_ref<void(size_t, mlir::Value scales, mlir::Value passes)>;
+/// A whole warp calls it. Its first run must be that of the copy's first row. `unit` may be null.
+void foldScales(Emitter &e, llvm::ArrayRef<ScaleRun> runs, mlir::Type stored, mlir::Value unit,
+                FoldWriter write);
 
 /// A unit that leaves room on both sides of this scale.
 mlir::Value chooseUnit(Emitter &e, mlir::Value scale);
@@ -41,8 +40,8 @@ class FoldedPass {
 public:
   FoldedPass(Emitter &e, SharedDotOp op, int row, Int number);
 
-  /// Of the lane's two rows.
-  std::array<mlir::Value, 2> readUnits() const;
+  /// Of the lane's two rows, in the promotion that starts at `k`.
+  std::array<mlir::Value, 2> readUnits(int k) const;
   /// A fragment that starts at `k`, without the blocks of other passes.
   mlir::Value mask(mlir::Value fragment, int k) const;
 

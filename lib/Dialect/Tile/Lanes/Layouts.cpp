@@ -76,11 +76,29 @@ Int SharedLayout::addressOf(Int slotAddress, Int laneOffset, Offset offset) cons
   return slotAddress + (laneOffset ^ low) + (constant - low);
 }
 
-ScaleLayout::ScaleLayout(Value stages)
-    : element(getSharedBuffer(stages).element), address(getAddress(stages)),
-      slotBytes(getSharedBuffer(stages).slotBytes()),
-      planeBytes(getSharedBuffer(stages).planeBytes()), count(getSharedBuffer(stages).shape[1]),
-      alike(getSharedBuffer(stages).alike), planes(getSharedBuffer(stages).planes) {}
+ScaleLayout::ScaleLayout(Value stages) : address(getAddress(stages)) {
+  const SharedBuffer &buffer = getSharedBuffer(stages);
+  element = buffer.element, slotBytes = buffer.slotBytes(), planeBytes = buffer.planeBytes();
+  rows = buffer.shape[0], count = buffer.shape[1], alike = buffer.alike, parts = buffer.parts;
+  planes = buffer.planes, forColumns = buffer.contiguous == 0;
+}
+
+/// A lane has the columns 2q, 2q + 1, 2q + 8 and 2q + 9 of each 16.
+template <typename Row>
+static Row orderForColumns(Row row) {
+  return row + row / 2 % 4 * 2 - row / 8 % 2 * 6;
+}
+
+Int ScaleLayout::addressOf(Emitter &e, Term slot, Term row) const {
+  const Int own =
+      forColumns ? orderForColumns(e(row)) * offsetOf(1, 0) : e(row) / alike * offsetOf(alike, 0);
+  return e(slot) * slotBytes + address + own;
+}
+
+int ScaleLayout::offsetOf(int row, int block) const {
+  const int index = forColumns ? block * rows + orderForColumns(row) : row / alike * count + block;
+  return index * int(element.getIntOrFloatBitWidth() / 8);
+}
 
 SumsLayout::SumsLayout(Type type)
     : teams(*getTeamLayout(type)), tile(cast<ShapedType>(type)),

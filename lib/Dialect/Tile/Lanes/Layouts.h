@@ -52,15 +52,10 @@ struct SharedLayout {
 struct ScaleLayout {
   explicit ScaleLayout(mlir::Value stages);
 
-  int rowBytes() const { return count * int(element.getIntOrFloatBitWidth() / 8); }
   /// Of the first scale of a tile's row.
-  Int addressOf(Emitter &e, Term slot, Term row) const {
-    return e(slot) * slotBytes + address + e(row) / alike * rowBytes();
-  }
-  int offsetOf(int row, int block) const {
-    return row / alike * rowBytes() + block * (rowBytes() / count);
-  }
-
+  Int addressOf(Emitter &e, Term slot, Term row) const;
+  /// From there. This row has no bit in common with that one.
+  int offsetOf(int row, int block) const;
   bool has(SharedBuffer::Plane plane) const { return planes >> int(plane) & 1; }
   /// From a scale to its entry in a plane.
   int offsetOf(SharedBuffer::Plane plane) const {
@@ -68,8 +63,9 @@ struct ScaleLayout {
   }
 
   mlir::Type element;
-  int address, slotBytes, planeBytes, count, alike;
+  int address, slotBytes, planeBytes, rows, count, alike, parts;
   unsigned planes;
+  bool forColumns;
 };
 
 /// The sums of a tile, as one piece for each matrix instruction. Teams take turns along the width,

@@ -38,7 +38,19 @@ public:
     const bool once = loop && loop.isDefinedOutsideOfLoop(window.start(outer));
     if (once)
       e.setInsertionPoint(loop);
-    const Values sources = lookUpRows();
+    const Values checked = lookUpRows();
+    // The sums of some kernels leave a loader no register for each of its rows.
+    constexpr int kOtherRegisters = 32;
+    auto role = op->getParentOfType<RoleOp>();
+    const int count = rows * kLanesInRow / lanes;
+    const bool held =
+        !role || int(role.getRegisters().value_or(INT32_MAX)) >= count + kOtherRegisters;
+    auto ask = [&](int row) -> Value {
+      return e.shuffle(checked[row / lanes], e.id(IdKind::Lane) / kLanesInRow + row % lanes, false);
+    };
+    Values sources;
+    for (int row = 0; held && row < rows; row += lanes / kLanesInRow)
+      sources.push_back(ask(row));
 
     e.setInsertionPoint(op);
     const Int slot = layout.slotAddress(e, op.getSlot()) + shift(),
@@ -48,8 +60,8 @@ public:
     for (int first = 0; first < rows; first += lanes) {
       e.when(neededRows() > first, [&] {
         for (int row = first; row < std::min(first + lanes, rows); row += lanes / kLanesInRow) {
-          const Value known = sources[row * kLanesInRow / lanes];
-          const Int source = e(once ? e.make<OpaqueOp>(known) : known);
+          const Value known = held ? sources[row * kLanesInRow / lanes] : ask(row);
+          const Int source = e(once && held ? e.make<OpaqueOp>(known) : known);
           for (int column = 0; column < columns; column += layout.panelColumns()) {
             const Offset at = along(inner, column, row);
             const Point from = along<Value>(inner, e(origin[inner]) + column, source);
@@ -81,21 +93,18 @@ private:
   /// A second half starts on a panel, or on a multiple of the swizzle's eight rows.
   int shift() const { return layout.offsetOf({0, int(op.getShift())}); }
 
-  /// The matrix's row for each that this lane copies, or -1. Each lane looks up one in 32, and
-  /// tells the others.
+  /// The matrix's row for one in 32 of the tile's, or -1.
   Values lookUpRows() {
     const Int count = e(e.createOrFold<memref::DimOp>(window.stored(), outer)),
               own = e.id(IdKind::Lane);
-    Values checked, sources;
+    Values checked;
     for (int first = 0; first < rows; first += lanes) {
       const Bool listed = (own + first < rows) & isInside(e, window, along<Value>(outer, own, e(0)),
                                                           along(outer, first, 0), outer);
       const Int row = lookUpRow(e, window.rows(), window.start(outer), own + first, listed);
       checked.push_back(e.select(listed & (row >= 0) & (row < count), row, -1));
     }
-    for (int row = 0; row < rows; row += lanes / kLanesInRow)
-      sources.push_back(e.shuffle(checked[row / lanes], own / kLanesInRow + row % lanes, false));
-    return sources;
+    return checked;
   }
 
   Int neededRows() {
@@ -148,7 +157,7 @@ LogicalResult gg::tile::copyByLoader(CopyOp op) {
     ScaleCopy copy(e, op, e.id(IdKind::Lane), getWarpLanes(op));
     const Values fetched = copy.fetch();
     e.setInsertionPoint(op);
-    copy.put(fetched, op.getSlot(), op.getFactor());
+    copy.put(fetched, op.getSlot(), op.getFactors());
   } else if (gathers) {
     WarpCopy(e, op).gather();
   } else {

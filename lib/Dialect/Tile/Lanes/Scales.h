@@ -24,16 +24,16 @@ public:
 
   /// The loads of the thread's rows. Only `put` joins them, since that waits for them.
   Values fetch();
-  void put(llvm::ArrayRef<mlir::Value> fetched, mlir::Value slot, mlir::Value factor = {});
+  void put(llvm::ArrayRef<mlir::Value> fetched, mlir::Value slot, mlir::ValueRange factors = {});
 
 private:
   void dealRows(int count, Int thread, int threads);
   int vectorLength(mlir::Value grid) const;
   Offset placeOf(int first, int index) const;
   int blockDepth() const;
-  mlir::Value findInside(size_t number);
-  void putScales(mlir::Value slot, size_t number, mlir::Value values);
-  void write(mlir::Value slot, size_t number, int plane, mlir::Value values);
+  void putScales(mlir::Value slot, size_t number, int offset, mlir::Value values);
+  void putFolded(mlir::Value slot, llvm::ArrayRef<mlir::Value> stored, mlir::Value unit);
+  void write(mlir::Value slot, size_t number, int offset, mlir::Value values);
 
   Emitter &e;
   const Window window;
@@ -52,24 +52,29 @@ void distributeLoadScale(LoadScaleOp op);
 /// Adds a K step's products to the sums, with the operands' scales.
 class Promoter {
 public:
-  Promoter(Emitter &e, SharedDotOp op, const SumsLayout &layout);
+  /// For the products of one of the slot's promotions.
+  Promoter(Emitter &e, SharedDotOp op, const SumsLayout &layout, int number = 0);
 
   /// For the products of a pass: the units of the lane's two rows.
   void setUnits(std::array<mlir::Value, 2> given) { units = given; }
+  bool hasUnits() const { return units[0] != nullptr; }
   /// Reads the scales of a piece now, if that has not been done.
   Values scalesOf(Offset position);
   mlir::Value add(Offset position, mlir::Value products, mlir::Value sums);
 
 private:
-  mlir::Value read(int axis, int row);
+  mlir::Value read(int axis, Offset element);
 
   Emitter &e;
   SharedDotOp op;
   const TeamLayout &teams;
   const SumsLayout &layout;
   const Point origin;
+  const int number;
   std::array<mlir::Value, 2> units;
+  /// By their axis, and their offset from the lane's first.
   std::map<std::pair<int, int>, mlir::Value> loaded;
+  llvm::DenseMap<std::pair<mlir::Value, int>, mlir::Value> elements;
   llvm::DenseMap<std::pair<mlir::Value, mlir::Value>, mlir::Value> products;
 };
 

@@ -5,6 +5,8 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
+#include <list>
+
 using namespace mlir;
 using namespace gg;
 using namespace gg::tile;
@@ -23,8 +25,12 @@ public:
 
   Values evaluate(ArrayRef<Offset> positions) {
     return llvm::map_to_vector(positions, [&](Offset at) {
-      epilogue.moveTo(layout.piece(origin, at), [&](const Piece &) {
-        return SumsLayout(outputs.sums.getType()).unwrap(e, outputs.sums)[layout.indexOf(at)];
+      epilogue.moveTo(layout.piece(origin, at), [&](const Piece &piece) {
+        const SumsLayout all(outputs.sums.getType());
+        const auto [row, column] = piece.elements.front();
+        return all.unwrap(
+            e,
+            outputs.sums)[all.indexOf({row / all.teams.stride(0), column / all.teams.stride(1)})];
       });
       return epilogue.evaluate(tile);
     });
@@ -57,7 +63,8 @@ public:
 
   int countBoxes() const { return teams.countStoreBoxes(); }
 
-  void store(int number) {
+  /// `turn` counts the boxes of all the tile's results.
+  void store(int number, int turn) {
     const Offset at = startOf(number);
     Window unskipped = window;
     unskipped.skip = nullptr;
@@ -69,7 +76,7 @@ public:
     while (adds &&
            int(old.size()) < std::min(countBoxes(), number + std::max(1, kRegistersAhead / each)))
       old.push_back(loadWhole(windowAt(startOf(int(old.size())))));
-    e.when(needed, [&] { storeAt(at, number); });
+    e.when(needed, [&] { storeAt(at, number, turn); });
   }
 
 private:
@@ -89,7 +96,7 @@ private:
     return place;
   }
 
-  void storeAt(Offset at, int turn) {
+  void storeAt(Offset at, int number, int turn) {
     const int inner = box.contiguous, panels = box.shape[inner] / box.panelColumns();
     // The memory could add in a bulk store, but at two thirds of the speed.
     const bool inBulk = !adds && !hasSeparateGroups(window.buffer);
@@ -107,10 +114,10 @@ private:
     Window place = windowAt(at);
     if (!inBulk)
       return e.when(
-          isWhole(place), [&] { storeWholeByLanes(buffer, place, adds ? old[turn] : Values()); },
+          isWhole(place), [&] { storeWholeByLanes(buffer, place, adds ? old[number] : Values()); },
           [&] { storeByLanes(buffer, place); });
-    // Lanes store what a bulk store cannot. That then lies past the
-    // matrix: the waits count one for each panel.
+    // Lanes store what a bulk store cannot. That then lies past the matrix: the waits count one for
+    // each panel.
     const Bool whole = suitsBulkStore(place);
     e.when(~whole, [&] { storeByLanes(buffer, place); });
     place.start(inner) = e.select(whole, place.start(inner), kMaxExtent);
@@ -179,8 +186,7 @@ private:
         [&] { return Values(runs.size(), e.number(words, 0)); });
   }
 
-  /// It skips nothing, and within a row it stops only where the buffer
-  /// ends, after whole 16 bytes.
+  /// It skips nothing, and within a row it stops only where the buffer ends, after whole 16 bytes.
   Bool suitsBulkStore(const Window &place) {
     const int inner = box.contiguous;
     Bool whole = hasWholeRuns(e, place, runLength(), box.shape[inner]);
@@ -292,19 +298,21 @@ void storeFromRegisters(Emitter &e, StoreOp op) {
 
 } // namespace
 
-void gg::tile::storeFromSums(StoreOp op) {
-  Emitter e(op);
-  if (!op.getBuffers())
-    return storeFromRegisters(e, op);
-  BoxWriter writer(e, op);
-  for (int box = 0; box < writer.countBoxes(); ++box)
-    writer.store(box);
+/// The results take turns with each box, so that a narrow tile still has the first turns.
+void gg::tile::storeFromSums(ArrayRef<StoreOp> stores) {
+  Emitter e(stores.back());
+  std::list<BoxWriter> writers;
+  for (StoreOp op : stores)
+    op.getBuffers() ? void(writers.emplace_back(e, op)) : storeFromRegisters(e, op);
+  for (int box = 0, turn = 0; !writers.empty() && box < writers.front().countBoxes(); ++box)
+    for (BoxWriter &writer : writers)
+      writer.store(box, turn++);
 }
 
 void gg::tile::distributeStoreBox(StoreBoxOp op) {
   Emitter e(op);
   BoxWriter writer(e, op);
-  e.branch(op.getBox(), writer.countBoxes(), [&](int box) { writer.store(box); });
+  e.branch(op.getBox(), writer.countBoxes(), [&](int box) { writer.store(box, box); });
   op.erase();
 }
 

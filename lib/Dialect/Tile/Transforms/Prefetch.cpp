@@ -37,7 +37,8 @@ public:
         for (CopyOp copy : loop.getOps<CopyOp>())
           if (!copy.getByLanes())
             windowAt(copy, k).create<CopyOp>(e, {}, Value(copy.getStages()), Value(slot), Value(),
-                                             copy.getShape(), copy.getShift(), AxisAttr(), Value());
+                                             copy.getShape(), copy.getShift(), AxisAttr(),
+                                             ValueRange());
       });
       e.make<CommitCopiesOp>();
     };

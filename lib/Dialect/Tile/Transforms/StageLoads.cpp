@@ -54,12 +54,15 @@ public:
         staging(planStaging(config, format, operand)),
         source(findSource(e, windowOf(dot, operand))) {
     data = allocate(e, planStages(config, format, operand));
-    if (staging.scales > 0)
-      scales = allocate(e, planScales(config, {getFormat(dot, 0), getFormat(dot, 1)}, operand));
+    const gg::SharedBuffer ofScales =
+        planScales(config, {getFormat(dot, 0), getFormat(dot, 1)}, operand);
+    if (ofScales.shape[1] > 0)
+      scales = allocate(e, ofScales);
   }
 
   /// Returns the bytes that bulk copies will bring.
-  int64_t copy(Emitter &e, Value tile, Value slot, Value ring, bool paired, Value factor) const {
+  int64_t copy(Emitter &e, Value tile, Value slot, Value ring, bool paired,
+               ValueRange factors) const {
     const bool multicast = config.cluster > 1 && !paired;
     const bool evictFirst = config.evictWeights && paired;
     int64_t bytes = 0, shift = 0;
@@ -67,14 +70,14 @@ public:
       const ArrayRef<int64_t> shape = load.getType().getShape();
       Window window = load.getWindow(), scaled = window;
       window.buffer = source;
-      window.create<CopyOp>(e, {}, data, slot, ring, shape, shift, AxisAttr(), Value(), multicast,
-                            staging.byLanes, evictFirst, config.instruction->isTf32());
+      window.create<CopyOp>(e, {}, data, slot, ring, shape, shift, AxisAttr(), ValueRange(),
+                            multicast, staging.byLanes, evictFirst, config.instruction->isTf32());
       if (scales) {
         scaled.multiple = staging.ratios ? 1 : countAlignedScales(scaled);
         if (staging.ratios) // The last step has no next one.
           scaled.mask[1 - operand] = Mask::Zero;
         scaled.create<CopyOp>(e, {}, scales, slot, ring, shape, shift,
-                              e.getAttr<AxisAttr>(Axis(scaleRows())), factor, false, true, false,
+                              e.getAttr<AxisAttr>(Axis(scaleRows())), factors, false, true, false,
                               false, staging.ratios);
       }
       bytes += staging.byLanes ? 0 : load.getType().getNumElements() * staging.bits() / 8;
@@ -83,12 +86,21 @@ public:
     return bytes;
   }
 
-  bool scalesSums() const { return staging.scaled == gg::Moment::Sums; }
-  bool hasOneScale() const { return scalesSums() && format.alike == config.tile[operand]; }
-  /// The other operand's scales take this one's along.
-  void dropScales() { std::exchange(scales, nullptr).getDefiningOp()->erase(); }
-  bool hasDroppedScales() const { return scalesSums() && !scales; }
+  /// Those that the other operand's scales take along, or the first as a guess at a common unit.
+  Values loadScales(Emitter &e, Value tile) const {
+    Values loaded;
+    for (LoadOp load : getLoads(tile)) {
+      for (int first = 0; first < load.getType().getDimSize(operand); first += format.alike) {
+        loaded.push_back(load.getWindow().create<LoadScaleOp>(
+            e, e.getF32Type(), operand == 0 ? first : 0, operand == 1 ? first : 0));
+        if (staging.folded)
+          return loaded;
+      }
+    }
+    return loaded;
+  }
 
+  bool hasDroppedScales() const { return staging.scaled == gg::Moment::Sums && !scales; }
   bool hasBareScales() const {
     return scales && getSharedBuffer(scales).has(gg::SharedBuffer::Plane::Bare);
   }
@@ -142,16 +154,15 @@ private:
 void stageDot(DotOp dot, Value ring, const std::array<Stages, 2> &stages, const Config &config) {
   Emitter e(dot);
   const int paired = int(dot->getParentOfType<WorkOp>().getPaired());
-  Value factor;
+  Values factors;
   for (const int operand : {0, 1})
     if (stages[operand].hasDroppedScales() || stages[1 - operand].hasBareScales())
-      factor =
-          getLoads(dot->getOperand(operand))[0].getWindow().create<LoadScaleOp>(e, e.getF32Type());
+      factors = stages[operand].loadScales(e, dot->getOperand(operand));
   const Value free = e.make<AcquireOp>(ring);
   int64_t bytes = 0;
   for (const int operand : {0, 1})
     bytes +=
-        stages[operand].copy(e, dot->getOperand(operand), free, ring, operand == paired, factor);
+        stages[operand].copy(e, dot->getOperand(operand), free, ring, operand == paired, factors);
   e.make<CommitOp>(ring, bytes);
 
   const Value full = e.make<WaitOp>(ring);
@@ -208,12 +219,6 @@ LogicalResult stageKernel(KernelOp kernel, const Config &config) {
 
   Emitter e(&kernel.getBody()->front());
   std::array<Stages, 2> stages = {Stages(e, dots[0], 0, config), Stages(e, dots[0], 1, config)};
-  // A loader multiplies the two scales once, where each thread would wait for both amid its
-  // products.
-  for (const int operand : {0, 1})
-    if (config.hasRoles() && stages[operand].hasOneScale() && stages[1 - operand].scalesSums() &&
-        stages[1 - operand].scales)
-      stages[operand].dropScales();
   const bool helped = config.hasRoles() && (stages[0].needsLanes() || stages[1].needsLanes());
   const int warps = config.instruction->warps();
   const auto type = RingType::get(e.getContext(), config.stages, config.countTeams() * warps,

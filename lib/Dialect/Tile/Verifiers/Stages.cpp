@@ -111,8 +111,8 @@ LogicalResult verifyScaleCopy(Op op) {
         "keeps the type of scales, or makes 16 or 32 bits of them"},
        {to.has(Plane::Zeros) == bool(view.getZero()),
         "needs a plane of zeros exactly if its view has some"},
-       {!to.has(Plane::Passes) || (isa<CopyOp>(*op) && within(blocks, 1, kMostPasses)),
-        "makes passes only for a ring, of 1 to 4 blocks"}});
+       {!to.has(Plane::Passes) || (isa<CopyOp>(*op) && block >= kPromotionDepth / kMostPasses),
+        "makes passes only for a ring, and of blocks of 32 or more"}});
 }
 
 /// What `tile.copy` and `tile.fetch` share.
@@ -140,7 +140,7 @@ LogicalResult verifyCopy(Op op) {
            {!op.getTf32() || to.element.isF32(), "rounds only f32 for tf32"}});
 }
 
-LogicalResult verifyScales(SharedDotOp op, int axis) {
+LogicalResult verifyScales(SharedDotOp op, const TeamLayout &layout, int axis) {
   if (!op.getScales(axis))
     return success();
   const SharedBuffer &scales = getSharedBuffer(op.getScales(axis)),
@@ -152,13 +152,21 @@ LogicalResult verifyScales(SharedDotOp op, int axis) {
       op, {{scales.layout == Layout::Scales && scales.slots == data.slots &&
                 scales.shape[0] * scales.alike == data.shape[rows],
             "needs scales for each slot and row of their operand"},
-           {op.scalesSums(axis) ? scales.shape[1] == 1
+           {scales.contiguous == 1 ||
+                (op.scalesSums(axis) && layout.instruction->isAsynchronous() &&
+                 axis != layout.rowAxis() &&
+                 layout.tile[1 - axis] %
+                         (scales.parts * (scales.parts > 1 ? layout.instruction->m : 1)) ==
+                     0),
+            "takes scales for columns only on wgmma's N, in parts of whole instructions"},
+           {op.scalesSums(axis) ? scales.shape[1] == op.countPromotions()
             : packed && op.getRescales()
                 ? scales.shape[1] == 2 && scales.element.isF32()
                 : scales.alike == 1 && (!packed || byK == (data.contiguous == axis)),
             "takes one f32 scale for a step, two words to rescale, or scales for each stored row"},
-           {!scales.has(Plane::Passes) || (packed && !byK && scales.shape[1] <= kMostPasses),
-            "takes passes only for what it unpacks along k, and 4 at most"}});
+           {!scales.has(Plane::Passes) ||
+                (packed && !byK && op.getStep() / scales.shape[1] >= kPromotionDepth / kMostPasses),
+            "takes passes only for what it unpacks along k, in blocks of 32 or more"}});
 }
 
 LogicalResult verifyOperand(SharedDotOp op, const TeamLayout &layout, int axis) {
@@ -290,7 +298,9 @@ LogicalResult CopyOp::verify() {
         "turns a tile only into a slot that is spread"},
        {!getMulticast() || (ring && ring.getBlocks() > 1 && !getByLanes()),
         "multicasts only in bulk, on a ring of several blocks"},
-       {!getFactor() || (getScales() && (to.element.isF32() || to.has(Plane::Passes))),
+       {getFactors().size() == size_t(to.parts) || (getFactors().empty() && to.parts == 1),
+        "needs a factor for each part of its stages"},
+       {getFactors().empty() || (getScales() && (to.element.isF32() || to.has(Plane::Passes))),
         "has a factor only for scales of f32, or in passes"}});
 }
 
@@ -367,7 +377,7 @@ LogicalResult SharedDotOp::verify() {
             "has a depth only on one panel of plain operands"}})))
     return failure();
   for (const int axis : {0, 1})
-    if (failed(verifyScales(*this, axis)) || failed(verifyOperand(*this, *layout, axis)))
+    if (failed(verifyScales(*this, *layout, axis)) || failed(verifyOperand(*this, *layout, axis)))
       return failure();
   return success();
 }

@@ -258,9 +258,18 @@ LogicalResult JoinOp::verify() {
                           "must give a tile twice as wide"}});
 }
 
+/// A half of sums may have a layout of its own, whose places are the same.
 LogicalResult HalfOp::verify() {
-  return require(*this, {{isWider(getValue(), getResult(), 2) && holdSame(getResult(), getValue()),
-                          "must give a tile half as wide"}});
+  RankedTensorType whole = getValue().getType();
+  if (const TeamLayout *given = getTeamLayout(whole);
+      given && whole.getEncoding() != getType().getEncoding()) {
+    TeamLayout half = *given;
+    half.tile[1] /= 2;
+    whole = whole.cloneWithEncoding(SumsAttr::get(getContext(), half));
+  }
+  return require(*this,
+                 {{whole == getType().clone({getType().getDimSize(0), 2 * getType().getDimSize(1)}),
+                   "must give a tile half as wide"}});
 }
 
 LogicalResult SumRunsOp::verify() {
