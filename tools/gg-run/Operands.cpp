@@ -111,7 +111,9 @@ private:
       Tensor &tensor = tensorOf(argument);
       std::vector<uint64_t> &palette = palettes[argument.getArgNumber()];
       if (!tensor.type()) {
-        tensor.fill(Box::whole(tensor.sizes()), {0, 1, 2, 3, 4, 5, 6, 7}, random());
+        const auto integers =
+            llvm::to_vector(llvm::seq<uint64_t>(tensor.elementBits() == 4 ? 16 : 8));
+        tensor.fill(Box::whole(tensor.sizes()), integers, random());
       } else if (tensor.type() == &APFloat::Float8E8M0FNU()) {
         mix(argument, [&](const Tensor &) { return std::exp2(-4 * uniform()); });
       } else if (tensor.elementBits() > 8) {

@@ -153,16 +153,26 @@ Formula describe(Reference &reference, MatmulOp op) {
 Formula describe(Reference &reference, DequantizeOp op) {
   Node &data = reference[op.getData()], &scales = reference[op.getScale()];
   Node *factors = op.getFactor() ? &reference[op.getFactor()] : nullptr;
+  Node *zeros = op.getZero() ? &reference[op.getZero()] : nullptr;
+  const int usualZero = getElementTypeOrSelf(op.getData()).isInteger() ? gg::kUsualZero : 0;
   const llvm::fltSemantics &type = *semanticsOf(op.getType());
-  // The product of a code and a scale of 8 bits is exact, and a matmul takes the factor in f32.
-  const bool rounds = op.getScale().getType().getElementTypeBitWidth() > 8 ||
+  // The product of a code and a scale of 8 bits is exact, and a matmul takes the factor in f32,
+  // unless that has parts.
+  const bool rounds = op.getPartedDim() || op.getScale().getType().getElementTypeBitWidth() > 8 ||
                       !llvm::all_of(op->getUsers(), llvm::IsaPred<MatmulOp>);
-  auto inGroup = [&data, &scales, &type, factors, rounds, block = op.getBlock(),
+  auto inGroup = [&data, &scales, &type, factors, zeros, usualZero, rounds, block = op.getBlock(),
                   swizzled = op.getSwizzled()](At at, int64_t group) {
-    const Bound code = data(at);
-    const Bound scale = scales(findScale(block, swizzled, scales.shape.size(), at, group));
-    const Bound factor =
-        factors ? (*factors)({factors->shape[0] == 1 ? 0 : group}) : Bound::exactly(1);
+    const Position place = findScale(block, swizzled, scales.shape.size(), at, group);
+    const Bound zero = zeros ? (*zeros)(place) : Bound::exactly(usualZero);
+    if (!zero.isExact())
+      return Bound::unknown();
+    const Bound code =
+        usualZero == 0 ? data(at) : data(at) + Bound::exactly(-Number(uint8_t(int64_t(zero.low))));
+    const Bound scale = scales(place);
+    Position part = {!factors || factors->shape[0] == 1 ? 0 : group};
+    for (size_t dim = 1; factors && dim < factors->shape.size(); ++dim)
+      part.push_back(at[dim] * factors->shape[dim] / data.shape[dim]);
+    const Bound factor = factors ? (*factors)(part) : Bound::exactly(1);
     // What f32 loses here is within the error of a sum.
     const Bound value = code.isExact() && scale.isExact() && factor.isExact()
                             ? Bound::exactly(code.low * scale.low * factor.low)

@@ -145,8 +145,8 @@ public:
   Quantizer(Reference &reference, QuantizeOp op)
       : reference(reference), op(op), input(reference[op.getInput()]),
         factors(op.getFactor() ? &reference[op.getFactor()] : nullptr),
-        groups(reference.groups(op)), codeType(*semanticsOf(op.getData().getType())),
-        limit(largestOf(codeType)) {}
+        groups(reference.groups(op)), codeType(semanticsOf(op.getData().getType())),
+        limit(codeType ? largestOf(*codeType) : gg::kUsualZero - 1) {}
 
   Bound scale(At at) {
     const bool stacked = input.shape.size() == 3;
@@ -186,9 +186,12 @@ public:
       if (const Number chosen = (*found)[place]; scale.low <= chosen && chosen <= scale.high)
         scale = Bound::exactly(chosen);
     if (std::isnan(scale.low) || at.end()[-2] >= countRows(groups, matrix))
-      return {};
+      return Bound::exactly(codeType ? 0 : gg::kUsualZero);
     reference.work += Reference::kStepCost;
-    return round(clamp(divide(withoutFactor(input(at), matrix), scale), -limit, limit), codeType);
+    const Bound value = clamp(divide(withoutFactor(input(at), matrix), scale), -limit, limit);
+    auto toInteger = [](const Number *x) { return std::nearbyint(x[0]) + gg::kUsualZero; };
+    return codeType ? round(value, *codeType)
+                    : Step{toInteger, 0, 0, nullptr, /*jumps=*/true}(value);
   }
 
 private:
@@ -199,11 +202,12 @@ private:
   Bound chooseScale(const Bound &largest) {
     const Type element = op.getScale().getType().getElementType();
     const llvm::fltSemantics &type = *semanticsOf(element);
-    if (isa<Float8E8M0FNUType>(element)) {
-      auto roundUp = [limit = limit](const Number *x) {
+    if (isa<Float8E8M0FNUType, BFloat16Type>(element)) {
+      auto roundUp = [limit = limit, &type](const Number *x) {
         const Number wanted = std::max(x[0] / limit, kLeastScale);
-        const Number below = std::ldexp(Number(1), std::ilogb(wanted));
-        return below == wanted ? below : 2 * below;
+        const Number step =
+            std::ldexp(Number(1), std::ilogb(wanted) + 1 - int(APFloat::semanticsPrecision(type)));
+        return std::ceil(wanted / step) * step;
       };
       return Step{roundUp, 0, 0, nullptr, /*jumps=*/true}(largest);
     }
@@ -217,7 +221,7 @@ private:
   Node &input;
   Node *const factors;
   const Groups &groups;
-  const llvm::fltSemantics &codeType;
+  const llvm::fltSemantics *const codeType;
   const Number limit;
 };
 

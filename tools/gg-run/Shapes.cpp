@@ -359,6 +359,8 @@ private:
   void relateOp(DequantizeOp op) {
     const Value data = op.getData(), scale = op.getScale();
     equate(dims(op), dims(data));
+    if (op.getZero())
+      equate(dims(op.getZero()), dims(scale));
     const int last = op.getSwizzled() ? 3 : 2;
     if (rankOf(data) == 3)
       solver.equate(symbol(op, 'G'), dim(data, 0));

@@ -143,6 +143,8 @@ Number Tensor::operator[](At position) const {
     std::memcpy(&value, address, sizeof(value));
     return value;
   };
+  if (!semantics && width == 4)
+    return *address >> (at % 2 * 4) & 0xf;
   if (!semantics) {
     uint64_t bits = 0;
     std::memcpy(&bits, address, width / 8);

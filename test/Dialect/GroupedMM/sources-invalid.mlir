@@ -2,7 +2,7 @@
 
 func.func @bytes_for_elements(%d: tensor<2x32x8xf4E2M1FN, #grouped_mm.layout<column_major>>,
     %s: tensor<2x2x8xf8E8M0FNU>) {
-  // expected-error@+1 {{scale must be 2x1x8 and hold f32, f8E8M0FNU, f8E4M3FN or f8E4M3FNUZ, for 2x32x8 elements in blocks of 32x1, but is 'tensor<2x2x8xf8E8M0FNU>'; FP4 data counts elements, not bytes, and 2x64x8 would fit}}
+  // expected-error@+1 {{scale must be 2x1x8 and hold f32, bf16, f16, f8E8M0FNU, f8E4M3FN or f8E4M3FNUZ, for 2x32x8 elements in blocks of 32x1, but is 'tensor<2x2x8xf8E8M0FNU>'; FP4 data counts elements, not bytes, and 2x64x8 would fit}}
   %w = grouped_mm.dequantize %d, %s block [32, 1]
       : tensor<2x32x8xf4E2M1FN, #grouped_mm.layout<column_major>>, tensor<2x2x8xf8E8M0FNU> -> tensor<2x32x8xbf16>
   return
@@ -43,7 +43,7 @@ func.func @bytes_beside_the_result(%d: tensor<2x32x8xf4E2M1FN, #grouped_mm.layou
 // -----
 
 func.func @data_of_bytes(%d: tensor<2x32x8xi8>, %s: tensor<2x2x8xf8E8M0FNU>) {
-  // expected-error@+1 {{data must be 2x64x8 and hold f8E4M3FN, f8E4M3FNUZ or f4E2M1FN}}
+  // expected-error@+1 {{data must be 2x64x8 and hold f8E4M3FN, f8E4M3FNUZ, f4E2M1FN or i4}}
   %w = grouped_mm.dequantize %d, %s block [32, 1]
       : tensor<2x32x8xi8>, tensor<2x2x8xf8E8M0FNU> -> tensor<2x64x8xbf16>
   return
@@ -53,7 +53,7 @@ func.func @data_of_bytes(%d: tensor<2x32x8xi8>, %s: tensor<2x2x8xf8E8M0FNU>) {
 
 func.func @scale_of_bytes(%d: tensor<2x64x8xf4E2M1FN, #grouped_mm.layout<column_major>>,
     %s: tensor<2x2x8xi8>) {
-  // expected-error@+1 {{scale must be 2x2x8 and hold f32, f8E8M0FNU}}
+  // expected-error@+1 {{scale must be 2x2x8 and hold f32, bf16, f16, f8E8M0FNU}}
   %w = grouped_mm.dequantize %d, %s block [32, 1]
       : tensor<2x64x8xf4E2M1FN, #grouped_mm.layout<column_major>>, tensor<2x2x8xi8> -> tensor<2x64x8xbf16>
   return
@@ -276,5 +276,77 @@ func.func @separate_operand(%x: tensor<4x64xbf16>,
   // expected-error@+1 {{rhs is #grouped_mm.separate, which only a result of rank 3 can be}}
   %y = grouped_mm.matmul %x, %w offsets [1, 4]
       : tensor<4x64xbf16>, tensor<2x64x8xbf16, #grouped_mm.separate<<row_major>>> -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%d: tensor<2x8x64xi4>, %s: tensor<2x8x2xf8E8M0FNU>) {
+  // expected-error @+1 {{hold f32, bf16 or f16}}
+  %0 = grouped_mm.dequantize %d, %s block [1, 32]
+      : tensor<2x8x64xi4>, tensor<2x8x2xf8E8M0FNU> -> tensor<2x8x64xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%d: tensor<2x8x64xf4E2M1FN>, %s: tensor<2x8x2xbf16>, %o: tensor<2x8x2xi8>) {
+  // expected-error @+1 {{takes a zero only for i4}}
+  %0 = grouped_mm.dequantize %d, %s block [1, 32] zero %o : tensor<2x8x2xi8>
+      : tensor<2x8x64xf4E2M1FN>, tensor<2x8x2xbf16> -> tensor<2x8x64xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%d: tensor<2x8x64xi4>, %s: tensor<2x8x1xbf16>, %o: tensor<2x8x1xi8>) {
+  // expected-error @+1 {{takes a zero only for i4}}
+  %0 = grouped_mm.dequantize %d, %s block [1, 0] zero %o : tensor<2x8x1xi8>
+      : tensor<2x8x64xi4>, tensor<2x8x1xbf16> -> tensor<2x8x64xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%d: tensor<2x8x64xi4>, %s: tensor<2x8x2xbf16>, %o: tensor<2x8x1xi8>) {
+  // expected-error @+1 {{zero must be 2x8x2 as the scale is}}
+  %0 = grouped_mm.dequantize %d, %s block [1, 32] zero %o : tensor<2x8x1xi8>
+      : tensor<2x8x64xi4>, tensor<2x8x2xbf16> -> tensor<2x8x64xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%d: tensor<2x8x64xi4>, %s: tensor<2x8x2xbf16>, %o: tensor<2x8x2xf32>) {
+  // expected-error @+1 {{zero must hold i8}}
+  %0 = grouped_mm.dequantize %d, %s block [1, 32] zero %o : tensor<2x8x2xf32>
+      : tensor<2x8x64xi4>, tensor<2x8x2xbf16> -> tensor<2x8x64xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%d: tensor<2x8x64xi4>, %s: tensor<2x8x2xbf16>, %o: tensor<2x3x1xf32>) {
+  // expected-error @+1 {{a factor with parts must divide}}
+  %0 = grouped_mm.dequantize %d, %s block [1, 32] factor %o : tensor<2x3x1xf32>
+      : tensor<2x8x64xi4>, tensor<2x8x2xbf16> -> tensor<2x8x64xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%d: tensor<2x8x64xi4>, %s: tensor<2x8x2xbf16>, %o: tensor<2x1x4xf32>) {
+  // expected-error @+1 {{a factor with parts must divide}}
+  %0 = grouped_mm.dequantize %d, %s block [1, 32] factor %o : tensor<2x1x4xf32>
+      : tensor<2x8x64xi4>, tensor<2x8x2xbf16> -> tensor<2x8x64xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%d: tensor<2x8x64xi4>, %s: tensor<2x8x2xbf16>, %o: tensor<2x2x2xf32>) {
+  // expected-error @+1 {{a factor with parts must divide}}
+  %0 = grouped_mm.dequantize %d, %s block [1, 32] factor %o : tensor<2x2x2xf32>
+      : tensor<2x8x64xi4>, tensor<2x8x2xbf16> -> tensor<2x8x64xbf16>
   return
 }

@@ -152,7 +152,7 @@ func.func @f(%x: !tensor) -> !tensor {
 func.func @f(%x: !tensor) -> !tensor {
   %y = tile.kernel(%x : !tensor) -> !tensor attributes {buffers = #buffers, launch = #launch} {
   ^bb0(%lhs: !matrix, %result: !matrix):
-    // expected-error@+1 {{needs a matrix of FP8 or FP4}}
+    // expected-error@+1 {{needs a matrix of FP8, FP4 or i4}}
     %v = tile.scaled %lhs block [1, 128] : !matrix -> !matrix
   }
   return %y : !tensor

@@ -147,3 +147,16 @@ func.func @experts(%x: tensor<?x8xf32>, %ids: tensor<?x2xi32>, %p: tensor<?x2xf3
   return %y, %d#0, %d#1, %d#2, %d#3
       : tensor<?x8xf32>, tensor<?x8xf32>, tensor<?x2xf32>, tensor<4x8x12xf32>, tensor<4x8xf32>
 }
+
+// -----
+
+func.func @int4(%wide: tensor<2x3x64xf32>, %zero: tensor<2x3x2xi8>,
+                %part_factor: tensor<2x1x2xf32>) -> (tensor<2x3x64xf32>, tensor<2x3x64xf32>) {
+  %codes, %scales = grouped_mm.quantize %wide block [1, 32]
+      : tensor<2x3x64xf32> -> tensor<2x3x64xi4>, tensor<2x3x2xbf16>
+  %shifted = grouped_mm.dequantize %codes, %scales block [1, 32] zero %zero : tensor<2x3x2xi8>
+      : tensor<2x3x64xi4>, tensor<2x3x2xbf16> -> tensor<2x3x64xf32>
+  %parted = grouped_mm.dequantize %codes, %scales block [1, 32] factor %part_factor : tensor<2x1x2xf32>
+      : tensor<2x3x64xi4>, tensor<2x3x2xbf16> -> tensor<2x3x64xf32>
+  return %shifted, %parted : tensor<2x3x64xf32>, tensor<2x3x64xf32>
+}

@@ -90,12 +90,13 @@ LogicalResult checkScalarOp(Operation *op) {
   for (const Type type : types) {
     if (!type.isIntOrIndexOrFloat())
       return op->emitOpError("on ") << type << " is not supported in a kernel";
-    const bool extends = isa<arith::ExtFOp>(op) && type != op->getResult(0).getType();
+    const bool extends =
+        isa<arith::ExtFOp, arith::UIToFPOp>(op) && type != op->getResult(0).getType();
     if (isNarrow(type) && !moves && !extends &&
         !(isa<arith::BitcastOp>(op) && type.getIntOrFloatBitWidth() == 8))
-      return op->emitOpError("on ")
-             << type << " is not supported in a kernel; arith.extf reads that type, and "
-             << "grouped_mm.quantize makes it";
+      return op->emitOpError("on ") << type << " is not supported in a kernel; "
+                                    << (type.isInteger() ? "arith.uitofp" : "arith.extf")
+                                    << " reads that type, and grouped_mm.quantize makes it";
   }
   return success();
 }
