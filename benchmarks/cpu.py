@@ -171,10 +171,10 @@ def main() -> None:
         ours, theirs, products = make()
         times = race([ours] if args.no_torch else [ours, theirs], args.turns)
         line = f"{name:46}{times[0]:9.3f}" + (
-            f"{2e-6 * products / times[0]:9.0f}" if products else " " * 9
+            f" {2e-6 * products / times[0]:8.0f}" if products else " " * 9
         )
         print(
-            line + "".join(f"{other:10.3f}{other / times[0]:7.2f}" for other in times[1:]),
+            line + "".join(f" {other:9.3f} {other / times[0]:6.2f}" for other in times[1:]),
             flush=True,
         )
 

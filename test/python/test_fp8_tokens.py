@@ -54,7 +54,8 @@ def test_result_and_gradient(format, tokens, hidden, inner, interleaved):
     wide = x.detach().cpu().double().requires_grad_()
     got = moe(**arguments, interleaved=interleaved, **FP8)
     want, dout = reference(arguments, wide, interleaved=interleaved), torch.randn_like(got)
-    assert_near(got, want, 0.008)
+    # An activation on the edge may take the other code. Unquantized, the error would be 0.04.
+    assert_near(got, want, 0.015)
     assert_near(
         *(torch.autograd.grad(y, at, dout.to(y))[0] for y, at in ((got, x), (want, wide))), 0.01
     )

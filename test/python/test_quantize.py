@@ -294,12 +294,12 @@ def test_more_tiles_than_warps(format):
 @pytest.mark.parametrize(
     "shape, dtype, arguments, message",
     [
-        ((4, 32), BF16, ("int4",), "format must be fp8_row or"),
+        ((4, 32), BF16, ("int3",), "format must be fp8_row or"),
         ((32,), BF16, ("mxfp8",), r"x must have shape \[..., rows, K\]"),
         ((4, 32), torch.float64, ("nvfp4",), "x cannot be torch.float64"),
         ((4, 33), BF16, ("mxfp4",), "K cannot be 33"),
         ((4, 32), BF16, ("fp8_row", True), "cannot be swizzled"),
-        ((4, 32), BF16, ("mxfp4", False, True), "mxfp4 holds FP4"),
+        ((4, 32), BF16, ("mxfp4", False, True), "mxfp4 holds four bits"),
     ],
 )
 def test_bad_arguments(shape, dtype, arguments, message):

@@ -106,7 +106,7 @@ REFUSALS = [
     ((zeros(8, 16), None, "mxfp4"), "scale must be a tensor, not NoneType"),
     ((zeros(8, 16), zeros(4, 128).to_sparse(), "mxfp4", True), "dense tensor, not torch.sparse"),
     ((zeros(128, 64), zeros(128, 4), "mxfp4", 0.5), "swizzled must be True or False, not a float"),
-    ((zeros(8, 16), zeros(8, 1), "int4"), "format must be fp8_row or"),
+    ((zeros(8, 16), zeros(8, 1), "int3"), "format must be fp8_row or"),
 ]
 
 
