@@ -148,7 +148,7 @@ void visitConfig(Visitor &keys, Choices &config) {
   keys.flag("evict_result", config.evictResult);
   keys.integer("store_buffers", config.storeBuffers, 0, 4, 0);
   keys.flag("defer", config.defer);
-  keys.flag("rescale", config.rescale);
+  keys.flag("scale_values", config.scaleValues);
   keys.integer("exchange", config.exchange, 0, 256, 0);
   keys.integer("cluster", config.cluster, 1, 2, 1);
   keys.integer("blocks", config.blocksPerMultiprocessor, 1, 8, 1);

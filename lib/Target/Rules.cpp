@@ -132,14 +132,14 @@ Broken gg::findBrokenRule(const Config &config, int wide, const Formats &formats
   const Staging a = planStaging(config, formats[rows], rows);
   const bool packed = a.unpacked == Moment::Fragment;
   return findBroken(
-      {{!config.rescale || canRescale(config, formats),
-        "rescale needs packed weights with f32 scales of 128 k, beside bf16"},
+      {{!config.scaleValues || canScaleValues(config, formats),
+        "scale_values needs packed weights with f32 scales of 128 k, beside bf16"},
        {config.instruction->bits != 8 || !needsFolding(*config.instruction, formats[1 - rows]),
         "FP4 must lie on the M of an instruction for FP8"},
        {config.instruction->bits != 16 ||
             ((!exceedsItsType(formats[rows]) || a.folded) && !exceedsItsType(formats[1 - rows])),
         "scaled values that f16 may not hold need TF32, or else to stay packed on wgmma's M"},
-       {!(promotes || config.rescale) || kPromotionDepth % config.tileK == 0 || a.folded,
+       {!(promotes || config.scaleValues) || kPromotionDepth % config.tileK == 0 || a.folded,
         "FP8 sums and f32 scales need a tile_k that divides 128"},
        {countSums(config, promotes) <= kMostSums, kSumsRule},
        {fitsRegisters(config, promotes), kRegistersRule},

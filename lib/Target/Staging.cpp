@@ -110,24 +110,24 @@ Staging gg::planStaging(const Config &config, const OperandFormat &format, int a
     staging.factor = 2;
   }
 
-  staging.ratios = config.rescale && staging.unpacked == Moment::Fragment && scalesSums(format);
+  const bool early =
+      config.scaleValues && staging.unpacked == Moment::Fragment && scalesSums(format);
   staging.folded = staging.unpacked == Moment::Fragment && needsFolding(instruction, format);
   if (format.scale)
-    staging.scaled = instruction.scaleBlock > 0              ? Moment::Instruction
-                     : scalesSums(format) && !staging.ratios ? Moment::Sums
-                                                             : staging.unpacked;
+    staging.scaled = instruction.scaleBlock > 0     ? Moment::Instruction
+                     : scalesSums(format) && !early ? Moment::Sums
+                                                    : staging.unpacked;
   if (staging.scaled > Moment::Copy) {
     const bool inFragment = staging.scaled == Moment::Fragment;
-    staging.scalesAcross = inFragment && !format.contiguousK && !staging.ratios;
+    staging.scalesAcross = inFragment && !format.contiguousK && !early;
     const int block = staging.scalesAcross ? format.blockAcross : format.blockK;
     staging.scales =
-        staging.ratios ? 2
-        : block == 0
+        block == 0
             ? 1
             : int(llvm::divideCeil(staging.scalesAcross ? config.tile[axis] : config.tileK, block));
     const bool wide = format.scale.getIntOrFloatBitWidth() > 8;
     const bool inHalves =
-        inFragment && (!wide || staging.folded || format.stored.isInteger()) && !staging.ratios;
+        inFragment && (!wide || staging.folded || format.stored.isInteger()) && !early;
     staging.scaleElement = staging.folded               ? Float16Type::get(context)
                            : inHalves                   ? format.value
                            : instruction.scaleBlock > 0 ? format.scale
@@ -156,15 +156,15 @@ bool gg::takesScalesAlong(const Config &config, const Formats &formats, int axis
          countAlike(config, formats[1 - axis], 1 - axis) % config.instruction->m == 0;
 }
 
-bool gg::canRescale(const Config &config, const Formats &formats) {
+bool gg::canScaleValues(const Config &config, const Formats &formats) {
   const int rows = config.rowAxis();
   return formats[rows].value.isBF16() && scalesSums(formats[rows]) &&
-         !scalesSums(formats[1 - rows]) &&
+         !scalesSums(formats[1 - rows]) && (formats[rows].contiguousK || formats[rows].alike > 1) &&
          planStaging(config, formats[rows], rows).unpacked == Moment::Fragment;
 }
 
 bool gg::promotesSums(const Config &config, const Formats &formats) {
   return config.instruction->bits == 8 ||
          needsFolding(*config.instruction, formats[config.rowAxis()]) ||
-         (llvm::any_of(formats, scalesSums) && !config.rescale);
+         (llvm::any_of(formats, scalesSums) && !config.scaleValues);
 }

@@ -32,6 +32,28 @@ def test_f32_scales_keep_their_digits(format, across, size):
     assert ((got - reference(x, w.dequantize(), counts)).abs() <= 2e-6 * terms).all()
 
 
+@pytest.mark.parametrize("size", COUNTS)
+@pytest.mark.parametrize("across", [False, True])
+@pytest.mark.parametrize("format", ["fp8_1x128", "fp8_128x128"])
+def test_a_value_is_rounded_once_for_a_result_of_bf16(format, across, size):
+    """Each token picks one k."""
+    counts = COUNTS[size]
+    q = quantize(torch.randn(3, 400, 400, device=DEVICE), format)
+    q.scale.mul_(torch.randn_like(q.scale) * 2.0 ** (15 * torch.randn_like(q.scale)))
+    x, w = torch.eye(400)[torch.randint(400, (sum(counts),))].to(DEVICE, BF16), q if across else q.mT
+    assert_exact(grouped_mm(x, w, offs=offsets(counts)), reference(x, w.dequantize(), counts))
+
+
+@pytest.mark.parametrize("dtype, tolerance", [(BF16, 2**-7), (F32, 2e-6)])
+def test_fp8_tokens_meet_plain_weights(dtype, tolerance):
+    counts = COUNTS["training"]
+    q = quantize(torch.randn(sum(counts), 400, device=DEVICE), "fp8_1x128")
+    w = torch.randn(3, 400, 72).to(DEVICE, BF16)
+    got = grouped_mm(q, w, offs=offsets(counts), out_dtype=dtype).cpu()
+    terms = reference(q.dequantize().abs(), w.abs(), counts)
+    assert ((got - reference(q.dequantize(), w, counts)).abs() <= tolerance * terms).all()
+
+
 def test_scales_at_the_ends_of_their_range():
     rows = [
         [0.3, 0, -0.7, 0],
@@ -47,14 +69,15 @@ def test_scales_at_the_ends_of_their_range():
     assert ((got - reference(x, q.mT.dequantize(), [40])).abs() <= 2e-6 * terms).all()
 
 
+@pytest.mark.parametrize("dtype", [BF16, F32])
 @pytest.mark.parametrize("place", range(3))
 @pytest.mark.parametrize("scale", [torch.nan, torch.inf])
-def test_a_scale_that_is_not_finite_spoils_its_own_features(scale, place):
+def test_a_scale_that_is_not_finite_spoils_its_own_features(scale, place, dtype):
     spoiled = [0.5, 4, 1]
     spoiled[place] = scale
     q, x = scaled_blocks([[2, 1, 0.5], spoiled]), integers(40, 384)
-    got = grouped_mm(x, q.mT, offs=offsets([40]), out_dtype=F32)
-    assert_exact(got[:, :128], reference(x, q.mT.dequantize()[..., :128], [40]), F32)
+    got = grouped_mm(x, q.mT, offs=offsets([40]), out_dtype=dtype)
+    assert_exact(got[:, :128], reference(x, q.mT.dequantize()[..., :128], [40]), dtype)
     assert not got[:, 128:].isfinite().any()
 
 
@@ -76,10 +99,11 @@ def test_the_factors_of_tokens_meet_alpha(format, swizzled):
     assert_exact(got, masked(reference(x, w.mT, alpha=alpha), counts), F32)
 
 
-def test_a_row_of_rescaled_sums_has_the_same_bits_in_any_batch():
-    q = quantize(torch.randn(1, 136, 392, device=DEVICE), "fp8_128x128")
-    x = torch.randn(300, 392).to(DEVICE, BF16)
-    few, many = (grouped_mm(x[:n], q.mT, offs=offsets([n]), out_dtype=F32) for n in (5, 300))
+@pytest.mark.parametrize("dtype", [BF16, F32])
+def test_a_row_has_the_same_bits_in_any_batch(dtype):
+    q = quantize(torch.randn(1, 136, 400, device=DEVICE), "fp8_128x128")
+    x = torch.randn(300, 400).to(DEVICE, BF16)
+    few, many = (grouped_mm(x[:n], q.mT, offs=offsets([n]), out_dtype=dtype) for n in (5, 300))
     assert_same_bits(few, many[:5])
 
 

@@ -81,9 +81,9 @@ struct Config : TeamLayout {
   int storeBuffers = 0;
   /// Those copies wait until the next tile is being multiplied.
   bool defer = false;
-  /// An f32 scale of packed weights is split. Its power of two multiplies the values, and the sums
-  /// are kept in units of the rest, so none need to be kept apart.
-  bool rescale = false;
+  /// The f32 scales of packed weights multiply their values, which are then rounded to bf16, so no
+  /// sums need to be kept apart.
+  bool scaleValues = false;
   /// Rows at a time in which the sums pass through shared memory, so that each thread finishes
   /// neighbouring ones; 0 finishes them where they are.
   int exchange = 0;

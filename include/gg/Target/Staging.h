@@ -53,8 +53,6 @@ struct Staging {
   mlir::Type scaleElement;
   /// Those rows are the k of a step, and not the operand's axis.
   bool scalesAcross = false;
-  /// They are the two words that `Config::rescale` needs.
-  bool ratios = false;
   /// They are too wide for that type, so what they lose by rounding is staged too.
   bool rests = false;
   /// The values take only what their scale has over a unit, which multiplies the sums.
@@ -73,8 +71,8 @@ int countAlike(const Config &config, const OperandFormat &format, int axis);
 /// `axis` is the operand's axis of the result.
 Staging planStaging(const Config &config, const OperandFormat &format, int axis);
 
-/// A wide scale would be rounded with the value that it multiplies, so that of 128 k waits for the
-/// sums. So does any such scale of FP8, which an instruction may take as it is.
+/// A wide scale would be rounded with the value that it multiplies, so that of 128 k can wait for
+/// the sums. So does any such scale of FP8, which an instruction may take as it is.
 bool scalesSums(const OperandFormat &format);
 /// Whether only folded scales let the instruction take this operand, and they can.
 bool needsFolding(const MatrixInstruction &instruction, const OperandFormat &format);
@@ -83,7 +81,8 @@ bool sharesUnit(const Config &config, const Formats &formats);
 /// Whether a loader multiplies this operand's scales by the few that the other has in a tile. Each
 /// thread would otherwise wait for both amid its products, and multiply them again.
 bool takesScalesAlong(const Config &config, const Formats &formats, int axis);
-bool canRescale(const Config &config, const Formats &formats);
+/// Whether the f32 scales of the operand on the instruction's M can multiply its fragments.
+bool canScaleValues(const Config &config, const Formats &formats);
 /// Whether each K step's products are summed apart, and then added to the rest.
 bool promotesSums(const Config &config, const Formats &formats);
 

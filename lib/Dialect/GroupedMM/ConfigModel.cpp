@@ -31,7 +31,7 @@ NamedAttrList choose(Chooser model) {
 SmallVector<NamedAttribute> listConcessions(Chooser &model) {
   Builder &b = model.builder;
   SmallVector<NamedAttribute> all;
-  for (const StringRef flag : {"rescale", "shorten", "defer", "swap"})
+  for (const StringRef flag : {"scale_values", "shorten", "defer", "swap"})
     all.emplace_back(flag, b.getBoolAttr(false));
   all.emplace_back("swap", b.getBoolAttr(true));
   auto add = [&](ArrayRef<StringRef> keys, ArrayRef<int> values) {

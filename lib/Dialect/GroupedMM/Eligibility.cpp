@@ -125,6 +125,12 @@ bool gg::grouped_mm::canPairInPlace(MatmulOp op) {
          llvm::all_of(llvm::seq(1U, fusion.epilogue->getNumOperands()), isLine);
 }
 
+bool gg::grouped_mm::hasNarrowResults(MatmulOp op) {
+  return llvm::all_of(Fusion(op).outputs, [](const Output &output) {
+    return output.holds != Output::Holds::Values || getElementTypeOrSelf(output.value).isBF16();
+  });
+}
+
 bool gg::grouped_mm::needsRangeOfF32(MatmulOp op) {
   const Fusion fusion(op);
   return exceedsItsType(fusion.format(0)) || exceedsItsType(fusion.format(1));

@@ -41,7 +41,6 @@ static Broken checkForGpu(MatmulOp op, const Config &config, int wide) {
        {!op.getType().getElementType().isF32() || pairs ||
             (config.storeBuffers % 2 == 0 && !config.defer),
         "a result of f32 takes two store_buffers for each box, and cannot be deferred"},
-       {!config.rescale || op.getForm() != Form::RaggedK, "a ragged K cannot rescale"},
        {!bulk || config.tile[wide] % kPanel == 0 || getTokenAxis(op),
         "the tile's width must be a multiple of 64"}});
 }

@@ -27,7 +27,8 @@ struct WarpGroupModel : Chooser {
     config.copy = Copy::Bulk;
     pickName("copy", spell(config.copy));
     config.swap = pickFlag("swap", prefersTokensOnRows() ? wide == 1 : tall == 1);
-    config.rescale = pickFlag("rescale", !raggedSum() && canRescale(config, formats));
+    config.scaleValues = pickFlag("scale_values", !raggedSum() && hasNarrowResults(op) &&
+                                                      canScaleValues(config, formats));
     const auto [tallSide, wideSide] = fewTokens()                  ? tileForFew()
                                       : packed() && narrowGroups() ? tileForNarrowGroups()
                                       : promotes()                 ? tileForPromotion()

@@ -133,7 +133,7 @@ bool SharedDotOp::scalesSums(int operand) {
   const bool packed = getSharedBuffer((*this)->getOperand(operand)).bits() <
                       getSharedBuffer((*this)->getOperand(1 - operand)).bits();
   return getScales(operand) && getSharedBuffer(getScales(operand)).element.isF32() &&
-         !(packed && (getByK() || getRescales()));
+         !(packed && (getByK() || getScaleValues()));
 }
 
 bool SharedDotOp::folds() {

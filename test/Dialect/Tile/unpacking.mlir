@@ -19,26 +19,24 @@ func.func @across(%x: !x, %codes: !codes, %scales: tensor<4x256x8xf8E8M0FNU>, %o
   return %y : !x
 }
 
-// CHECK-LABEL: @rescaled
-// CHECK:       tile.copy {{.*}}ratios
-// CHECK:       tile.shared_dot {{.*}}rescales
-// LLVM-LABEL:  llvm.func @gg_rescaled
+// CHECK-LABEL: @rounded
+// CHECK:       tile.shared_dot {{.*}}scale_values
+// LLVM-LABEL:  llvm.func @gg_rounded
 // LLVM-NOT:    movmatrix
 !bytes = tensor<4x256x256xf8E4M3FN, #grouped_mm.layout<column_major>>
-func.func @rescaled(%x: !x, %codes: !bytes, %scales: tensor<4x2x2xf32>, %o: !ends) -> !x {
+func.func @rounded(%x: !x, %codes: !bytes, %scales: tensor<4x2x2xf32>, %o: !ends) -> !x {
   %w = grouped_mm.dequantize %codes, %scales block [128, 128] : !bytes, tensor<4x2x2xf32> -> !w
   %y = grouped_mm.matmul %x, %w offsets %o : !ends : !x, !w -> !x
   return %y : !x
 }
 
-// Pins that leave no room for the ratios keep the sums apart.
-// CHECK-LABEL: @pinned
-// CHECK-NOT:   rescales
-// LLVM-LABEL:  llvm.func @gg_pinned
-!many = tensor<8192x256xbf16>
-func.func @pinned(%x: !many, %codes: !bytes, %scales: tensor<4x2x256xf32>, %o: !ends) -> !many {
+// A result of f32 keeps the scales' digits, in sums that are kept apart.
+// CHECK-LABEL: @wide
+// CHECK-NOT:   scale_values
+// LLVM-LABEL:  llvm.func @gg_wide
+!sums = tensor<?x256xf32>
+func.func @wide(%x: !x, %codes: !bytes, %scales: tensor<4x2x256xf32>, %o: !ends) -> !sums {
   %w = grouped_mm.dequantize %codes, %scales block [128, 1] : !bytes, tensor<4x2x256xf32> -> !w
-  %y = grouped_mm.matmul %x, %w offsets %o : !ends
-      {config = {tile_m = 128, tile_n = 128, tile_k = 128, stages = 4}} : !many, !w -> !many
-  return %y : !many
+  %y = grouped_mm.matmul %x, %w offsets %o : !ends : !x, !w -> !sums
+  return %y : !sums
 }

@@ -18,6 +18,8 @@ bool needsExchange(MatmulOp op);
 /// Whether it can yet do without one, if each thread holds both columns of its pairs.
 bool canPairInPlace(MatmulOp op);
 
+/// Whether no result has more digits than bf16 operands, so that scaled values may be rounded.
+bool hasNarrowResults(MatmulOp op);
 /// Whether an operand may hold values that its type, f16, does not.
 bool needsRangeOfF32(MatmulOp op);
 /// Whether the instruction can multiply the operands, as they are stored or unpacked.

@@ -78,7 +78,7 @@ def Tile_CopyOp : Tile_WindowOp<"copy", MemRead,
     (ins Arg<Tile_SharedType, "", [MemWrite]>:$stages, Index:$slot, Optional<Tile_RingType>:$ring,
          DenseI64ArrayAttr:$shape, I32Attr:$shift, OptionalAttr<Tile_AxisAttr>:$scales,
          Variadic<F32>:$factors, UnitAttr:$multicast, UnitAttr:$by_lanes, UnitAttr:$evict_first,
-         UnitAttr:$tf32, UnitAttr:$ratios),
+         UnitAttr:$tf32),
     [AttrSizedOperandSegments]> {
   let summary = "Copies a tile of `shape` into a slot, as `tile.load` would read it";
   let description = [{
@@ -88,8 +88,7 @@ def Tile_CopyOp : Tile_WindowOp<"copy", MemRead,
     instead, one row of them for each index along that axis, times one of `factors` for each of
     the stages' parts. One that is `by_lanes`
     is left to the ring's loaders. `evict_first` is that of `tile.bulk_load`. With `tf32`, scaled
-    values are rounded for an instruction that reads only so many digits. With `ratios`, a row gets
-    two words for a dot that `rescales`, from its f32 scales in this step and in the next. Scales
+    values are rounded for an instruction that reads only so many digits. Scales
     that go in `passes` are not multiplied: a factor tells the unit that they share if they can.
   }];
   let assemblyFormat = window # [{
@@ -145,16 +144,16 @@ def Tile_SharedDotOp : Tile_CheckedOp<"shared_dot", [AllTypesMatch<["sums", "res
   let description = [{
     With `async`, the slot is in use and the sums are unreadable until a `tile.await_dots`.
     Operands may be narrow and have stages of scales. The products are multiplied by `factor`.
-    The scales of an operand that is unpacked may be `by_k`: a row of them for each k. Or the dot
-    `rescales`: a row's first word, two equal powers of two in bf16, multiplies its values, and its
-    second multiplies its sums afterwards. Or its scales go in `passes`, as their type says.
+    The scales of an operand that is unpacked may be `by_k`: a row of them for each k. Or they go
+    in `passes`, as their type says. Other f32 scales multiply the sums, but with `scale_values`
+    that operand's multiply its values.
   }];
   let arguments = (ins Arg<Tile_SharedType, "", [MemRead]>:$lhs, Arg<Tile_SharedType, "", [MemRead]>:$rhs,
                        Index:$slot, Tile_F32Tensor:$sums, Optional<Index>:$depth,
                        Arg<Optional<Tile_SharedType>, "", [MemRead]>:$lhs_scales,
                        Arg<Optional<Tile_SharedType>, "", [MemRead]>:$rhs_scales,
                        DefaultValuedAttr<I32Attr, "1">:$factor, UnitAttr:$async,
-                       UnitAttr:$by_k, UnitAttr:$rescales);
+                       UnitAttr:$by_k, UnitAttr:$scale_values);
   let results = (outs Tile_F32Tensor:$result);
   let assemblyFormat = [{
     (`async` $async^)? $lhs `,` $rhs `[` $slot `]` `,` $sums (`depth` $depth^)?

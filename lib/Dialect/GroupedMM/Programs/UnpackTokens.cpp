@@ -19,15 +19,17 @@ bool holdsTokens(MatmulOp op, int operand) {
   return op.getForm() == Form::RaggedK || operand == (op.getForm() == Form::RaggedN ? 1 : 0);
 }
 
-/// Whether its values, with their scales, would be rounded to their type on the way in. They then
-/// keep their bits if that happens earlier.
-bool isWidenedInCopy(MatmulOp op, int operand, const Target &target) {
+/// Whether its values, with their scales, would be rounded to their type on the way in, or may be.
+bool canWidenFirst(MatmulOp op, int operand, const Target &target) {
   const Formats formats = {Fusion(op).format(0), Fusion(op).format(1)};
   const OperandFormat &format = formats[operand];
   auto takesAsStored = [&](const MatrixInstruction *offered) {
     return offered->bits < 16 && takesFormats(*offered, formats) && !needsFolding(*offered, format);
   };
-  return format.scale && !scalesSums(format) && !format.gathered && !needsRangeOfF32(op) &&
+  const bool rounded =
+      !scalesSums(format) ||
+      (format.value.isBF16() && !formats[1 - operand].narrow() && hasNarrowResults(op));
+  return format.scale && rounded && !format.gathered && !needsRangeOfF32(op) &&
          llvm::none_of(target.instructions, takesAsStored);
 }
 
@@ -84,7 +86,7 @@ void grouped_mm::unpackTokens(func::FuncOp function, const Target &target) {
     for (const int operand : {0, 1}) {
       DequantizeOp source = Source(unpacked, operand).dequantize;
       if (source && !source.getZero() && !source.getPartedDim() && holdsTokens(unpacked, operand) &&
-          isWidenedInCopy(unpacked, operand, target) &&
+          canWidenFirst(unpacked, operand, target) &&
           (!source.getFactor() || (source.getFactor().getType().hasStaticShape() &&
                                    ShapedType::isStatic(op.getExtents().groups))))
         unpackFirst(unpacked, operand, source), changed = true;

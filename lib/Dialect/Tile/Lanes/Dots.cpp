@@ -125,17 +125,12 @@ private:
 
   void multiplyInSharedMemory() {
     for (int row = 0; row < layout.count(rows); ++row) {
-      const std::optional<Rescaler> rescaler =
-          op.getRescales() ? std::optional(Rescaler(e, op, row)) : std::nullopt;
-      auto fold = [&](Value fragment, int) {
-        return rescaler ? rescaler->fold(fragment) : fragment;
-      };
-      Strip strip = {row, 0, op.getStep(), fold};
+      Strip strip = {row, 0, op.getStep()};
       Values pieces = issue(strip, 0, layout.count(columns), Values(stripAt(row)),
                             row + 1 == layout.count(rows));
       if (!op.getAsync())
         pieces = await(pieces);
-      llvm::copy(rescaler ? rescaler->rescale(pieces) : pieces, stripAt(row).begin());
+      llvm::copy(pieces, stripAt(row).begin());
     }
   }
 

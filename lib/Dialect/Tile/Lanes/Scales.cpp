@@ -17,36 +17,12 @@ using namespace gg;
 using namespace gg::tile;
 using Plane = SharedBuffer::Plane;
 
-/// From a step's scale and the next one's. Each is a power of two, which has its sign, times a rest
-/// from 1 to 2. The sums pass from units of one rest to those of the other, so they never exceed
-/// their true size. A scale that is not normal has no rest.
-static Value makeRatios(Emitter &e, Value scales) {
-  constexpr int kExponent = 0x7f800000;
-  const auto type = VectorType::get(2, e.getI32Type());
-  const Value bits = e.reinterpret(scales, type);
-  auto masked = [&](int32_t mask) -> Value {
-    return e.make<arith::AndIOp>(bits, e.number(type, mask));
-  };
-  auto differs = [&](Value words, int32_t from) -> Value {
-    return e.make<arith::CmpIOp>(arith::CmpIPredicate::ne, words, e.number(type, from));
-  };
-  const Value usual =
-      e.make<arith::AndIOp>(differs(masked(kExponent), kExponent), differs(masked(kExponent), 0));
-  const Value power = e.bitsAs(masked(kExponent | INT32_MIN), e.getF32Type());
-  const Value rests = e.make<arith::SelectOp>(usual, e.make<arith::DivFOp>(scales, power),
-                                              e.number(scales.getType(), 1));
-  const Value folded = e.round(e.make<arith::SelectOp>(usual, power, scales), e.getBF16Type());
-  return e.join(
-      {e.reinterpret(e.gather({{folded, 0}, {folded, 0}}), VectorType::get(1, e.getF32Type())),
-       e.make<arith::DivFOp>(e.slice(rests, 0, 1), e.slice(rests, 1, 1))});
-}
-
 /// Spare threads repeat the last row. Where a row takes several loads, neighbours share them, so
 /// that each load of a warp meets fewer lines of the cache.
 void ScaleCopy::dealRows(int count, Int thread, int threads) {
   const Value scale = window.buffer.getDefiningOp<ScaledOp>().getScale();
-  const bool whole = layout.forColumns || ratios || layout.has(Plane::Passes) ||
-                     getContiguousDim(scale.getType()) == axis;
+  const bool whole =
+      layout.forColumns || layout.has(Plane::Passes) || getContiguousDim(scale.getType()) == axis;
   blocks = whole ? layout.count : std::max(vectorLength(scale), layout.count / threads);
   const int across = layout.count / blocks;
   firstBlock = thread % across * blocks;
@@ -69,7 +45,7 @@ int ScaleCopy::vectorLength(Value grid) const {
 }
 
 int ScaleCopy::blockDepth() const {
-  return ratios ? step : int(window.buffer.getDefiningOp<ScaledOp>().getBlock()[1 - axis]);
+  return int(window.buffer.getDefiningOp<ScaledOp>().getBlock()[1 - axis]);
 }
 
 Offset ScaleCopy::placeOf(int first, int index) const {
@@ -190,7 +166,7 @@ void ScaleCopy::put(ArrayRef<Value> fetched, Value slot, ValueRange factors) {
       if (layout.has(Plane::Bare))
         write(slot, number, layout.offsetOf(Plane::Bare), values);
       if (factors.empty())
-        putScales(slot, number, 0, ratios ? makeRatios(e, values) : values);
+        putScales(slot, number, 0, values);
       for (auto [part, factor] : llvm::enumerate(factors))
         write(slot, number, int(part) * layout.planeBytes,
               e.make<arith::MulFOp>(values, e.splat(factor, blocks)));
@@ -264,37 +240,4 @@ Values Promoter::scalesOf(Offset position) {
 Value Promoter::add(Offset position, Value part, Value sums) {
   const Value scales = e.make<vector::FromElementsOp>(part.getType(), scalesOf(position));
   return e.make<vector::FMAOp>(part, scales, sums);
-}
-
-Rescaler::Rescaler(Emitter &e, SharedDotOp op, int row) : e(e) {
-  const SumsLayout layout(op.getType());
-  const int axis = layout.teams.rowAxis();
-  const ScaleLayout scales(op.getScales(axis));
-  const Int start =
-      scales.addressOf(e, op.getSlot(), e(layout.origin(e)[axis]) + row * layout.teams.span(axis));
-  for (const int half : {0, 1})
-    words[half] = half == 1 && scales.alike > 8
-                      ? words[0]
-                      : e.make<SharedLoadOp>(VectorType::get(2, e.getF32Type()),
-                                             start + scales.offsetOf(8 * half, 0));
-}
-
-Value Rescaler::fold(Value fragment) const {
-  const Value powers = e.gather({{words[0], 0}, {words[1], 0}, {words[0], 0}, {words[1], 0}});
-  return e.make<arith::MulFOp>(fragment, e.reinterpret(powers, fragment.getType()));
-}
-
-/// Within a block of scales, and between powers of two, there is nothing to do.
-Values Rescaler::rescale(const Values &sums) const {
-  const Value ratios = e.gather({{words[0], 1}, {words[0], 1}, {words[1], 1}, {words[1], 1}});
-  auto differs = [&](int half) {
-    return ~e.toWord(e.make<vector::ExtractOp>(words[half], 1)).is(llvm::bit_cast<int32_t>(1.0F));
-  };
-  return e.choose(
-      differs(0) | differs(1),
-      [&] {
-        return llvm::map_to_vector(
-            sums, [&](Value sum) -> Value { return e.make<arith::MulFOp>(sum, ratios); });
-      },
-      [&] { return sums; });
 }

@@ -16,9 +16,7 @@ public:
   template <typename Op>
   ScaleCopy(Emitter &e, Op op, Int thread, int threads)
       : e(e), window(op.getWindow()), axis(int(*op.getScales())), layout(op.getStages()),
-        shift(int(op.getShift())), step(int(op.getShape()[1 - axis])) {
-    if constexpr (std::is_same_v<Op, CopyOp>)
-      ratios = op.getRatios();
+        shift(int(op.getShift())) {
     dealRows(int(op.getShape()[axis]), thread, threads);
   }
 
@@ -39,8 +37,7 @@ private:
   const Window window;
   const int axis;
   const ScaleLayout layout;
-  const int shift, step;
-  bool ratios = false;
+  const int shift;
   /// The thread's blocks in each of its rows, and the first of them.
   int blocks = 0;
   mlir::Value firstBlock;
@@ -76,20 +73,6 @@ private:
   std::map<std::pair<int, int>, mlir::Value> loaded;
   llvm::DenseMap<std::pair<mlir::Value, int>, mlir::Value> elements;
   llvm::DenseMap<std::pair<mlir::Value, mlir::Value>, mlir::Value> products;
-};
-
-/// For a dot that rescales: one row of instructions.
-class Rescaler {
-public:
-  Rescaler(Emitter &e, SharedDotOp op, int row);
-
-  mlir::Value fold(mlir::Value fragment) const;
-  Values rescale(const Values &sums) const;
-
-private:
-  Emitter &e;
-  /// The two words of each of the lane's rows.
-  std::array<mlir::Value, 2> words;
 };
 
 } // namespace gg::tile

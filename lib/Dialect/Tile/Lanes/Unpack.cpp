@@ -66,11 +66,13 @@ SmallVector<Unpacker::Packed> Unpacker::load(int row, int first, int depth) {
 
 BlockScale Unpacker::readScale(Offset at) {
   const Value stages = op.getScales(axis);
-  if (!stages || op.scalesSums(axis) || op.getRescales())
+  if (!stages || op.scalesSums(axis))
     return {};
   const ScaleLayout staged(stages);
-  const int inner = layout.contiguous, side = layout.shape[inner] / staged.count;
-  const int row = at[1 - inner], length = turned ? 1 : std::min(staged.count, 4);
+  // The dimension along which a row of scales runs.
+  const int inner = op.getByK() ? axis : 1 - axis, side = layout.shape[inner] / staged.count;
+  const int row = at[1 - inner] / staged.alike * staged.alike;
+  const int length = turned ? 1 : std::min(staged.count, 4);
   const int block = at[inner] / side, first = block - block % length;
   auto read = [&](int plane) -> Entry {
     Value &run = scales[{plane, row, first}];

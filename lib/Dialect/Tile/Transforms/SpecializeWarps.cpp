@@ -40,8 +40,7 @@ void eraseAll(Region &region) {
 void makeAsynchronous(SharedDotOp dot, const gg::Config &config) {
   // One that promotes reads its products at once, while another team multiplies. And ptxas finds no
   // registers for fragments that outlive a step, if there are many widths.
-  if (dot.promotes() || dot.getRescales() ||
-      (dot.unpacks() && config.tile[1 - config.rowAxis()] > 32))
+  if (dot.promotes() || (dot.unpacks() && config.tile[1 - config.rowAxis()] > 32))
     return;
   auto loop = cast<scf::ForOp>(dot->getParentOp());
   auto release = *loop.getOps<ReleaseOp>().begin();

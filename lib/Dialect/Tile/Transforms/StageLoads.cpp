@@ -73,12 +73,9 @@ public:
       window.create<CopyOp>(e, {}, data, slot, ring, shape, shift, AxisAttr(), ValueRange(),
                             multicast, staging.byLanes, evictFirst, config.instruction->isTf32());
       if (scales) {
-        scaled.multiple = staging.ratios ? 1 : countAlignedScales(scaled);
-        if (staging.ratios) // The last step has no next one.
-          scaled.mask[1 - operand] = Mask::Zero;
+        scaled.multiple = countAlignedScales(scaled);
         scaled.create<CopyOp>(e, {}, scales, slot, ring, shape, shift,
-                              e.getAttr<AxisAttr>(Axis(scaleRows())), factors, false, true, false,
-                              false, staging.ratios);
+                              e.getAttr<AxisAttr>(Axis(scaleRows())), factors, false, true);
       }
       bytes += staging.byLanes ? 0 : load.getType().getNumElements() * staging.bits() / 8;
       shift += shape[1];
@@ -176,7 +173,7 @@ void stageDot(DotOp dot, Value ring, const std::array<Stages, 2> &stages, const 
   const Value sums = e.make<SharedDotOp>(
       stages[0].data, stages[1].data, full, dot.getSums(), dot.getDepth(), stages[0].scales,
       stages[1].scales, stages[0].factor() * stages[1].factor(), false,
-      stages[0].hasScalesByK() || stages[1].hasScalesByK(), config.rescale);
+      stages[0].hasScalesByK() || stages[1].hasScalesByK(), config.scaleValues);
   e.make<ReleaseOp>(ring);
   replace(dot, sums);
 }

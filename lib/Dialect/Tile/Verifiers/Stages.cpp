@@ -83,8 +83,6 @@ LogicalResult verifyApart(Operation *op) {
   return success();
 }
 
-bool makesRatios(Operation *op) { return isa<CopyOp>(op) && cast<CopyOp>(op).getRatios(); }
-
 template <typename Op>
 LogicalResult verifyScaleCopy(Op op) {
   const SharedBuffer &to = getSharedBuffer(op.getStages());
@@ -95,15 +93,10 @@ LogicalResult verifyScaleCopy(Op op) {
         "copies scales along M or N, from a view that has them to stages of them");
   const int64_t block = view.getBlock()[1 - axis], rows = op.getShape()[axis];
   const Type stored = getElementTypeOrSelf(view.getScale());
-  const int64_t blocks = makesRatios(op) ? 2
-                         : block > 0     ? llvm::divideCeilSigned(op.getShape()[1 - axis], block)
-                                         : 1;
+  const int64_t blocks = block > 0 ? llvm::divideCeilSigned(op.getShape()[1 - axis], block) : 1;
   return require(
       op,
-      {{!makesRatios(op) || (to.element.isF32() && op.getWindow().multiple == 1 &&
-                             op.getWindow().mask[1 - axis] == Mask::Zero),
-        "makes ratios in f32, one at a time, and up to a limit"},
-       {to.shape[1] == blocks && op.getWindow().multiple <= to.shape[1],
+      {{to.shape[1] == blocks && op.getWindow().multiple <= to.shape[1],
         "needs a column for each block of the tile's k"},
        {to.alike == int(view.getAlike()) && rows + op.getShift() <= int64_t(to.shape[0]) * to.alike,
         "needs a row for each of the tile's that are not alike"},
@@ -160,10 +153,11 @@ LogicalResult verifyScales(SharedDotOp op, const TeamLayout &layout, int axis) {
                      0),
             "takes scales for columns only on wgmma's N, in parts of whole instructions"},
            {op.scalesSums(axis) ? scales.shape[1] == op.countPromotions()
-            : packed && op.getRescales()
-                ? scales.shape[1] == 2 && scales.element.isF32()
+            : packed && op.getScaleValues()
+                ? scales.shape[1] == 1 && scales.element.isF32() &&
+                      (data.contiguous != axis || scales.alike % layout.instruction->k == 0)
                 : scales.alike == 1 && (!packed || byK == (data.contiguous == axis)),
-            "takes one f32 scale for a step, two words to rescale, or scales for each stored row"},
+            "takes one f32 scale for a step, or scales for each stored row"},
            {!scales.has(Plane::Passes) ||
                 (packed && !byK && op.getStep() / scales.shape[1] >= kPromotionDepth / kMostPasses),
             "takes passes only for what it unpacks along k, in blocks of 32 or more"}});
@@ -179,7 +173,7 @@ LogicalResult verifyOperand(SharedDotOp op, const TeamLayout &layout, int axis) 
       (instruction.bits == 16 || (isa<Float4E2M1FNType>(data.element) && op.folds()));
   const bool unsignedZero = isa<Float8E4M3FNUZType>(data.element);
   const int lineBytes = data.shape[data.contiguous] * data.bits() / 8;
-  bool takesScales = !scales || op.scalesSums(axis) || (packed && op.getRescales());
+  bool takesScales = !scales || op.scalesSums(axis) || (packed && op.getScaleValues());
   if (instruction.scaleBlock > 0)
     takesScales = scales && scales->shape[1] * instruction.scaleBlock == op.getStep() &&
                   (instruction.powerOfTwoScales ? isa<Float8E8M0FNUType>(scales->element)
@@ -366,10 +360,8 @@ LogicalResult SharedDotOp::verify() {
            {!getAsync() || (async && awaited && !promotes()),
             "is async only with such an instruction, before a tile.await_dots, and if it does not "
             "promote"},
-           {!getRescales() ||
-                (unpacks() && getScales(layout->rowAxis()) && !getAsync() && !promotes() &&
-                 !getByK() && (lhs.element.isBF16() || rhs.element.isBF16())),
-            "rescales only by the scales of what it unpacks to bf16, and not asynchronously"},
+           {!getScaleValues() || (unpacks() && getScales(layout->rowAxis()) && !getByK()),
+            "scales only values that it unpacks, and then not by k"},
            {!folds() || async, "takes passes only with an asynchronous instruction"},
            {getFactor() == 1 || promotes(), "has a factor only if it promotes"},
            {!async || !getDepth() ||
