@@ -2,7 +2,8 @@
 """Every form, layout, type, format and option, against its floor and against PyTorch.
 
 The floor is the longer of two times: that of the bytes that must move, and that of the FLOPs, at
-the peaks that the card's maker states. Each result is checked against f32 first.
+the peaks that the card's maker states. Each result is checked against f32 first. Products run
+through `gg.torch` and through the C API.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import functools
 import json
 import random
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+import c_api
 import gg
 from gg._parallel import in_parallel
 from gg.bench._problem import describe_machine
@@ -29,7 +31,7 @@ from gg.torch import Quantized, grouped_mm, launch, masked_grouped_mm, quantize,
 from gg.torch._device import target_of
 
 BF16, F16, F32 = torch.bfloat16, torch.float16, torch.float32
-FORMATS = ("fp8_row", "fp8_1x128", "fp8_128x128", "mxfp8", "mxfp4", "nvfp4")
+FORMATS = ("fp8_row", "fp8_1x128", "fp8_128x128", "mxfp8", "mxfp4", "nvfp4", "int4")
 # Of an H100 SXM, in bytes and FLOPs a microsecond.
 BANDWIDTH, PEAKS = 3.35e6, {"fp8": 1979e6, "16-bit": 989e6, "f32": 67e6}
 TOLERANCE = 1e-2
@@ -44,6 +46,8 @@ class Case:
     peak: str = "16-bit"
     theirs: Run | None = None
     want: Callable[[], Tensor] | None = None
+    plan: Callable[[], Run] | None = None
+    """Gives the same call through the C API."""
 
     @property
     def floor(self) -> float:
@@ -125,6 +129,7 @@ class Layer:
             2 * a.shape[-2] * a.shape[-1] * b.shape[-1] * (1 if offs is not None else self.groups),
             "fp8" if narrow else "f32" if plain and plain[0].dtype == F32 else "16-bit",
         )
+        case.plan = functools.partial(c_api.Product, a, b, offs=offs, **options)
         if not {"bias", "alpha", "accumulate"} & options.keys():
             case.want = lambda: self.reference(a, b)
         if len(plain) == 2 and not options:
@@ -176,7 +181,7 @@ def formats(p: Layer) -> Iterator[Case]:
         w = p.packed(p.w, format)
         yield p.product(f"bf16 x {format}", p.x, w.mT)
         yield p.product(f"input gradient through {format}", p.dy, w)
-    for format in ("fp8_128x128", "mxfp4", "nvfp4"):
+    for format in ("fp8_128x128", "mxfp4", "nvfp4", "int4"):
         yield p.product(f"f16 x {format}", p.x.half(), p.packed(p.w, format).mT)
     pairs = [(f, f) for f in ("fp8_row", "mxfp8", "mxfp4", "nvfp4")]
     for tokens, weights in [
@@ -213,6 +218,7 @@ def recipes(p: Layer) -> Iterator[Case]:
         case = p.product(f"scaled_grouped_mm, {format}", x, w.mT)
         rivals: Any = scaled_grouped_mm, F.scaled_grouped_mm  # type: ignore[attr-defined]
         case.ours, case.theirs = (functools.partial(f, *given, offs=p.offs) for f in rivals)
+        case.plan = None
         yield case
 
 
@@ -236,6 +242,7 @@ def masked(p: Layer) -> Iterator[Case]:
             moved,
             flops,
             "fp8" if format == "fp8_1x128" else "16-bit",
+            plan=functools.partial(c_api.Product, a, w.mT, counts=counts),
         )
 
     def train() -> object:
@@ -259,7 +266,8 @@ def scatter(p: Layer) -> Iterator[Case]:
     kernel = functools.cache(lambda: gg.compile(ir, target=target, emulate=emulate))
     rows, out = torch.randperm(p.rows, device=DEVICE).int(), p.dy.clone()
     case = p.product("forward with a scatter", p.x, p.w.mT, out=out)
-    case.ours, case.want = lambda: launch(kernel(), p.x, p.w.mT, p.offs, rows, out), None
+    case.ours = lambda: launch(kernel(), p.x, p.w.mT, p.offs, rows, out)
+    case.want = case.plan = None
     yield case
 
 
@@ -295,12 +303,13 @@ def warm_up(case: Case) -> None:
     case.ours()
 
 
-def check(case: Case) -> None:
+def check(case: Case, runs: Iterable[Run]) -> None:
     if case.want:
-        result, want = case.ours(), case.want()
-        got: Any = torch.stack(result) if isinstance(result, list) else result
-        if not (got - want).norm() <= TOLERANCE * want.norm():
-            raise SystemExit(f"{case.name}: the result is wrong")
+        want = case.want()
+        for result in (run() for run in runs):
+            got: Any = torch.stack(result) if isinstance(result, list) else result
+            if not (got - want).norm() <= TOLERANCE * want.norm():
+                raise SystemExit(f"{case.name}: the result is wrong")
 
 
 def offered(case: Case, layer: Layer) -> bool:
@@ -330,23 +339,18 @@ def main() -> None:
         ]
         in_parallel(functools.partial(warm_up, case) for case in cases)
         for case in cases:
-            check(case)
-            runs = {"gg": [case.ours]} | (
-                {"torch": [case.theirs]} if case.theirs and offered(case, layer) else {}
-            )
-            times = figures[f"{size}: {case.name}"] = race(runs, Turns(2, 4)) | {
-                "floor": case.floor
-            }
+            runs = {"gg": case.ours} | ({"c": case.plan()} if case.plan else {})
+            check(case, runs.values())
+            if case.theirs and offered(case, layer):
+                runs["torch"] = case.theirs
+            times = race({name: [run] for name, run in runs.items()}, Turns(2, 4))
+            figures[f"{size}: {case.name}"] = times | {"floor": case.floor}
             line = f"  {case.name:44}{times['gg']:9.1f} us {times['gg'] / case.floor:6.2f} floors"
-            print(
-                line
-                + (
-                    f"{times['torch'] / times['gg']:6.2f} of torch's speed"
-                    if "torch" in times
-                    else ""
-                ),
-                flush=True,
-            )
+            if "c" in times:
+                line += f" {times['c']:8.1f} us from C"
+            if "torch" in times:
+                line += f" {times['torch'] / times['gg']:5.2f} of torch's speed"
+            print(line, flush=True)
     if args.json:
         args.json.write_text(json.dumps(figures, indent=1))
 

@@ -76,8 +76,10 @@ def test_rows():
 def test_sweep():
     output = run_python(f"""
         import runpy, sys
-        sys.argv[1:] = ["--scale", "0.1", "--only", "uneven: (forward$|quantize mxfp8$)"]
+        sys.path.insert(0, {str(FOLDER)!r})
+        sys.argv[1:] = ["--scale", "0.1", "--only", "uneven: .*(forward|to a list|quantize mxfp8)$"]
         runpy.run_path({str(FOLDER / "sweep.py")!r}, run_name="__main__")
     """)
-    assert re.search(r"forward +[\d.]+ us +[\d.]+ floors", output)
+    assert re.search(r"forward +[\d.]+ us +[\d.]+ floors +[\d.]+ us from C", output)
+    assert re.search(r"to a list .* from C", output)
     assert re.search(r"quantize mxfp8 +[\d.]+ us", output)

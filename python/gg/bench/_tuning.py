@@ -92,14 +92,14 @@ def prepare(
     else:
         device = device_of(data_a.device)
 
-    described, handle = (Description * len(tensors))(*map(_describe, tensors)), c_void_p()
+    described, handle = (Description * len(tensors))(*map(describe, tensors)), c_void_p()
     check(api.ggPlanProduct(described, len(tensors), call[1], device, byref(handle)))
     plan = json.loads(api.ggOperationPlan(handle))
     api.ggOperationDestroy(handle)
     return Prepared(inputs, settings, out, accumulate, tuning, plan)
 
 
-def _describe(t: Tensor | None) -> Description:
+def describe(t: Tensor | None) -> Description:
     if t is None:
         return Description()
     return Description(t.data_ptr(), TYPES[t.dtype], t.dim(), tuple(t.shape), t.stride())
