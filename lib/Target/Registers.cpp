@@ -51,13 +51,13 @@ int gg::countSpareRegisters(const TeamLayout &layout, int held) {
   return std::max(0, (layout.countTeams() > 2 ? kOfThree : kOfTwo) - held);
 }
 
-std::optional<RegisterShares> gg::shareRegisters(const Config &config, bool promotes, bool unpacks,
+std::optional<RegisterShares> gg::shareRegisters(const Config &config, bool promotes, int beside,
                                                  bool loaders) {
   const int teams = config.countTeams();
   const int even =
       roundDown(config.target->registers / (config.threads() * config.blocksPerMultiprocessor));
   int sums = countSums(config, promotes);
-  sums += (config.defer ? sums / 2 : 0) + (unpacks ? kUnpackingRegisters : 0);
+  sums += (config.defer ? sums / 2 : 0) + beside;
   if (even >= std::min(kMost, sums + kEnough))
     return std::nullopt;
   const int all = even * (teams + 1), most = std::min(kMost, roundDown((all - kProducer) / teams));

@@ -12,6 +12,8 @@ constexpr int kTradingWarps = 4, kRegisterUnit = 8;
 
 /// What a thread holds of packed codes and their fragments.
 constexpr int kUnpackingRegisters = 24;
+/// What it holds of the tiles that an epilogue reads, for this chunk and the next.
+constexpr int kFetchingRegisters = 32;
 inline bool isRegisterShare(int64_t count) {
   return count % kRegisterUnit == 0 && count >= 24 && count <= 256;
 }
@@ -37,8 +39,8 @@ struct RegisterShares {
 };
 
 /// The producer's team needs few registers, and hands the rest over if the sums need them. With
-/// `loaders` it keeps what they do not need.
-std::optional<RegisterShares> shareRegisters(const Config &config, bool promotes, bool unpacks,
+/// `loaders` it keeps what they do not need. A consumer holds so many `beside` its sums.
+std::optional<RegisterShares> shareRegisters(const Config &config, bool promotes, int beside,
                                              bool loaders);
 
 } // namespace gg

@@ -151,9 +151,11 @@ private:
     queue = e.make<RingOp>(
         RingType::get(e.getContext(), gg::kQueueSlots, consumers, loaders, 1, gg::kQueueWords),
         IntegerAttr());
+    const bool fetches = config.exchange > 0 && holds<LoadOp>(kernel);
+    const int beside = std::max(!dots.empty() && dots[0].unpacks() ? gg::kUnpackingRegisters : 0,
+                                fetches ? gg::kFetchingRegisters : 0);
     const std::optional<gg::RegisterShares> shares =
-        shareRegisters(config, !dots.empty() && dots[0].promotes(),
-                       !dots.empty() && dots[0].unpacks(), loaders > 0);
+        shareRegisters(config, !dots.empty() && dots[0].promotes(), beside, loaders > 0);
 
     e.createBlock(&e.make<RolesOp>().getRegion());
     auto addRole = [&](StringRef name, int first, int end, function_ref<void(Region &)> build) {
