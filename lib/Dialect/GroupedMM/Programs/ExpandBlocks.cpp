@@ -39,7 +39,7 @@ namespace {
 
 // A gather is repeated for each tile of columns, and cannot be shared between blocks. Past so many
 // rows of an expert and columns of its weights, one sorted copy costs less. dout's serves twice.
-constexpr int64_t kManyRows = 128, kWideForX = 2048, kWideForCodes = 1024, kWideForGradient = 512;
+constexpr int64_t kManyRows = 128, kWideForX = 2048, kWideForCodes = 1024, kWideForGradient = 1024;
 
 RankedTensorType typeOf(Value value) { return cast<RankedTensorType>(value.getType()); }
 

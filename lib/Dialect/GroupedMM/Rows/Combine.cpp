@@ -40,9 +40,12 @@ void gg::grouped_mm::buildKernel(RowKernel &e, CombineOp op) {
   const int span = runs * e.lanes * length;
   const Value zero = e.number(e.getF32Type(), 0);
 
-  const Term extents[] = {e.size(op.getResult(), 0), e.size(rows, 1).ceilDiv(span)};
+  // A sorted copy reads each row several times, far apart. One span of all rows fits the cache.
+  const int ofTokens = top == 1 && e.lanes > 1 ? 1 : 0;
+  Term extents[] = {e.size(op.getResult(), 0), e.size(rows, 1).ceilDiv(span)};
+  std::swap(extents[0], extents[ofTokens]);
   e.share(extents, e.byWarps(), [&](ArrayRef<Int> at) {
-    const Int token = at[0], first = at[1] * span + e.lane() * length;
+    const Int token = at[ofTokens], first = at[1 - ofTokens] * span + e.lane() * length;
     auto column = [&](int run) { return first + run * e.lanes * length; };
     const Values zeros(runs, e.splat(zero, length));
     const Values sums = e.loop(0, top, batch, zeros, [&](Int j, ValueRange sofar) {
