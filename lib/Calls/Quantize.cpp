@@ -48,6 +48,14 @@ void findGlobalScale(Planner &planner, Tensor x, Tensor within, Tensor factor) {
   launchAmax(planner, x, within, x.rank() == 3 ? factor.unsqueezed(1) : factor, kNvfp4Range);
 }
 
+/// A kernel that reads columns has few threads, each with many loads. Those of a whole row, and
+/// narrow ones, are only quicker than a copy if they fill the card.
+bool paysToReadTurned(const Tensor &x, const Layout &layout, const Format &format) {
+  constexpr int64_t kLarge = 1 << 24;
+  const bool wide = layout.align == kAligned, inBlocks = format.blockK != 0;
+  return (wide && inBlocks) || ((wide || inBlocks) && llvm::product_of(x.shape) >= kLarge);
+}
+
 } // namespace
 
 void calls::planQuantize(Planner &planner, const GgQuantizeOptions &options) {
@@ -95,14 +103,15 @@ void calls::planQuantize(Planner &planner, const GgQuantizeOptions &options) {
   };
   const StringRef dims = dimsOf(stacked(x));
   Argument input = rowsOf(stacked(x), dims, "", true);
-  // The largest magnitude of some rows, and that of each whole row, is found along the rows.
+  // The largest magnitude of some rows is found along the rows.
   if (const Tensor turned = input.tensor.transposed();
-      input.layout.copied && format->blockK != 0 && !(within && format->scaleType == GG_E4M3))
+      input.layout.copied && !(within && format->scaleType == GG_E4M3))
     if (const Layout layout = chooseForRows(turned, true);
-        !layout.copied && layout.align == kAligned)
+        !layout.copied && paysToReadTurned(turned, layout, *format))
       input.layout = {true, layout.align};
   // A kernel for whole rows gains by knowing K, unless x is transposed: then K may count tokens.
-  const StringRef dynamic = format->blockK == 0 && !input.layout.copied ? "BR" : "BRH";
+  const StringRef dynamic =
+      format->blockK == 0 && !input.layout.copied && !input.layout.columnMajor ? "BR" : "BRH";
   input.dynamic = dynamic;
   input = planner.stage(input);
 

@@ -342,3 +342,9 @@ def test_a_transposed_tensor(format, dtype):
     whole = transposed_in_memory(varied(2, 208, 298, dtype=dtype))
     assert_quantizes(whole, format, swizzled=format == "mxfp8")
     assert_quantizes(whole[1, :203], format)
+
+
+@pytest.mark.parametrize("format, rows", [("fp8_row", 2056), ("fp8_1x128", 2051), ("nvfp4", 2051)])
+def test_a_large_transposed_tensor(format, rows):
+    """Only such a one is read where it lies, for whole rows or if it is misaligned."""
+    assert_quantizes(varied(8200, rows).mT, format)

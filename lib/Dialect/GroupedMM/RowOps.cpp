@@ -106,9 +106,7 @@ Roles rolesOf(QuantizeOp op) {
     return Role("scale", op.getScale(), stack + symbols.str(),
                 getElementTypeOrSelf(op.getData()).isInteger() ? kScalesOfInt4 : kScales);
   };
-  Role input = Role("input", op.getInput(), stack + "RH", kFloats).asMatrix();
-  input.eitherOrder = columns != 0;
-  return {input,
+  return {Role("input", op.getInput(), stack + "RH", kFloats).asMatrix().inEitherOrder(),
           stack.empty() ? Role("factor", op.getFactor(), "_", kF32).endingIn(1)
                         : Role("factor", op.getFactor(), stack, kF32),
           roleOfWithin(op.getWithin(), stack),

@@ -59,7 +59,7 @@ struct Shape {
       steps = int64_t(std::max(1, blockRows / down())) * (columns / (across * kRun));
     }
     layers = steps == 1 && e.lanes > 1 ? 2 : 1;
-    if (turned && steps == 1)
+    if (turned && (steps == 1 || blockColumns == 0))
       layers = gg::kVectorBytes * 8 / int(op.getInput().getType().getElementTypeBitWidth());
   }
 
@@ -112,7 +112,7 @@ public:
             reciprocal(e, e.load(op.getFactor(), {{}, 0, at[0], e.truth(true)}));
       shape.fitsRegisters() ? readOnce() : readTwice();
     });
-    const int64_t heldBits = (shape.fitsRegisters() ? shape.layers * shape.steps : 1) * kRun *
+    const int64_t heldBits = shape.layers * (shape.fitsRegisters() ? shape.steps : 1) * kRun *
                              input.getType().getElementTypeBitWidth();
     constexpr int kRoomyBits = 32 * 32;
     e.finish(heldBits < kRoomyBits ? 4 : heldBits == kRoomyBits ? 3 : 2);
@@ -130,6 +130,8 @@ private:
     if (shape.turned && shape.inNeighbouringRows()) {
       row = e(top) + thread() / shape.across * (shape.layers * shape.steps) + layer + along;
       along = e(0);
+    } else if (shape.turned && shape.blockColumns == 0) {
+      row = e(top) + layer;
     } else if (shape.blockRows > 1) {
       row = row + along / (shape.columns / span) * shape.down();
       along = along % (shape.columns / span);
@@ -179,13 +181,23 @@ private:
 
   void readTwice() {
     const Int steps = shape.steps > 0 ? e(shape.steps) : columns.ceilDiv(shape.across * kRun);
-    const Values own = e.loop(0, steps, 1, {e(0)}, [&](Int step, ValueRange sofar) -> Values {
-      return {largestOf(e, element, read(spot(0, step))).max(sofar[0])};
-    });
-    const Scale scale = chooseScale(0, e(own[0]));
+    const auto layers = llvm::seq(shape.layers);
+    auto spotsAt = [&](Int step) {
+      return llvm::map_to_vector(layers, [&](int layer) { return spot(layer, step); });
+    };
+    const Values own =
+        e.loop(0, steps, 1, Values(shape.layers, e(0)), [&](Int step, ValueRange sofar) {
+          const Values runs = read(spotsAt(step));
+          return llvm::map_to_vector(layers, [&](int layer) -> Value {
+            return largestOf(e, element, runs[layer]).max(sofar[layer]);
+          });
+        });
+    const auto scales =
+        llvm::map_to_vector(layers, [&](int layer) { return chooseScale(layer, e(own[layer])); });
     e.loop(0, steps, 1, [&](Int step) {
-      const Spot at = spot(0, step);
-      storeCodes(at, read(at)[0], scale);
+      const auto spots = spotsAt(step);
+      for (auto [at, run, scale] : llvm::zip(spots, read(spots), scales))
+        storeCodes(at, run, scale);
     });
   }
 
