@@ -52,6 +52,12 @@ SmallVector<NamedAttribute> listConcessions(Chooser &model) {
   return all;
 }
 
+bool isForHalves(Attribute name) {
+  auto text = dyn_cast_if_present<StringAttr>(name);
+  const MatrixInstruction *instruction = text ? findInstruction(text) : nullptr;
+  return instruction && instruction->bits == 16;
+}
+
 } // namespace
 
 Chooser::Chooser(MatmulOp op, const Target &target)
@@ -158,7 +164,8 @@ int64_t gg::grouped_mm::roundRows(int64_t rows, int64_t groups, const Target *ta
 }
 
 FailureOr<Config> gg::grouped_mm::selectConfig(MatmulOp op, const Target *target) {
-  if (Attribute recorded = op.getConfig() ? op.getConfig()->get("target") : Attribute()) {
+  const Attribute recorded = op.getConfig() ? op.getConfig()->get("target") : Attribute();
+  if (recorded) {
     auto name = dyn_cast<StringAttr>(recorded);
     const Target *found = name ? findTarget(name) : nullptr;
     if (!found)
@@ -191,7 +198,12 @@ FailureOr<Config> gg::grouped_mm::selectConfig(MatmulOp op, const Target *target
   for (int regime = int(chooser.regime); regime <= int(Regime::Training); ++regime)
     if (auto config = attempt(Regime(regime), {}))
       return *config;
-  // Or with the other choices, of which one or two then give way.
+  // Release 0.2.0 recorded f16 instructions for values that f16 may not hold. Choose anew.
+  if (recorded && needsRangeOfF32(op) && isForHalves(chooser.values.get("instruction"))) {
+    op.removeConfigAttr();
+    return selectConfig(op, target);
+  }
+  // Or the pins go badly with the other choices, of which one or two then give way.
   const auto concessions = listConcessions(chooser);
   for (const NamedAttribute &one : concessions)
     if (auto config = attempt(chooser.regime, one))

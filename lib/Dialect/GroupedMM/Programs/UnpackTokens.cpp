@@ -26,9 +26,11 @@ bool canWidenFirst(MatmulOp op, int operand, const Target &target) {
   auto takesAsStored = [&](const MatrixInstruction *offered) {
     return offered->bits < 16 && takesFormats(*offered, formats) && !needsFolding(*offered, format);
   };
+  // A configuration that has been recorded may have room only for the codes.
+  const bool recorded = op.getConfig() && op.getConfig()->contains("target");
   const bool rounded =
-      !scalesSums(format) ||
-      (format.value.isBF16() && !formats[1 - operand].narrow() && hasNarrowResults(op));
+      !scalesSums(format) || (format.value.isBF16() && !formats[1 - operand].narrow() &&
+                              hasNarrowResults(op) && !recorded);
   return format.scale && rounded && !format.gathered && !needsRangeOfF32(op) &&
          llvm::none_of(target.instructions, takesAsStored);
 }
