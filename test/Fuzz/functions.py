@@ -10,11 +10,17 @@ FORMS = [
 ]
 FLOATS = ["bf16", "f16", "f32"]
 FP4, FP8, FNUZ, E8M0 = "f4E2M1FN", "f8E4M3FN", "f8E4M3FNUZ", "f8E8M0FNU"
-BYTES = {"bf16": 2, "f16": 2, "f32": 4, FP4: 1, FP8: 1, FNUZ: 1, E8M0: 1}
+I4 = "i4"
+BYTES = {I4: 1, "bf16": 2, "f16": 2, "f32": 4, FP4: 1, FP8: 1, FNUZ: 1, E8M0: 1}
 SIDES = [0, 1, 16, 32, 64, 128]
 # The data, the scale, and the block's sides along the rows and along K.
 FORMATS = [
     (FP8, "f32", 1, 0),
+    (I4, "bf16", 1, 32),
+    (I4, "f16", 1, 128),
+    (I4, "f32", 1, 64),
+    (FP8, "bf16", 128, 128),
+    (FP8, E8M0, 128, 128),
     (FP8, "f32", 1, 128),
     (FP8, "f32", 128, 128),
     (FNUZ, "f32", 1, 128),
@@ -34,8 +40,12 @@ USES = [
     ({"dequantize"}, [(None, format) for format in FORMATS]),
     ({"dequantize"}, [(None, format) for format in FORMATS[-2:]]),
     ({"dequantize"}, [pair for format in FORMATS for pair in [(format, format), (format, None)]]),
+    ({"dequantize"}, [(BLOCKED[0], FORMATS[-2])]),
     ({"gather"}, [(None, None)]),
-    ({"gather", "dequantize"}, [BLOCKED, FORMATS[:1] * 2, *((one, None) for one in FORMATS)]),
+    (
+        {"gather", "dequantize"},
+        [BLOCKED, (BLOCKED[0], FORMATS[-2]), FORMATS[:1] * 2, *((one, None) for one in FORMATS)],
+    ),
     ({"gather", "epilogue", "dequantize"}, [(None, format) for format in FORMATS[-2:]]),
     ({"gather", "epilogue"}, [(None, None)]),
     ({"dequantize", "epilogue"}, [(None, None), BLOCKED]),
@@ -147,9 +157,9 @@ class Function:
             elif self.chance(0.3):
                 format = rng.choice(FORMATS)
             elif self.chance(0.35):
-                scale = rng.choice(["f32", E8M0, FP8, FNUZ])
+                scale = rng.choice([*FLOATS, E8M0, FP8, FNUZ])
                 format = (rng.choice([FP4, FP8, FNUZ]), scale, *rng.choices(SIDES, k=2))
-            if side in narrow and format[0] == FP4:
+            if side in narrow and format[0] in (FP4, I4):
                 self.make_even(dims[-1 if order == "row_major" else -2])
             plans.append((order, format if side in narrow else None))
         return plans
@@ -183,7 +193,10 @@ class Function:
         stored = self.argument(f"{name}_data", shape, data, self.layout(data, order))
         scales = self.argument(f"{name}_scale", groups + blocks, scale, encoding)
         factor, factors = "", [[1]] if gathers else [[1], self.shape("G")]
-        if self.chance(0.3):
+        if data == I4 and not swizzled and self.chance(0.4):
+            type = self.argument(f"{name}_zero", groups + blocks, "i8")
+            factor = f" zero %{name}_zero : {type}"
+        elif self.chance(0.3):
             type = self.argument(f"{name}_factor", self.rng.choice(factors), "f32")
             factor = f" factor %{name}_factor : {type}"
         made = f"{name}_source" if gathers else name
