@@ -40,7 +40,10 @@ def test_a_value_is_rounded_once_for_a_result_of_bf16(format, across, size):
     counts = COUNTS[size]
     q = quantize(torch.randn(3, 400, 400, device=DEVICE), format)
     q.scale.mul_(torch.randn_like(q.scale) * 2.0 ** (15 * torch.randn_like(q.scale)))
-    x, w = torch.eye(400)[torch.randint(400, (sum(counts),))].to(DEVICE, BF16), q if across else q.mT
+    x, w = (
+        torch.eye(400)[torch.randint(400, (sum(counts),))].to(DEVICE, BF16),
+        q if across else q.mT,
+    )
     assert_exact(grouped_mm(x, w, offs=offsets(counts)), reference(x, w.dequantize(), counts))
 
 

@@ -240,7 +240,9 @@ struct WarpGroupModel : Chooser {
     config.storeBuffers = pick("store_buffers", allowsBulkStores(op) && !fewTokens() ? buffers : 0);
     pickFlag("defer", manyTokens() && config.storeBuffers > 0 && !quantized() && !wideResult() &&
                           !isSeparate(op.getResult()) && hasRoomToDefer(config, promotes()));
-    const int chunk = std::gcd(config.tile[wide], config.tile[tall] > 128 ? 16 : 32);
+    // Beside loaders, the registers hold less of what an epilogue reads.
+    const bool slim = config.tile[tall] > 128 || (manyTokens() && readsTiles() && gathers());
+    const int chunk = std::gcd(config.tile[wide], slim ? 16 : 32);
     config.exchange = pick("exchange", needsExchange(op) ? chunk : 0);
   }
 };
