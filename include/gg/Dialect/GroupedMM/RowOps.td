@@ -2,7 +2,7 @@
 //
 // Each of these is a kernel of its own. Every tensor is row-major. Those that the descriptions call
 // matrices may have a `#grouped_mm.layout`; the others are aligned to one element. So may the scale
-// of `quantize`, unless it is swizzled or for whole rows, and it alone may be column-major.
+// of `quantize`, unless it is swizzled or for whole rows. It may be column-major, as may the input.
 //
 //===----------------------------------------------------------------------===//
 
@@ -139,7 +139,8 @@ def GroupedMM_QuantizeOp : GroupedMM_RowOp<"quantize",
 
     Each element is multiplied by the reciprocals of the factor and of the scale, and rounded to the
     nearest code, ties to even. A block that holds NaN or infinity gets a scale of NaN and codes of
-    zero. An i4 stands for -7 to 7 here, and goes with scales of bf16. The padding of a swizzled scale is zero.
+    zero. An i4 stands for -7 to 7 here, and goes with scales of bf16. The padding of a swizzled
+    scale is zero.
 
     `within` holds a matrix's offsets, under `tail zero`, or a stack's counts. Rows that they leave
     out are not read, and count as zeros. They are checked as a matmul's are, and bad ones make every
