@@ -192,7 +192,8 @@ Fetched gg::tile::fetchPiece(Emitter &e, const Window &window, const Piece &piec
     for (int first = 0; first < piece.size(); first += share) {
       Address address = narrowed(locateScale(e, window, piece.origin, piece.elements[first]));
       fetched.scales.push_back(address.load(e, 1));
-      if ((address.buffer = view.getZero()))
+      address.buffer = view.getZero();
+      if (address.buffer)
         fetched.zeros.push_back(address.load(e, 1));
     }
   }
