@@ -147,6 +147,8 @@ Broken gg::findBrokenRule(const Config &config, int wide, const Formats &formats
         "the stages must fit the target's shared memory"},
        {config.cluster == 1 || !planStaging(config, formats[wide], wide).byLanes,
         "blocks cannot share an operand that is gathered or unpacked, so cluster must be 1"},
+       {!formats[rows].dealt && (!formats[1 - rows].dealt || sharesUnit(config, formats)),
+        "codes that are dealt must meet FP4 on the M of an instruction for FP8"},
        {!async || !config.shorten || (!packed && !promotes),
         "quantized operands cannot shorten their last step"},
        {!async || rows != wide || (!packed && config.exchange == 0),

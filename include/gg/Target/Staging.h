@@ -24,6 +24,8 @@ struct OperandFormat {
   bool zeros = false;
   bool contiguousK = true;
   bool gathered = false;
+  /// Its codes are in the order of `kDealtDepth`.
+  bool dealt = false;
   /// Each half of a tile comes from another place.
   bool halved = false;
   /// Its address and strides allow accesses of 16 bytes, and no group ends within a K step's row.
@@ -99,6 +101,11 @@ bool exceedsItsType(const OperandFormat &format);
 int getHeadroom(const Config &config, const OperandFormat &format);
 
 constexpr int kInt4HeadroomOfBf16 = 6, kInt4HeadroomOfF16 = 9;
+
+/// A lane unpacks FP4 most cheaply from sixteen neighbours, but an instruction for FP8 takes four
+/// at a time from it. Tokens that are dealt make up for that: each run of so many k is a matrix of
+/// 4 x 4 words, which has been transposed.
+constexpr int kDealtDepth = 64;
 
 /// The code of INT4 that stands for zero, unless a zero point says otherwise.
 constexpr int kUsualZero = 8;

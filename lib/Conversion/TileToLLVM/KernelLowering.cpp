@@ -154,7 +154,7 @@ std::optional<Values> KernelLowering::lower(Operation *op) {
             mask.getType() == vote.getType() ? mask : e.make<arith::ExtUIOp>(vote.getType(), mask)};
       })
       .Case([&](DecodeOp decode) { return Values{expandDecode(e, decode)}; })
-      .Case([&](StartOp) { return Values(); })
+      .Case<StartOp, FollowOp>([](auto) { return Values(); })
       .Case([&](memref::DimOp dim) -> Result {
         if (!dim.getConstantIndex() || !isBuffer(dim.getSource()) || *dim.getConstantIndex() < 0 ||
             *dim.getConstantIndex() >= cast<ShapedType>(dim.getSource().getType()).getRank())

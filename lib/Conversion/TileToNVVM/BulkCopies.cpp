@@ -84,15 +84,20 @@ static void prepareRings(KernelLowering &lowering, int consumers) {
   }
 }
 
-void gg::lowerStart(KernelLowering &lowering, int consumers) {
-  Emitter &e = lowering.e;
+void gg::lowerStart(KernelLowering &lowering, StartOp op, int consumers) {
   if (consumers > 0)
     prepareRings(lowering, consumers);
+  // All of the above overlaps the kernel before this one.
+  if (!op.getEarly())
+    lowerFollow(lowering);
+}
+
+/// In this order, so that a kernel that starts has at most one before it that has not ended.
+void gg::lowerFollow(KernelLowering &lowering) {
   if (!lowering.target.dependentLaunches)
     return;
-  // All of the above overlaps the kernel before this one. Nothing that it wrote has been read yet.
-  e.make<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::wait);
-  e.make<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::launch_dependents);
+  lowering.e.make<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::wait);
+  lowering.e.make<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::launch_dependents);
   lowering.arguments.plan.dependentLaunch = true;
 }
 

@@ -59,7 +59,8 @@ private:
 /// Puts the tensor maps first in the argument block, those of one buffer side by side.
 void declareTensorMaps(KernelLowering &lowering);
 /// `consumers` are the warps before the producer, if the kernel has rings.
-void lowerStart(KernelLowering &lowering, int consumers);
+void lowerStart(KernelLowering &lowering, tile::StartOp op, int consumers);
+void lowerFollow(KernelLowering &lowering);
 void lowerBulkLoad(KernelLowering &lowering, tile::BulkLoadOp op, Ring &ring);
 void lowerBulkStore(KernelLowering &lowering, tile::BulkStoreOp op);
 

@@ -98,7 +98,8 @@ private:
       if (Result results = offered ? (this->*part)(op) : std::nullopt)
         return results;
     return TypeSwitch<Operation *, Result>(op)
-        .Case([&](StartOp) { return lowerStart(*this, findConsumers()), Values(); })
+        .Case([&](StartOp start) { return lowerStart(*this, start, findConsumers()), Values(); })
+        .Case([&](FollowOp) { return lowerFollow(*this), Values(); })
         .Case([&](PickBytesOp pick) {
           return Values{e.make<NVVM::PermuteOp>(e.getI32Type(), pick.getLow(), pick.getHigh(),
                                                 pick.getSelector(), NVVM::PermuteMode::DEFAULT)};

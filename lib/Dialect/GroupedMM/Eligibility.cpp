@@ -117,12 +117,19 @@ bool gg::grouped_mm::canPairInPlace(MatmulOp op) {
            getElementTypeOrSelf(output.value) == element && !isColumnMajor(output.value) &&
            !isSeparate(output.value) && getLayout(output.value).getAlign() == kVectorBytes;
   };
-  auto isLine = [&](unsigned input) {
-    return llvm::is_contained({Part::Row, Part::Column}, fusion.epilogue.getInputPart(input));
-  };
   return !element.isF32() && op.getExtents().n % kVectorBytes == 0 &&
-         llvm::all_of(fusion.outputs, leavesInBulk) &&
-         llvm::all_of(llvm::seq(1U, fusion.epilogue->getNumOperands()), isLine);
+         llvm::all_of(fusion.outputs, leavesInBulk) && !readsTiles(op);
+}
+
+bool gg::grouped_mm::readsTiles(MatmulOp op) {
+  EpilogueOp epilogue = Fusion(op).epilogue;
+  return epilogue && llvm::any_of(llvm::seq(1U, epilogue->getNumOperands()), [&](unsigned input) {
+           return !llvm::is_contained({Part::Row, Part::Column}, epilogue.getInputPart(input));
+         });
+}
+
+bool gg::grouped_mm::pairsInPlace(MatmulOp op, const Config &config) {
+  return config.swap && config.tile[1] == 2 * config.span(1) && canPairInPlace(op);
 }
 
 bool gg::grouped_mm::hasNarrowResults(MatmulOp op) {

@@ -124,7 +124,8 @@ bool canQuantize(const Fusion &fusion, const Output &output, QuantizeOp op) {
   MatmulOp matmul = fusion.matmul;
   const int64_t block = op.getBlock()[1], columns = op.getInput().getType().getShape().back();
   if (op.getBlock()[0] != 1 || block == 0 || op.getSwizzled() || !op.getOthers().empty() ||
-      op.getInput() != output.value || op->getBlock() != matmul->getBlock())
+      op->hasAttr(kDealtAttribute) || op.getInput() != output.value ||
+      op->getBlock() != matmul->getBlock())
     return false;
   return (matmul.getForm() == Form::RaggedM || matmul.getForm() == Form::Batched) &&
          !matmul.getAccumulate() && output.part == Part::Element && !isColumnMajor(op.getData()) &&
@@ -289,6 +290,7 @@ OperandFormat Fusion::format(int operand) const {
     return format;
 
   format.scale = getElementTypeOrSelf(source.dequantize.getScale());
+  format.dealt = source.dequantize->hasAttr(kDealtAttribute);
   format.zeros = source.dequantize.getZero() != nullptr;
   format.blockK = int(source.dequantize.getBlock()[1 - operand]);
   format.blockAcross = int(source.dequantize.getBlock()[operand]);

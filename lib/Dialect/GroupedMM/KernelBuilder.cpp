@@ -33,6 +33,18 @@ Value viewRows(Emitter &e, Value matrix, Value rows) {
   return e.make<IndexedOp>(type.clone(shape), matrix, rows);
 }
 
+/// Whether the weights should be on their way while the kernel before ends. With few tokens that
+/// is a good part of the time. The loaders then bring the tokens, as they would gather them.
+bool startsEarly(const Fusion &fusion, const gg::Config &config) {
+  constexpr int kFewTokens = 32;
+  MatmulOp op = fusion.matmul;
+  const gg::OperandFormat tokens = fusion.format(0);
+  const int64_t k = op.getExtents().k;
+  return op->hasAttr(kSettledAttribute) && op.getForm() == Form::RaggedM && config.hasRoles() &&
+         config.cluster == 1 && config.tile[M] <= kFewTokens && !tokens.narrow() &&
+         tokens.contiguousK && ShapedType::isStatic(k) && k % (gg::kVectorBytes / 2) == 0;
+}
+
 } // namespace
 
 KernelBuilder::KernelBuilder(MatmulOp op, const Config &config)
@@ -75,7 +87,8 @@ void KernelBuilder::createKernel(const Config &config) {
   const auto descriptions = llvm::to_vector_of<Attribute>(llvm::map_range(all, describeBuffer));
   kernel = e.make<KernelOp>(types, inputs, into, e.getArrayAttr(descriptions),
                             ConfigAttr::get(e.getContext(), config), LaunchAttr(), RuleAttr(),
-                            StringAttr(), IntegerAttr(), op.getOffsetsMultiple());
+                            StringAttr(), IntegerAttr(), op.getOffsetsMultiple(),
+                            startsEarly(fusion, config));
   if (op.getDivider() && !constants) {
     kernel.setRule(Rule(op.getRule()));
     kernel.setRagged(kSymbols.substr(ragged, 1));
@@ -112,7 +125,7 @@ void KernelBuilder::createViews() {
         cast<MemRefType>(operands[operand].getType()).clone(format.value), operands[operand],
         format.scale ? buffer(name + "_scale") : Value(), buffer(name + "_zero"),
         source.dequantize.getBlock(), source.dequantize.getSwizzled(),
-        countAlike(kernel.getChoices(), format, operand), headroom[operand]);
+        countAlike(kernel.getChoices(), format, operand), headroom[operand], format.dealt);
   }
   for (auto [output, result] : llvm::zip(fusion.outputs, fusion.results())) {
     Value &matrix = outputs.emplace_back(buffer(result.name));

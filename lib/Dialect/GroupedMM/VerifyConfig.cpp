@@ -20,8 +20,7 @@ static Broken checkForGpu(MatmulOp op, const Config &config, int wide) {
     return "the instruction must take the operands' element type";
   if (const Broken broken = gg::findBrokenRule(config, wide, formats))
     return broken;
-  const bool pairs = config.storeBuffers > 0 && !config.defer && config.swap &&
-                     config.tile[1] == 2 * config.span(1) && canPairInPlace(op);
+  const bool pairs = config.storeBuffers > 0 && !config.defer && pairsInPlace(op, config);
   return findBroken(
       {{config.exchange > 0 || !needsExchange(op) || pairs,
         "an epilogue or a scatter needs an exchange"},
@@ -55,6 +54,8 @@ std::optional<StringRef> gg::grouped_mm::findBrokenRule(MatmulOp op, const Confi
             "only offsets allow several rounds"},
            {!endsOnSteps(op) || kPromotionDepth % config.tileK == 0,
             "blocks of 128 along a ragged K need a tile_k that divides 128"},
+           {config.instruction || !Fusion(op).format(0).dealt,
+            "the CPU takes no codes that are dealt"},
            {config.tile[1] % Fusion(op).leastColumns() == 0,
             "a tile must hold whole blocks of a result that is quantized, and 32 columns of it"}}))
     return broken;

@@ -48,7 +48,7 @@ struct WarpGroupModel : Chooser {
     pickWayOut();
     pick("stages", std::clamp(stagesThatFit(), 2, 16));
     // They are read once. But the kernels for more tokens, with their few stages, lose 8% by it.
-    pickFlag("evict_weights", fewTokens());
+    pickFlag("evict_weights", fewTokens() && !sharesLines());
 
     pick("width_step", tokenAxis ? widthStep() : config.tile[wide]);
     pickFlag("shorten", raggedSum() && !quantized());
@@ -63,14 +63,14 @@ struct WarpGroupModel : Chooser {
 
   /// Whether the features stay packed until they are in registers.
   bool packed() const { return staging(tall).unpacked == Moment::Fragment; }
+  /// Whether a line of the cache holds the end of one short row of weights and the start of the
+  /// next. It is then needed twice, a whole tile apart.
+  bool sharesLines() const {
+    return regime == Regime::Decode && formats[tall].contiguousK && staging(tall).bits() == 4 &&
+           k / 2 % kSwizzleBytes != 0;
+  }
   /// Loaders then keep the addresses of the rows, for which three teams leave no registers.
   bool gathers() const { return formats[0].gathered || formats[1].gathered; }
-  bool readsTiles() const {
-    EpilogueOp epilogue = Fusion(op).epilogue;
-    return epilogue && llvm::any_of(llvm::seq(1U, epilogue->getNumOperands()), [&](unsigned input) {
-             return !llvm::is_contained({Part::Row, Part::Column}, epilogue.getInputPart(input));
-           });
-  }
   bool tokensOnRows() const { return config.rowAxis() == wide; }
   bool prefersTokensOnRows() const {
     return bits == 8 && tokenAxis && manyTokens() && !needsExchange(op) && !gathers() &&
@@ -98,9 +98,9 @@ struct WarpGroupModel : Chooser {
 
   /// A pair of blocks halves the tokens' traffic, but with an odd count one has nothing to do.
   bool pairsUp(int side) const {
-    constexpr int kManyTiles = 32;
+    const int many = readsTiles(op) ? 16 : 32;
     const int tiles = ceilDiv(extent[tall], side);
-    return manyTokens() && !staging(wide).byLanes && (tiles % 2 == 0 || tiles > kManyTiles);
+    return manyTokens() && !staging(wide).byLanes && (tiles % 2 == 0 || tiles > many);
   }
 
   /// The area that tiles of these sides cover, as far as it is known before the launch.
@@ -162,7 +162,7 @@ struct WarpGroupModel : Chooser {
 
   Sides tileForMany() const {
     // An epilogue that reads tiles stalls the products. More stages let the loads run on meanwhile.
-    if (tokenAxis && manyTokens() && !packed() && readsTiles())
+    if (tokenAxis && manyTokens() && !packed() && readsTiles(op))
       return {fitted(tall, 128, leastTall()), 192};
     // What the loaders bring costs more than what comes in bulk, so it takes the short side.
     if (tokenAxis && staging(wide).byLanes)
@@ -223,14 +223,9 @@ struct WarpGroupModel : Chooser {
       pick("last_parts", 4);
   }
 
-  /// A tile of two instructions for each team has a pair's columns in the same thread.
-  bool pairsInPlace() const {
-    return !fewTokens() && config.swap && config.tile[1] == 2 * config.span(1) &&
-           config.tile[0] % kTeamRows == 0 && canPairInPlace(op) && !values.get("exchange");
-  }
-
   void pickWayOut() {
-    if (pairsInPlace()) {
+    if (!fewTokens() && config.tile[0] % kTeamRows == 0 && pairsInPlace(op, config) &&
+        !values.get("exchange")) {
       config.storeBuffers = pick("store_buffers", 2);
       return;
     }
@@ -241,7 +236,7 @@ struct WarpGroupModel : Chooser {
     pickFlag("defer", manyTokens() && config.storeBuffers > 0 && !quantized() && !wideResult() &&
                           !isSeparate(op.getResult()) && hasRoomToDefer(config, promotes()));
     // Beside loaders, the registers hold less of what an epilogue reads.
-    const bool slim = config.tile[tall] > 128 || (manyTokens() && readsTiles() && gathers());
+    const bool slim = config.tile[tall] > 128 || (manyTokens() && readsTiles(op) && gathers());
     const int chunk = std::gcd(config.tile[wide], slim ? 16 : 32);
     config.exchange = pick("exchange", needsExchange(op) ? chunk : 0);
   }

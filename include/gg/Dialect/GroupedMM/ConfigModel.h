@@ -18,6 +18,11 @@ bool needsExchange(MatmulOp op);
 /// Whether it can yet do without one, if each thread holds both columns of its pairs.
 bool canPairInPlace(MatmulOp op);
 
+/// Whether its epilogue takes a matrix beside the product.
+bool readsTiles(MatmulOp op);
+/// Whether this configuration puts both into one thread.
+bool pairsInPlace(MatmulOp op, const Config &config);
+
 /// Whether no result has more digits than bf16 operands, so that scaled values may be rounded.
 bool hasNarrowResults(MatmulOp op);
 /// Whether an operand may hold values that its type, f16, does not.

@@ -12,6 +12,10 @@ namespace gg::grouped_mm {
 constexpr llvm::StringLiteral kApartAttribute = "gg.apart";
 /// Marks a quantize that joins its matmul even if that takes a tile of 256 columns.
 constexpr llvm::StringLiteral kJoinedAttribute = "gg.joined";
+/// Marks a quantize, and the dequantize of its codes, if they lie as `kDealtDepth` says.
+constexpr llvm::StringLiteral kDealtAttribute = "gg.dealt";
+/// Marks a matmul whose offsets and weights were complete before the previous launch could start.
+constexpr llvm::StringLiteral kSettledAttribute = "gg.settled";
 /// On a matmul: what the blocks of such an operand required its offsets to be multiples of.
 constexpr llvm::StringLiteral kMultipleAttribute = "gg.multiple";
 

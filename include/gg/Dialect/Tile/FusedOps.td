@@ -11,11 +11,12 @@ def Tile_ScaledOp : Tile_CheckedOp<"scaled", [Pure, AttrSizedOperandSegments]> {
     `zero`, `block` and `swizzled` are as in `grouped_mm.dequantize`. Tiles start on a multiple of `alike`
     along the result's axis, and so many rows share their scales. The view's values are 2 to the
     power `headroom` smaller than the data's. If `data` is a `tile.indexed` view, each row has the
-    scales of the one that it stands for. Only a view with scales may have `zero`.
+    scales of the one that it stands for. Only a view with scales may have `zero`. The codes of one
+    that is `dealt` are in the order in which lanes meet the other operand's.
   }];
   let arguments = (ins AnyMemRef:$data, Optional<AnyMemRef>:$scale, Optional<AnyMemRef>:$zero,
                        DenseI64ArrayAttr:$block, UnitAttr:$swizzled, DefaultValuedAttr<I32Attr, "1">:$alike,
-                       DefaultValuedAttr<I32Attr, "0">:$headroom);
+                       DefaultValuedAttr<I32Attr, "0">:$headroom, UnitAttr:$dealt);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = [{
     $data (`by` $scale^ `:` type($scale))? (`less` $zero^ `:` type($zero))? `block` $block

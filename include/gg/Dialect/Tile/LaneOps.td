@@ -150,7 +150,14 @@ def Tile_PublishOp : Tile_Op<"publish"> {
 }
 
 def Tile_StartOp : Tile_Op<"start"> {
-  let summary = "Waits until the cluster's rings, if any, are ready and the kernel before this one has ended";
+  let summary = "Waits until the cluster's rings, if any, are ready, and then as `tile.follow` does";
+  let description = [{ One that is `early` leaves the second wait to each role. }];
+  let arguments = (ins UnitAttr:$early);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_FollowOp : Tile_Op<"follow"> {
+  let summary = "Waits until the kernel before this one has ended, and lets the next one start";
   let assemblyFormat = "attr-dict";
 }
 

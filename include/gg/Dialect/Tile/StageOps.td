@@ -146,14 +146,14 @@ def Tile_SharedDotOp : Tile_CheckedOp<"shared_dot", [AllTypesMatch<["sums", "res
     Operands may be narrow and have stages of scales. The products are multiplied by `factor`.
     The scales of an operand that is unpacked may be `by_k`: a row of them for each k. Or they go
     in `passes`, as their type says. Other f32 scales multiply the sums, but with `scale_values`
-    that operand's multiply its values.
+    that operand's multiply its values. With `dealt`, the other operand's k lie as in such a view.
   }];
   let arguments = (ins Arg<Tile_SharedType, "", [MemRead]>:$lhs, Arg<Tile_SharedType, "", [MemRead]>:$rhs,
                        Index:$slot, Tile_F32Tensor:$sums, Optional<Index>:$depth,
                        Arg<Optional<Tile_SharedType>, "", [MemRead]>:$lhs_scales,
                        Arg<Optional<Tile_SharedType>, "", [MemRead]>:$rhs_scales,
                        DefaultValuedAttr<I32Attr, "1">:$factor, UnitAttr:$async,
-                       UnitAttr:$by_k, UnitAttr:$scale_values);
+                       UnitAttr:$by_k, UnitAttr:$scale_values, UnitAttr:$dealt);
   let results = (outs Tile_F32Tensor:$result);
   let assemblyFormat = [{
     (`async` $async^)? $lhs `,` $rhs `[` $slot `]` `,` $sums (`depth` $depth^)?

@@ -9,6 +9,7 @@ def Tile_KernelOp : Op<Tile_Dialect, "kernel", [IsolatedFromAbove, SingleBlock, 
     along the symbol `ragged`, and are each the extent or a multiple of `multiple`.
 
     A kernel has a `config` until its types say what that did. From then on it has a `launch`.
+    The producer of one that is `early` copies only rhs, and does not wait for the kernel before.
   }];
   let hasVerifier = 1;
   let arguments = (ins Variadic<AnyRankedTensor>:$inputs, Variadic<AnyRankedTensor>:$into,
@@ -16,7 +17,7 @@ def Tile_KernelOp : Op<Tile_Dialect, "kernel", [IsolatedFromAbove, SingleBlock, 
                        OptionalAttr<Tile_ConfigAttr>:$config, OptionalAttr<Tile_LaunchAttr>:$launch,
                        OptionalAttr<Tile_RuleAttr>:$rule,
                        OptionalAttr<StrAttr>:$ragged, OptionalAttr<I32Attr>:$shared_bytes,
-                       DefaultValuedAttr<I32Attr, "1">:$multiple);
+                       DefaultValuedAttr<I32Attr, "1">:$multiple, UnitAttr:$early);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{

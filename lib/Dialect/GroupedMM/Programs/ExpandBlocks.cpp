@@ -61,12 +61,12 @@ struct Expander {
   }
 
   /// `width` is that of the weights that will meet the rows.
-  bool paysToSort(int64_t width, int64_t wide, Type stored) {
+  bool paysToSort(int64_t width, int64_t wide, Type stored, int64_t many = kManyRows) {
     const int64_t expected =
         ShapedType::isStatic(rows) ? rows : int64_t(op.getExpectedRows().value_or(kMaxExtent));
     // Rows that end within a vector take another instruction when they are gathered.
     const int64_t bytes = stored.getIntOrFloatBitWidth() / 8;
-    return expected >= kManyRows * groups && width > wide && hidden * bytes % kVectorBytes == 0;
+    return expected >= many * groups && width > wide && hidden * bytes % kVectorBytes == 0;
   }
 
   /// A row for each choice.
@@ -220,7 +220,12 @@ struct ForwardExpander : Expander<MoeOp> {
 private:
   Value sortCodes(DequantizeOp x) {
     begin("sort");
-    if (!paysToSort(columns, kWideForCodes, getElementTypeOrSelf(x.getData())))
+    // Scales of FP4 keep the loaders busy as it is.
+    auto weights = op.getWUp().getDefiningOp<DequantizeOp>();
+    const bool folded =
+        weights && getElementTypeOrSelf(weights.getData()).getIntOrFloatBitWidth() < 8;
+    if (!paysToSort(columns, kWideForCodes, getElementTypeOrSelf(x.getData()),
+                    folded ? kManyRows / 2 : kManyRows))
       return GatherOp::create(b, rowsOf(hidden, element), x, tokens, 0);
     const Value codes = GatherOp::create(b, rowsOf(hidden, getElementTypeOrSelf(x.getData())),
                                          x.getData(), tokens, 0);

@@ -55,7 +55,11 @@ FailureOr<Attribute> split(func::FuncOp function, const Target &target, SymbolTa
   SmallVector<std::pair<int64_t, OwningOpRef<func::FuncOp>>> copies;
   for (const int64_t bound : variants.findBounds()) {
     const func::FuncOp copy = *copies.emplace_back(bound, function.clone()).second;
-    if (failed(variants.specialize(copy, bound)) || failed(splitOff(copy)))
+    if (failed(variants.specialize(copy, bound)))
+      return failure();
+    eraseUnused(func::FuncOp(copy).front());
+    dealCodes(copy, target);
+    if (failed(splitOff(copy)))
       return failure();
     spreadFactors(copy);
     unpackTokens(copy, target);

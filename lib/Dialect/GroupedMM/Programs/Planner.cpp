@@ -101,7 +101,7 @@ bool takesAnyLayout(OpOperand &use) {
     return ((number == 0 && !isRowOp(dequantize)) || (number == 1 && !dequantize.getSwizzled())) &&
            (isRowOp(dequantize) || llvm::all_of(dequantize->getUsers(), llvm::IsaPred<MatmulOp>));
   if (auto quantize = dyn_cast<QuantizeOp>(use.getOwner()))
-    return number == 0 && quantize.getBlock()[1] != 0;
+    return number == 0 && quantize.getBlock()[1] != 0 && !quantize->hasAttr(kDealtAttribute);
   if (auto epilogue = dyn_cast<EpilogueOp>(use.getOwner()))
     return !llvm::is_contained({Part::Row, Part::Column}, epilogue.getInputPart(number));
   return isa<MatmulOp>(use.getOwner()) && number < 2;
@@ -323,8 +323,26 @@ private:
       }
       copies.lookup(use->getOwner())->setOperand(use->getOperandNumber(), argument);
     }
+    if (auto matmul = dyn_cast<MatmulOp>(cluster.anchor);
+        matmul && isSettled(cast<MatmulOp>(copies.lookup(cluster.anchor)), arguments))
+      copies.lookup(cluster.anchor)->setAttr(kSettledAttribute, b.getUnitAttr());
     llvm::append_range(arguments, fresh);
     return addStep(std::move(kernel), results, cluster.role(), arguments);
+  }
+
+  /// Whether the launch before this one leaves its offsets and its weights alone. That launch must
+  /// be sure to run, which one with the same offsets is: it has them to check.
+  bool isSettled(MatmulOp op, ArrayRef<ViewPlan> arguments) {
+    auto tensorOf = [&](Value value) {
+      auto argument = dyn_cast_if_present<BlockArgument>(value);
+      return argument ? arguments[argument.getArgNumber()].tensor : -1;
+    };
+    const int offsets = tensorOf(op.getOffsets()), weights = tensorOf(Source(op, 1).stored);
+    const bool settled = offsets >= 0 && last == std::pair(offsets, plan.steps.size()) &&
+                         weights >= 0 && size_t(weights) < function.getNumArguments() &&
+                         !overwritable.contains(weights);
+    last = {offsets, plan.steps.size() + 1};
+    return settled;
   }
 
   /// It reads the whole tensor under `from`, as no layout need describe that view.
@@ -374,6 +392,8 @@ private:
   SmallVector<std::pair<Value, ViewPlan>> returned;
   /// The arguments that stand for a result.
   DenseSet<int> overwritable;
+  /// The tensor that the last matmul had for offsets, and the number of steps up to that one.
+  std::pair<int, size_t> last = {-1, 0};
 };
 
 } // namespace

@@ -70,6 +70,39 @@ void grouped_mm::spreadFactors(func::FuncOp function) {
   }
 }
 
+/// The op that makes these codes for no other use. Their rows may have been gathered since.
+static QuantizeOp findMaker(Value codes) {
+  auto reads = [](Operation *user) { return !isa<tensor::DimOp>(user); };
+  if (llvm::count_if(codes.getUsers(), reads) != 1)
+    return nullptr;
+  if (auto gather = codes.getDefiningOp<GatherOp>())
+    return gather.getDim() == 0 ? findMaker(gather.getSource()) : nullptr;
+  auto op = codes.getDefiningOp<QuantizeOp>();
+  return op && op.getData() == codes ? op : nullptr;
+}
+
+void grouped_mm::dealCodes(func::FuncOp function, const Target &target) {
+  for (MatmulOp op : function.getOps<MatmulOp>()) {
+    const Source tokens(op, 0);
+    QuantizeOp maker = tokens.dequantize ? findMaker(tokens.stored) : nullptr;
+    if (!maker || !tokens.dequantize->hasOneUse() || !op.getLhs().hasOneUse() ||
+        isColumnMajor(maker.getInput()) || isColumnMajor(maker.getData()) ||
+        maker.getBlock() != ArrayRef<int64_t>{1, kPromotionDepth} ||
+        (op.getConfig() && op.getConfig()->contains("instruction")))
+      continue;
+    const int64_t depth = maker.getInput().getType().getShape().back();
+    const OperandFormat weights = Fusion(op).format(1);
+    auto folds = [&](const MatrixInstruction *offered) {
+      return offered->bits == 8 && needsFolding(*offered, weights) && suitsOperands(op, *offered);
+    };
+    if (ShapedType::isStatic(depth) && depth % kDealtDepth == 0 &&
+        weights.blockK == kDealtDepth / 2 && scalesSums(Fusion(op).format(0)) &&
+        llvm::any_of(target.instructions, folds))
+      for (Operation *marked : {maker.getOperation(), &*tokens.dequantize})
+        marked->setAttr(kDealtAttribute, UnitAttr::get(op.getContext()));
+  }
+}
+
 void grouped_mm::joinQuantizes(func::FuncOp function, const Target &target) {
   constexpr int kWidest = 256;
   for (QuantizeOp op : function.getOps<QuantizeOp>()) {

@@ -161,7 +161,22 @@ private:
     SmallVector<Spot> wanted(spots);
     for (Spot &spot : wanted)
       spot.active = e(spot.row) < valid;
-    return e.loadRuns(input, wanted, kRun);
+    return op->hasAttr(kDealtAttribute) ? readDealt(wanted) : e.loadRuns(input, wanted, kRun);
+  }
+
+  /// The values whose codes belong at each spot. They lie in the same block.
+  Values readDealt(ArrayRef<Spot> spots) {
+    constexpr int kWord = 4, kWords = kRun / kWord;
+    SmallVector<Spot> words;
+    for (const Spot &spot : spots) {
+      const Int within = e(spot.column) % gg::kDealtDepth;
+      for (int word = 0; word < kWords; ++word)
+        words.push_back(spot.at(e(spot.column) - within + within / kWords + word * kRun));
+    }
+    const Values loaded = e.loadRuns(input, words, kWord);
+    return llvm::map_to_vector(llvm::seq(spots.size()), [&](size_t run) {
+      return e.join(ArrayRef(loaded).slice(run * kWords, kWords));
+    });
   }
 
   void readOnce() {

@@ -13,7 +13,7 @@ void grouped_mm::buildKernel(RowKernel &e, DequantizeOp op) {
   const Value codes = e.bufferOf(op.getData()), result = e.bufferOf(op.getResult());
   const Value view = e.make<ScaledOp>(
       cast<MemRefType>(codes.getType()).clone(op.getType().getElementType()), codes,
-      e.bufferOf(op.getScale()), Value(), op.getBlock(), op.getSwizzled(), 1, 0);
+      e.bufferOf(op.getScale()), Value(), op.getBlock(), op.getSwizzled(), 1, 0, false);
   const bool stacked = op.getType().getRank() == 3;
   const Int rows = e.size(op.getData(), -2), columns = e.size(op.getData(), -1);
   const int width = e.lanes * kRun;

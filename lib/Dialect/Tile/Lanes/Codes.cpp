@@ -146,7 +146,7 @@ Value Widener::ofInt4(Value low, Value high, const BlockScale &block) {
 /// The codes select from tables of their own e4m3, to whose exponents the scale's is added. A
 /// selector's sign bit turns the look-up of a small byte into zero. So one table serves positive
 /// codes, and another holds half the bytes of the negative ones.
-Value Widener::bytesOfFp4(Value low, Value high, const BlockScale &block) {
+Value Widener::bytesOfFp4(Value low, Value high, const BlockScale &block, Term next) {
   // The upper byte of an f16 is four times its exponent, which is 9 more than the e4m3's of 0.5.
   constexpr uint32_t kExcess = 4 * 9;
   constexpr uint32_t kSteps[] = {0x01010100, 0x01010101}, kLeast[] = {0x06040000, 0x0e0c0a08};
@@ -155,7 +155,8 @@ Value Widener::bytesOfFp4(Value low, Value high, const BlockScale &block) {
                                        ? e.join({run, run})
                                        : e.slice(run, index / 2 * 2, 2),
                                    e.getI32Type());
-  const Value power = e.make<PickBytesOp>(pair, e.integer(0), e.integer(0x4441 + index % 2 * 2));
+  const Value own = e.convert((e(next) + index % 2) * 2 + 0x4441, e.getI32Type());
+  const Value power = e.make<PickBytesOp>(pair, e.integer(0), own);
   auto lookUp = [&](Value selector, uint32_t times, uint32_t signs) -> Value {
     Values table;
     for (auto [step, least] : llvm::zip(kSteps, kLeast))

@@ -24,8 +24,9 @@ public:
   /// These two take the two words of the lane's quad.
   mlir::Value ofFp4(mlir::Value low, mlir::Value high, const BlockScale &block);
   mlir::Value ofInt4(mlir::Value low, mlir::Value high, const BlockScale &block);
-  /// As e4m3, from two halves of words with four codes each. The scale is folded.
-  mlir::Value bytesOfFp4(mlir::Value low, mlir::Value high, const BlockScale &block);
+  /// As e4m3, from two halves of words with four codes each. The scale is folded. It is
+  /// the block's, or with `next` 1 the other one of its pair.
+  mlir::Value bytesOfFp4(mlir::Value low, mlir::Value high, const BlockScale &block, Term next);
 
 private:
   mlir::Value repeat(Entry entry);

@@ -135,7 +135,7 @@ void distributeRoles(RolesOp op) {
   std::optional<uint32_t> fewest = RoleOp(roles.front()).getRegisters();
   for (RoleOp role : roles)
     fewest = std::min(fewest, role.getRegisters());
-  e.make<StartOp>();
+  e.make<StartOp>(/*early=*/holds<FollowOp>(op));
   branchToRoles(e, e.id(IdKind::Warp), roles, fewest);
   op.erase();
 }

@@ -184,7 +184,7 @@ Int gg::tile::countPasses(Emitter &e, SharedDotOp op) {
 
 FoldedPass::FoldedPass(Emitter &e, SharedDotOp op, int row, Int number)
     : e(e), sums(op.getType()), layout(op.getScales(sums.teams.rowAxis())),
-      blockDepth(op.getStep() / layout.count), number(number),
+      blockDepth(op.getStep() / layout.count), dealt(op.getDealt()), number(number),
       start(layout.addressOf(e, op.getSlot(),
                              e(sums.origin(e)[sums.teams.rowAxis()]) +
                                  row * sums.teams.span(sums.teams.rowAxis())) +
@@ -205,9 +205,11 @@ std::array<Value, 2> FoldedPass::readUnits(int k) const {
 
 /// A fragment's words lie in the lane's two rows in turn.
 Value FoldedPass::mask(Value fragment, int k) const {
+  const Int block =
+      dealt ? laneInTeam(e, sums.teams) % 4 / 2 + k / kDealtDepth * 2 : e(k / blockDepth);
   Values kept;
   for (const int half : {0, 1})
-    kept.push_back((read(half, k / blockDepth) % kOfCount / kOfPass).is(number));
+    kept.push_back((read(half, block) % kOfCount / kOfPass).is(number));
   const auto type = VectorType::get(4, e.getI32Type());
   const Value condition = e.make<vector::FromElementsOp>(
       VectorType::get(4, e.getI1Type()), Values{kept[0], kept[1], kept[0], kept[1]});

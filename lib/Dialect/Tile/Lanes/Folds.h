@@ -52,6 +52,7 @@ private:
   const SumsLayout sums;
   const ScaleLayout layout;
   const int blockDepth;
+  const bool dealt;
   const Int number, start;
 };
 

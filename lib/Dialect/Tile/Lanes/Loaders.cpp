@@ -101,7 +101,9 @@ private:
     for (int first = 0; first < rows; first += lanes) {
       const Bool listed = (own + first < rows) & isInside(e, window, along<Value>(outer, own, e(0)),
                                                           along(outer, first, 0), outer);
-      const Int row = lookUpRow(e, window.rows(), window.start(outer), own + first, listed);
+      const Int row = window.rows()
+                          ? lookUpRow(e, window.rows(), window.start(outer), own + first, listed)
+                          : own + first + window.start(outer);
       checked.push_back(e.select(listed & (row >= 0) & (row < count), row, -1));
     }
     return checked;
@@ -147,7 +149,7 @@ private:
 
 LogicalResult gg::tile::copyByLoader(CopyOp op) {
   const SharedBuffer &to = getSharedBuffer(op.getStages());
-  const bool gathers = op.getBuffer().getDefiningOp<IndexedOp>() != nullptr;
+  const bool gathers = !op.getBuffer().getDefiningOp<ScaledOp>();
   if (!op.getScales() && (to.layout != SharedBuffer::Layout::Swizzled ||
                           op.getShape()[to.contiguous] * to.bits() / 8 % kSwizzleBytes != 0 ||
                           (gathers && to.element != getElementTypeOrSelf(op.getBuffer()))))

@@ -140,12 +140,21 @@ void ScaleCopy::putFolded(Value slot, ArrayRef<Value> stored, Value unit) {
   });
 }
 
+/// Pairs of bytes join as halves, in one instruction.
+static Value joinRuns(Emitter &e, ArrayRef<Value> runs) {
+  if (runs.front().getType() != VectorType::get(2, e.getI8Type()))
+    return e.join(runs);
+  const Value halves = e.join(llvm::map_to_vector(
+      runs, [&](Value run) { return e.reinterpret(run, VectorType::get(1, e.getI16Type())); }));
+  return e.reinterpret(halves, VectorType::get(2 * int64_t(runs.size()), e.getI8Type()));
+}
+
 void ScaleCopy::put(ArrayRef<Value> fetched, Value slot, ValueRange factors) {
   auto view = window.buffer.getDefiningOp<ScaledOp>();
   const Type stored = getElementTypeOrSelf(view.getScale());
   auto takeRow = [&](Value grid) {
     const size_t runs = blocks / std::min(blocks, vectorLength(grid));
-    return e.join(std::exchange(fetched, fetched.drop_front(runs)).take_front(runs));
+    return joinRuns(e, std::exchange(fetched, fetched.drop_front(runs)).take_front(runs));
   };
   // The rows of a folded operand share a unit, and the other operand's scales take it along.
   Value unit;

@@ -41,6 +41,8 @@ Offset Unpacker::placeOf(const Packed &part, int half) const {
 }
 
 SmallVector<Unpacker::Packed> Unpacker::load(int row, int first, int depth) {
+  if (op.getDealt())
+    return loadDealt(row, first, depth);
   const Int slot = layout.slotAddress(e, op.getSlot()), start = layout.offsetOf(e, own);
   const auto type =
       VectorType::get(steps * teams.instruction->k * layout.bits / 32, e.getI32Type());
@@ -60,6 +62,25 @@ SmallVector<Unpacker::Packed> Unpacker::load(int row, int first, int depth) {
         parts.back().words[half] = e.make<SharedLoadOp>(type, layout.addressOf(slot, start, at));
       readScale(at);
     }
+  }
+  return parts;
+}
+
+/// The lane's sixteen neighbours serve two instructions, and lie in one block.
+SmallVector<Unpacker::Packed> Unpacker::loadDealt(int row, int first, int depth) {
+  const Int slot = layout.slotAddress(e, op.getSlot());
+  const Int start = layout.offsetOf(e, along<Value>(axis, own[axis], quad * (kDealtDepth / 4)));
+  SmallVector<Packed> parts;
+  for (int k = first; k < first + depth; k += kDealtDepth) {
+    Values runs;
+    for (const int half : {0, 1}) {
+      const Offset at = along(axis, row + 8 * half, k);
+      runs.push_back(e.make<SharedLoadOp>(VectorType::get(2, e.getI32Type()),
+                                          layout.addressOf(slot, start, at)));
+      readScale(at);
+    }
+    for (const int word : {0, 1})
+      parts.push_back({{e.slice(runs[0], word, 1), e.slice(runs[1], word, 1)}, row, k});
   }
   return parts;
 }
@@ -103,6 +124,10 @@ Value Unpacker::turn(Value fragment) {
 Value Unpacker::widen(Value words, int step, const BlockScale &block) {
   if (layout.bits == 8)
     return widener.ofFp8(words, block);
+  if (op.getDealt()) {
+    const Value codes = e.make<vector::ExtractOp>(words, 0);
+    return widener.bytesOfFp4(codes, e.make<arith::ShRUIOp>(codes, e.integer(16)), block, quad / 2);
+  }
   const bool toBytes = teams.instruction->bits == 8;
   auto wordAt = [&](int index) -> Value {
     if (!toBytes)
@@ -111,7 +136,7 @@ Value Unpacker::widen(Value words, int step, const BlockScale &block) {
                                   e.reinterpret(e.slice(words, 2 * index, 2), e.getI16Type()));
   };
   const Value low = wordAt(0), high = wordAt(1);
-  return toBytes              ? widener.bytesOfFp4(low, high, block)
+  return toBytes              ? widener.bytesOfFp4(low, high, block, 0)
          : stored.isInteger() ? widener.ofInt4(low, high, block)
                               : widener.ofFp4(low, high, block);
 }

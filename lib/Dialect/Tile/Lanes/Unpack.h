@@ -28,6 +28,7 @@ public:
 private:
   /// From `own` to what a lane loads of the first or the second of its stored rows.
   Offset placeOf(const Packed &part, int half) const;
+  llvm::SmallVector<Packed> loadDealt(int row, int first, int depth);
   BlockScale readScale(Offset at);
   mlir::Value turn(mlir::Value fragment);
   mlir::Value widen(mlir::Value words, int step, const BlockScale &block);

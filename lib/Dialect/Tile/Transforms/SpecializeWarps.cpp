@@ -81,7 +81,9 @@ void keepWidestVersion(scf::IndexSwitchOp choice) {
 }
 
 /// A loader does not wait for these to land.
-bool isAsynchronous(CopyOp copy) { return copy.getBuffer().getDefiningOp<IndexedOp>() != nullptr; }
+bool isAsynchronous(CopyOp copy) {
+  return copy.getByLanes() && !copy.getBuffer().getDefiningOp<ScaledOp>();
+}
 
 /// A step's copies run only when it is this loader's turn.
 void takeTurns(CommitOp commit) {
@@ -166,10 +168,15 @@ private:
       e.fill(region, {}, [&](ValueRange) { build(region); });
       return &region.front();
     };
-    addRole("consumer", 0, consumers, [&](Region &region) { buildConsumer(region); });
+    auto follow = [&] {
+      if (kernel.getEarly())
+        e.make<FollowOp>();
+    };
+    addRole("consumer", 0, consumers, [&](Region &region) { follow(), buildConsumer(region); });
     Block *producer = addRole("producer", consumers, consumers + 1,
                               [&](Region &region) { buildProducer(region); });
     Block *rest = addRole("rest", consumers + 1, consumers + team, [&](Region &region) {
+      follow();
       if (loaders > 0)
         buildLoaders(region);
       cloneCodeWithout<WorkOp>();

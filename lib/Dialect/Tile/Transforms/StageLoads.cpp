@@ -42,6 +42,7 @@ gg::OperandFormat getFormat(DotOp dot, int operand) {
     format.blockAcross = int(view.getBlock()[operand]);
     format.zeros = view.getZero() != nullptr;
     format.alike = int(view.getAlike());
+    format.dealt = view.getDealt();
   }
   return format;
 }
@@ -53,6 +54,8 @@ public:
       : config(config), operand(operand), format(getFormat(dot, operand)),
         staging(planStaging(config, format, operand)),
         source(findSource(e, windowOf(dot, operand))) {
+    // The producer would have to wait for the kernel that makes them.
+    staging.byLanes |= operand == 0 && dot->getParentOfType<KernelOp>().getEarly();
     data = allocate(e, planStages(config, format, operand));
     const gg::SharedBuffer ofScales =
         planScales(config, {getFormat(dot, 0), getFormat(dot, 1)}, operand);
@@ -103,6 +106,7 @@ public:
   }
   bool needsLanes() const { return staging.byLanes || scales; }
   bool hasScalesByK() const { return staging.scalesAcross; }
+  bool isDealt() const { return format.dealt; }
   int factor() const { return staging.factor; }
 
   Value data, scales;
@@ -144,7 +148,7 @@ private:
   const Config &config;
   const int operand;
   const gg::OperandFormat format;
-  const gg::Staging staging;
+  gg::Staging staging;
   const TypedValue<MemRefType> source;
 };
 
@@ -173,7 +177,8 @@ void stageDot(DotOp dot, Value ring, const std::array<Stages, 2> &stages, const 
   const Value sums = e.make<SharedDotOp>(
       stages[0].data, stages[1].data, full, dot.getSums(), dot.getDepth(), stages[0].scales,
       stages[1].scales, stages[0].factor() * stages[1].factor(), false,
-      stages[0].hasScalesByK() || stages[1].hasScalesByK(), config.scaleValues);
+      stages[0].hasScalesByK() || stages[1].hasScalesByK(), config.scaleValues,
+      stages[0].isDealt() || stages[1].isDealt());
   e.make<ReleaseOp>(ring);
   replace(dot, sums);
 }
