@@ -177,16 +177,27 @@ enum {
   GG_MOE_DOWN,      /* [G, I, H] */
   GG_MOE_BIAS_UP,   /* [G, U] */
   GG_MOE_BIAS_DOWN, /* [G, H] */
-  GG_MOE_IDS,       /* [T, top] */
+  GG_MOE_GATE,      /* [G, H, I], in the format of GG_MOE_UP, which then has this shape too. */
+  /* Adapters: the block acts as if a weight were w + a @ b. */
+  GG_MOE_LORA_UP_A,   /* [G, H, r] */
+  GG_MOE_LORA_UP_B,   /* [G, r, U] */
+  GG_MOE_LORA_DOWN_A, /* [G, I, r] */
+  GG_MOE_LORA_DOWN_B, /* [G, r, H] */
+  GG_MOE_IDS,         /* [T, top] */
+  /* [G], in place of the ids, for rows that have been dispatched: the offsets of x, or the counts
+     of an x of [G, T, H]. GG_MOE_WEIGHTS then has one value for each row, and may be absent. */
+  GG_MOE_OFFSETS,
   GG_MOE_UP_SCALE,
   GG_MOE_UP_GLOBAL_SCALE,
   GG_MOE_DOWN_SCALE,
   GG_MOE_DOWN_GLOBAL_SCALE,
+  GG_MOE_GATE_SCALE,
+  GG_MOE_GATE_GLOBAL_SCALE,
   GG_MOE_PARAMETERS, /* f32 [P], for the activation. */
   GG_MOE_Y,          /* The result. The backward pass reads its gradient here. */
-  GG_MOE_KEPT,       /* Five results of the forward pass, which the backward pass reads. */
-  GG_MOE_GRADIENTS = GG_MOE_KEPT + 5, /* Plus the place of one of the first six tensors. */
-  GG_MOE_TENSORS = GG_MOE_GRADIENTS + 6
+  GG_MOE_KEPT, /* Five results of the forward pass, or one without ids, for the backward pass. */
+  GG_MOE_GRADIENTS = GG_MOE_KEPT + 5, /* Plus the place of a tensor before GG_MOE_IDS. */
+  GG_MOE_TENSORS = GG_MOE_GRADIENTS + GG_MOE_IDS
 };
 
 typedef struct GgMoeOptions {

@@ -53,13 +53,21 @@ constexpr const char *kMoeNames[GG_MOE_TENSORS] = {"x",
                                                    "w_down",
                                                    "bias_up",
                                                    "bias_down",
+                                                   "w_up's gate",
+                                                   "lora_up's a",
+                                                   "lora_up's b",
+                                                   "lora_down's a",
+                                                   "lora_down's b",
                                                    "expert_ids",
+                                                   "offs or counts",
                                                    "w_up's scale",
                                                    "w_up's global_scale",
                                                    "w_down's scale",
                                                    "w_down's global_scale",
+                                                   "the gate's scale",
+                                                   "the gate's global_scale",
                                                    "parameters",
-                                                   "y",
+                                                   "out",
                                                    "the kept pre-activation",
                                                    "the kept offsets",
                                                    "the kept tokens",
@@ -70,7 +78,12 @@ constexpr const char *kMoeNames[GG_MOE_TENSORS] = {"x",
                                                    "w_up's gradient",
                                                    "w_down's gradient",
                                                    "bias_up's gradient",
-                                                   "bias_down's gradient"};
+                                                   "bias_down's gradient",
+                                                   "the gate's gradient",
+                                                   "the gradient of lora_up's a",
+                                                   "the gradient of lora_up's b",
+                                                   "the gradient of lora_down's a",
+                                                   "the gradient of lora_down's b"};
 constexpr const char *kRouteNames[GG_ROUTE_TENSORS] = {"ids",    "weights",   "offsets",
                                                        "tokens", "positions", "sorted weights"};
 constexpr const char *kCombineNames[GG_COMBINE_TENSORS] = {"rows", "positions", "weights", "out"};
@@ -107,12 +120,12 @@ Status checkTensor(const GgTensor &tensor, const std::string &name) {
 }
 
 /// A bit for each result that may share memory with an input.
-uint32_t findOverlaps(ArrayRef<GgTensor> tensors, size_t firstResult) {
-  uint32_t overlaps = 0;
+uint64_t findOverlaps(ArrayRef<GgTensor> tensors, size_t firstResult) {
+  uint64_t overlaps = 0;
   for (size_t index = firstResult; index < tensors.size(); ++index)
     if (tensors[index].type != GG_ABSENT && tensors[index].data)
       for (const GgTensor &input : tensors.take_front(firstResult))
-        overlaps |= uint32_t(mayOverlap(tensors[index], input)) << index;
+        overlaps |= uint64_t(mayOverlap(tensors[index], input)) << index;
   return overlaps;
 }
 
@@ -136,7 +149,7 @@ Planned planOrFind(const CallRequest &request, Effort most,
     for (int dim = 0; dim < tensor.rank; ++dim)
       key << tensor.sizes[dim] << tensor.strides[dim];
   }
-  uint32_t forced = findOverlaps(request.tensors, firstResult);
+  uint64_t forced = findOverlaps(request.tensors, firstResult);
   key << forced;
   {
     const std::lock_guard guard(known->lock);

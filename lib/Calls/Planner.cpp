@@ -48,7 +48,7 @@ Shape Argument::shape() const {
 }
 
 Planner::Planner(const CallRequest &request, const GgTuning &tuning, Effort effort,
-                 uint32_t forcedCopies)
+                 uint64_t forcedCopies)
     : tuning(tuning), forcedCopies(forcedCopies), effort(effort), names(namesOf(request.kind)),
       call(std::make_shared<BoundCall>(Sequence(request.device))),
       lacksProgram(effort == Effort::Check) {
@@ -210,7 +210,7 @@ void Planner::launch(Function function, Body body) {
         copiesBack.emplace_back(argument->tensor, own);
     } else if (!copies && !argument->separate && size_t(own.index) < names.size() &&
                isTooFar(own, plan)) {
-      forcedCopies |= 1U << own.index;
+      forcedCopies |= uint64_t(1) << own.index;
     }
     views.push_back(viewOf(*argument));
   }

@@ -65,7 +65,7 @@ enum class Effort { Check, Find, Compile };
 /// Builds one call's sequence. After a failure its methods do nothing.
 class Planner {
 public:
-  Planner(const CallRequest &request, const GgTuning &tuning, Effort effort, uint32_t forcedCopies);
+  Planner(const CallRequest &request, const GgTuning &tuning, Effort effort, uint64_t forcedCopies);
 
   /// What the caller has described; perhaps absent.
   Tensor operator[](int index) const;
@@ -96,7 +96,7 @@ public:
   const Target *target = nullptr;
   /// A bit for each tensor that goes through a copy, whatever its layout. Where a launch adds one,
   /// as a stride is past its kernel's reach, the call must be planned again.
-  uint32_t forcedCopies;
+  uint64_t forcedCopies;
 
 private:
   std::shared_ptr<const Program> findOrBuild(Function &function, Body body);

@@ -12,7 +12,6 @@ import gg
 import gg.torch
 from gg.bench._tuning import pinning
 from gg.torch import _native, moe
-from gg.torch._moe._block import Block
 from moe_support import EXPERTS, HIDDEN, INNER, TOKENS, TOP, block, check, swiglu
 from support import (
     BF16,
@@ -327,7 +326,7 @@ def test_exported():
 def as_block(x, expert_ids, expert_weights, w_up, w_down, bias_up=None, bias_down=None, **options):
     activation = options["activation"] + ".interleaved" * options["interleaved"]
     tensors = x, expert_weights, w_up, w_down, bias_up, bias_down, expert_ids
-    return Block(*tensors, None, None, None, None, "", "", activation)
+    return *tensors, None, None, None, None, "", "", activation
 
 
 @pytest.mark.parametrize("case", ["biased", "odd"])

@@ -3,6 +3,7 @@
 #include "../Boundary.h"
 #include "Run.h"
 #include "gg/Compiler/Compiler.h"
+#include "gg/Target/Target.h"
 
 #include <algorithm>
 
@@ -27,6 +28,8 @@ GG_API const char *ggPythonTraceable();
 GG_API GgStatus ggPythonCompile(const char *ir, size_t length, const GgCompileOptions *options,
                                 GgKernel **kernel);
 GG_API int64_t ggPythonMemoryHits();
+/// Whether a target, by its name, has a matrix instruction for FP8.
+GG_API int32_t ggPythonMultipliesFp8(const char *target);
 }
 
 namespace {
@@ -154,6 +157,12 @@ const char *ggPythonTraceable() {
 GgStatus ggPythonCompile(const char *ir, size_t length, const GgCompileOptions *options,
                          GgKernel **kernel) {
   return compileForC(ir, length, options, kernel, /*keep=*/true);
+}
+
+int32_t ggPythonMultipliesFp8(const char *target) {
+  const Target *found = findTarget(target);
+  return found &&
+         llvm::any_of(found->instructions, [](auto *offered) { return offered->bits == 8; });
 }
 
 int64_t ggPythonMemoryHits() { return cacheCounts().memoryHits; }

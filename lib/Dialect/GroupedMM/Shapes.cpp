@@ -88,10 +88,12 @@ Length grouped_mm::measure(OpResult result, int64_t dim) {
       })
       .Case([&](ScatterOp op) { return Length::of(op.getInto(), dim); })
       .Case([&](MoeOp op) {
+        if (op.getSorted())
+          return Length::of(op.getX(), dim);
         const bool ofTokens = result == op.getResult() || result == op.getKept()[3];
         return Length{kDynamic, op.getIds(), 0, ofTokens ? 1 : op.getIds().getType().getDimSize(1)};
       })
-      .Case([&](MoeBackwardOp op) { return Length::of(op.getGradient(), 0); })
+      .Case([&](MoeBackwardOp op) { return Length::of(op.getGradient(), dim); })
       .Default(Length());
 }
 

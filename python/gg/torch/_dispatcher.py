@@ -5,7 +5,7 @@ something there is waiting for it: a compiler, a profiler, a mode, a tensor subc
 that PyTorch has put off.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -20,6 +20,7 @@ from torch._C._autograd import _profiler_enabled
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
+from gg._errors import ArgumentError
 from gg.torch._checks import FLOAT_TYPES
 from gg.torch._native import check_memory
 
@@ -28,8 +29,11 @@ PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 library = torch.library.Library("gg", "DEF")
 
 
-def unobserved(tensors: tuple[Any, ...]) -> bool:
-    """Whether the dispatcher would do nothing for these but autocast, autograd and the launch."""
+def unobserved(tensors: tuple[Any, ...], second: int = 1) -> bool:
+    """Whether the dispatcher would do nothing for these but autocast, autograd and the launch.
+
+    The first may not be None, and nor may the one at `second`.
+    """
     if (
         _len_torch_dispatch_stack()
         or _is_torch_function_mode_enabled()
@@ -41,7 +45,7 @@ def unobserved(tensors: tuple[Any, ...]) -> bool:
     for tensor in tensors:
         if tensor is not None and (type(tensor) not in PLAIN_TYPES or tensor.is_neg()):
             return False
-    return not (tensors[0] is None or tensors[1] is None or tensors[0].is_meta)
+    return not (tensors[0] is None or tensors[second] is None or tensors[0].is_meta)
 
 
 def differentiated(tensors: tuple[Any, ...]) -> bool:
@@ -52,6 +56,21 @@ def differentiated(tensors: tuple[Any, ...]) -> bool:
         tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None
         for tensor in tensors
     )
+
+
+def refuse_out(name: str, outs: Sequence[Any]) -> None:
+    if outs:
+        raise ArgumentError(
+            f"{name} with `out` is not differentiable, but an argument requires grad; "
+            "leave `out` away, or call under torch.no_grad()"
+        )
+
+
+def note_written(outs: Sequence[Tensor]) -> None:
+    """What the dispatcher does before an operator writes to these."""
+    if not torch.is_inference_mode_enabled() and any(map(Tensor.is_inference, outs)):
+        raise ArgumentError("out was made in inference mode, and cannot be written outside it")
+    torch.autograd.graph.increment_version(outs)
 
 
 def autocast(*arguments: Any) -> tuple[Any, ...]:

@@ -3,15 +3,17 @@
 The host cannot see offsets, counts or ids, so spare and masked rows count too.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
-from gg.torch._moe._block import Block, Needs
+from gg.torch._moe._block import Block
+from gg.torch._moe._operator import from_schema
 from gg.torch._multiply import operands_of
 from gg.torch._products import INPUTS, SCHEMAS, in_full
 
@@ -28,24 +30,40 @@ def _product(*arguments: Any, out_val: Any) -> int:
     return product_flops(*operands_of(full, *full[INPUTS + 3 : INPUTS + 5]))
 
 
-def _projections(arguments: Sequence[Any]) -> tuple[int, int]:
-    block = Block._make(arguments[: len(Block._fields)])
-    up, down = (2 * block.ids.numel() * math.prod(w.shape[1:]) for w in (block.up, block.down))
-    return up, down
+def _sizes(block: Block) -> tuple[int, ...]:
+    """Those of one product with `w_up`, with `w_down`, and with each matrix of the adapters."""
+    rows = math.prod(block.x.shape[:-1] if block.ids is None else block.ids.shape)
+    matrices = block.up, block.down, block.up_a, block.up_b, block.down_a, block.down_b
+    return tuple(0 if w is None else 2 * rows * math.prod(w.shape[1:]) for w in matrices)
 
 
-def _forward(*arguments: Any, out_val: Tensor) -> int:
-    return sum(_projections(arguments))
+def _forward(own: int, *arguments: Any, out_val: Tensor) -> int:
+    block = from_schema(arguments, own)[0]
+    sizes = _sizes(block)
+    return sum(sizes) + sizes[0] * (block.w_gate is not None)
 
 
 def _backward(*arguments: Any, out_val: Tensor) -> int:
-    (up, down), needs = _projections(arguments), Needs(*arguments[len(Block._fields)])
-    return up * (needs.x + needs.w_up) + down * (any(needs[:5]) + needs.w_down)
+    block, needs, _, _ = from_schema(arguments, 3)
+    up, down, up_a, up_b, down_a, down_b = _sizes(block)
+    wanted = Block._make([*needs, *[False] * (len(Block._fields) - len(needs))])
+    x, w_up, w_down, w_gate = map(bool, (wanted.x, wanted.w_up, wanted.w_down, wanted.w_gate))
+    of_up_a, of_up_b, of_down_a, of_down_b = map(bool, wanted[7:11])
+    dh = any(needs[:5]) or any(needs[6:])
+    return (
+        up * (x * (1 + (block.w_gate is not None)) + w_up + w_gate)
+        + down * (dh + w_down)
+        + up_a * (x + of_up_a + of_up_b)
+        + up_b * ((x or of_up_a) + of_up_b)
+        + down_a * (dh + of_down_a + of_down_b)
+        + down_b * (dh + of_down_b)
+    )
 
 
 _FORMULAS: dict[str, Callable[..., int]] = {
     **dict.fromkeys(SCHEMAS, _product),
-    **dict.fromkeys(("moe", "moe_forward"), _forward),
+    "moe": functools.partial(_forward, 0),
+    "moe_forward": functools.partial(_forward, 1),
     "moe_backward": _backward,
 }
 for _name, _formula in _FORMULAS.items():

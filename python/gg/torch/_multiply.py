@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gg._errors import ArgumentError
 from gg._operations import Call, Format, Kind, ProductOptions, Tuning, describe_call
 from gg.torch._checks import TYPES, require_out_dtype
+from gg.torch._dispatcher import note_written
 from gg.torch._layout import new_packed
 from gg.torch._native import check, run
 from gg.torch._quantized import join
@@ -52,9 +52,7 @@ def multiply_into(
     accumulate: bool,
     *tuning: Any,
 ) -> None:
-    if not torch.is_inference_mode_enabled() and any(map(Tensor.is_inference, outs)):
-        raise ArgumentError("out was made in inference mode, and cannot be written outside it")
-    torch.autograd.graph.increment_version(outs)
+    note_written(outs)
     call = call_of(settings, accumulate, 0, *tuning)
     if run(call, (*inputs, tuple(outs) if separate else outs[0])) is None:
         trace_product(inputs, settings, outs, separate)

@@ -18,10 +18,11 @@ from torch.utils._pytree import tree_map_only
 from gg._errors import ArgumentError
 from gg.torch._checks import require_out_dtype, require_tensors
 from gg.torch._derivatives import Derivatives, MaskedDerivatives
-from gg.torch._dispatcher import autocast, define, differentiated, library, unobserved
+from gg.torch._dispatcher import autocast, define, differentiated, library, refuse_out, unobserved
 from gg.torch._multiply import NAMES, call_of, multiply_into, operands_of, trace_product
 from gg.torch._native import run
 from gg.torch._quantized import Quantized, take_apart
+from gg.torch._sharding import is_sharded, on_shards
 from gg.torch._split_backward import anchor, wanted_now
 
 # The arguments are so many tensors, five settings, and for a call with `out` three more.
@@ -133,6 +134,8 @@ def _product(
         if outs:
             _dispatch(*inputs, *settings, list(outs), separate, accumulate)
             return cast(Tensor, out)
+        if is_sharded(inputs):
+            return _on_shards(*inputs, *settings)
         if not is_dynamo_compiling() and _are_functorch_transforms_active():
             # torch.func differentiates an autograd.Function, but not one inside an operator.
             return _apply(*autocast(*inputs, *settings))[0]
@@ -140,7 +143,7 @@ def _product(
     if _is_any_autocast_enabled():
         inputs = autocast(*inputs)
     if differentiated(inputs + outs):
-        _refuse_out(outs)
+        refuse_out("grouped_mm", outs)
         return _apply_eagerly(*inputs, *settings)[0]
     if not outs:
         result: Tensor = run(call_of(settings), inputs)[0]
@@ -149,12 +152,20 @@ def _product(
     return cast(Tensor, out)
 
 
-def _refuse_out(outs: Sequence[Any]) -> None:
-    if outs:
-        raise ArgumentError(
-            "grouped_mm with `out` is not differentiable, but an argument requires grad; "
-            "leave `out` away, or call under torch.no_grad()"
-        )
+def _on_shards(*arguments: Any) -> Tensor:
+    """Offsets count from the start of their dimension, so neither that nor the groups are cut."""
+    (offs, bias, alpha), (dtype, strict, masked, *kinds) = arguments[2:5], arguments[INPUTS:]
+    operands = operands_of(arguments, *kinds)
+    a, b = "gmk"[-operands[0].dim() :], "gkn"[-operands[1].dim() :]
+    ragged = "gm" if len(a) < len(b) else "gn" if len(a) > len(b) else "gk"
+    fixed = "m" if masked else "" if offs is None else ragged
+    return on_shards(
+        lambda *own: _product(masked, *own, dtype, None, strict),
+        (*operands, offs, bias, alpha),
+        (a, b, "g", "gm" if len(a) > len(b) else "gn", "g"),
+        "gmn" if len(a) == len(b) else "mn",
+        fixed if bias is None else fixed + "k",
+    )
 
 
 def _dispatch(*arguments: Any) -> Any:
@@ -198,9 +209,11 @@ def _below_autograd(*arguments: Any) -> Any:
 
 def _autograd(*arguments: Any) -> Any:
     outs = tuple(arguments[INPUTS + 5]) if arguments[INPUTS + 5 :] else ()
+    if not outs and is_sharded(arguments[:INPUTS]):
+        return _on_shards(*arguments)
     if not differentiated(arguments[:INPUTS] + outs):
         return _below_autograd(*arguments)
-    _refuse_out(outs)
+    refuse_out("grouped_mm", outs)
     return _apply(*arguments)[0]
 
 

@@ -9,16 +9,21 @@ class GroupedMM_BlockOp<string mnemonic, dag inputs>
          [NoMemoryEffect, IsolatedFromAbove, SingleBlock, AttrSizedOperandSegments]> {
   let arguments = !con(inputs, (ins
       Optional<AnyRankedTensor>:$bias_down, Optional<AnyRankedTensor>:$parameters,
-      GroupedMM_PartAttr:$part,
+      Optional<AnyRankedTensor>:$w_gate, Variadic<AnyRankedTensor>:$lora_up,
+      Variadic<AnyRankedTensor>:$lora_down, UnitAttr:$sorted, GroupedMM_PartAttr:$part,
       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$expected_rows,
       OptionalAttr<DictionaryAttr>:$configs));
   let regions = (region SizedRegion<1>:$region);
   let hasVerifier = 1;
+  string options = [{
+    (`parameters` $parameters^)? (`gate` $w_gate^)? (`lora_up` ` ` `(` $lora_up^ `)`)?
+    (`lora_down` ` ` `(` $lora_down^ `)`)? `as` custom<Part>($part)
+  }];
 }
 
 def GroupedMM_MoeOp : GroupedMM_BlockOp<"moe",
-    (ins AnyRankedTensor:$x, AnyRankedTensor:$ids, AnyRankedTensor:$weights, AnyRankedTensor:$w_up,
-         AnyRankedTensor:$w_down, Optional<AnyRankedTensor>:$bias_up, UnitAttr:$fp8_tokens)> {
+    (ins AnyRankedTensor:$x, AnyRankedTensor:$ids, Optional<AnyRankedTensor>:$weights,
+         AnyRankedTensor:$w_up, AnyRankedTensor:$w_down, Optional<AnyRankedTensor>:$bias_up, UnitAttr:$fp8_tokens)> {
   let summary = "Sends each token through its experts, and sums their results by weight";
   let description = [{
     With `e = ids[t, j]`, row `t` of the result is the sum over `j` of
@@ -32,16 +37,25 @@ def GroupedMM_MoeOp : GroupedMM_BlockOp<"moe",
     | `w_up`, `bias_up` | G x H x U, G x U |
     | `w_down`, `bias_down` | G x I x H, G x H |
     | `parameters` | P, of f32 |
+    | `w_gate` | G x H x I. Then `w_up` has this shape too, and the part is `concatenated` |
+    | `lora_up`, `lora_down` | G x H x r and G x r x U; G x I x r and G x r x H |
 
     Only T may be dynamic. The weights hold `x`'s type, and may come from `dequantize`. The region
     is `f`, with an epilogue's ops. It takes one value if the part is `element`, where U is I; else
     the gate and the up value, where U is 2 I. Then it takes each parameter.
 
+    With an adapter `(a, b)`, the block acts as if that matrix were `w + a @ b`.
+
+    The rows of a `sorted` block have been dispatched already. In place of `ids` it takes G offsets
+    for an `x` of T x H, or G counts for one of G x T x H, as a matmul does with `tail zero`. Its
+    `weights` are optional, and have one value for each row.
+
     With `fp8_tokens`, `x` and the values of `f` are first quantized to FP8, with an f32 scale for
     each 128 of a row. A backward pass takes no notice of that rounding.
 
     For a backward pass the op has five more results: the R x U values that `f` was given, where R
-    is T * top, and the four results of `route`. `expected_rows` hints at R. `configs` holds a
+    is T * top, and the four results of `route`. A `sorted` one has only the first, with the rows
+    of `x`. `expected_rows` hints at R. `configs` holds a
     `config` for each product that it names.
 
     ```mlir
@@ -57,9 +71,10 @@ def GroupedMM_MoeOp : GroupedMM_BlockOp<"moe",
   }];
   let results = (outs AnyRankedTensor:$result, Variadic<AnyRankedTensor>:$kept);
   let assemblyFormat = [{
-    $x `[` $ids `]` `weights` $weights `up` $w_up (`bias` $bias_up^)? `down` $w_down
-    (`bias` $bias_down^)? (`parameters` $parameters^)? `as` custom<Part>($part) attr-dict
-    `:` functional-type(operands, results) $region
+    (`sorted` $sorted^)? $x `[` $ids `]` (`weights` $weights^)? `up` $w_up (`bias` $bias_up^)?
+    `down` $w_down (`bias` $bias_down^)?
+  }] # options # [{
+    attr-dict `:` functional-type(operands, results) $region
   }];
 }
 
@@ -68,10 +83,11 @@ def GroupedMM_MoeBackwardOp : GroupedMM_BlockOp<"moe_backward",
          AnyRankedTensor:$w_up, AnyRankedTensor:$w_down, StrArrayAttr:$wanted, UnitAttr:$derived)> {
   let summary = "The gradients of a block of experts";
   let description = [{
-    `gradient` is that of `moe`'s result, and `kept` are its five further results. There is one
-    result for each of `x`, `weights`, `w_up`, `w_down`, `bias_up` and `bias_down` that is named, in
-    that order. It has that tensor's shape. Those of `x`, `w_up` and `w_down` hold `x`'s type, and
-    the last two may be column-major.
+    `gradient` is that of `moe`'s result, and `kept` are its further results. For a `sorted` block,
+    its offsets or counts follow them, and its weights if it has any. There is one result for each
+    of `x`, `weights`, `w_up`, `w_down`, `bias_up`, `bias_down`, `w_gate`, `lora_up_a`, `lora_up_b`,
+    `lora_down_a` and `lora_down_b` that is named, in that order. It has that tensor's shape. Those
+    of `x` and of the experts' matrices hold `x`'s type, and the latter may be column-major.
 
     The region is `moe`'s, and its derivative is taken here. Where a maximum's or a minimum's
     operands are equal, the first gets the gradient. A `derived` region states the derivative
@@ -85,13 +101,17 @@ def GroupedMM_MoeBackwardOp : GroupedMM_BlockOp<"moe_backward",
   }];
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let assemblyFormat = [{
-    $gradient `of` $x `kept` ` ` `(` $kept `)` `up` $w_up `down` $w_down (`bias` $bias_down^)?
-    (`parameters` $parameters^)? `as` custom<Part>($part) `for` $wanted (`derived` $derived^)?
-    attr-dict `:` functional-type(operands, results) $region
+    (`sorted` $sorted^)? $gradient `of` $x `kept` ` ` `(` $kept `)` `up` $w_up `down` $w_down
+    (`bias` $bias_down^)?
+  }] # options # [{
+    `for` $wanted (`derived` $derived^)? attr-dict `:` functional-type(operands, results) $region
   }];
   let extraClassDeclaration = [{
-    static constexpr std::array<llvm::StringLiteral, 6> kGradients = {
-        "x", "weights", "w_up", "w_down", "bias_up", "bias_down"};
+    static constexpr std::array<llvm::StringLiteral, 11> kGradients = {
+        "x", "weights", "w_up", "w_down", "bias_up", "bias_down", "w_gate",
+        "lora_up_a", "lora_up_b", "lora_down_a", "lora_down_b"};
+    /// A tensor of the shape of `moe`'s ids.
+    mlir::Value getIds() { return getKept()[getSorted() ? 1 : 3]; }
     /// Null unless that gradient is wanted.
     mlir::Value getGradientOf(llvm::StringRef name);
   }];

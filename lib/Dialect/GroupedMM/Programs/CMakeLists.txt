@@ -1,5 +1,6 @@
 # The conversion to linalg expands blocks, and forming kernels uses that conversion.
-gg_mlir_library(GGBlocks Derivative.cpp ExpandBlocks.cpp Views.cpp
+gg_mlir_library(GGBlocks BlockBuilder.cpp Derivative.cpp ExpandBackward.cpp ExpandBlocks.cpp
+  Views.cpp
   LINK GGGroupedMMDialect MLIRLinalgDialect MLIRMathDialect MLIRPass)
 
 gg_mlir_library(GGPrograms FormKernels.cpp InlineCalls.cpp

@@ -21,6 +21,17 @@ constexpr int64_t kMostComparisons = 3 << 18;
 /// Each part is a block's work, and each of those blocks reads the whole histogram.
 constexpr int64_t kMostParts = 64, kMostCounts = 1 << 20;
 
+template <typename Op>
+std::optional<Size> countRows(Op block) {
+  if (!block.getSorted())
+    return countChoices(block.getIds());
+  const ArrayRef<int64_t> shape = block.getX().getType().getShape();
+  std::optional<Size> rows = getLength(block.getX(), int64_t(shape.size()) - 2);
+  if (rows && shape.size() == 3)
+    rows->times *= shape.front();
+  return rows;
+}
+
 /// The rows that an op's kernels are tuned for, unless it says so itself.
 std::optional<Size> findUnhintedRows(Operation *op) {
   if (auto matmul = dyn_cast<MatmulOp>(op)) {
@@ -30,9 +41,9 @@ std::optional<Size> findUnhintedRows(Operation *op) {
     return getExtent(matmul, raggedSymbol(matmul.getForm()));
   }
   if (auto block = dyn_cast<MoeOp>(op); block && !block.getExpectedRows())
-    return countChoices(block.getIds());
+    return countRows(block);
   if (auto block = dyn_cast<MoeBackwardOp>(op); block && !block.getExpectedRows())
-    return countChoices(block.getKept()[3]);
+    return countRows(block);
   return std::nullopt;
 }
 
@@ -40,7 +51,7 @@ std::optional<Size> findUnhintedRows(Operation *op) {
 std::pair<Value, int64_t> findSortedIds(Operation *op) {
   if (auto route = dyn_cast<RouteOp>(op); route && !route.getHistogram())
     return {route.getIds(), route.getOffsets().getType().getDimSize(0)};
-  if (auto block = dyn_cast<MoeOp>(op))
+  if (auto block = dyn_cast<MoeOp>(op); block && !block.getSorted())
     return {block.getIds(), block.getWDown().getType().getDimSize(0)};
   return {};
 }

@@ -29,7 +29,7 @@ _warned: set[str] = set()
 _restarted: Bounded[None] = Bounded(1 << 12)
 
 
-def _constant_when_compiled(function: T) -> T:
+def constant_when_compiled(function: T) -> T:
     """`torch.compiler.assume_constant_result`, without its import of Dynamo."""
     vars(function)["_dynamo_marked_constant"] = True
     return function
@@ -82,21 +82,17 @@ def trace_or_run(
         result = run_and_note(function, block.preactivation)
         return _trace_noted(gated), result
 
-    x = block.x
+    x = block.given.x
     # A tracer knows a tensor by its Python object, so there a stand-in cannot become one.
     traced = (
         type(x) not in PLAIN_TYPES
         or _get_dispatch_mode(_TorchDispatchModeKey.PROXY)
         or _are_functorch_transforms_active()
     )
-    derived = torch.is_grad_enabled() and (
-        x.requires_grad
-        or getattr(block.w_up, "requires_grad", False)
-        or getattr(block.bias_up, "requires_grad", False)
-    )
+    derived = torch.is_grad_enabled() and block.derives()
     if _restarted and (_identity(own), derived) in _restarted:
         return "", function(block.preactivation())
-    given = Preactivation(block.ids.numel(), int(width), gated, x.dtype, x.device, derived)
+    given = Preactivation(block.given.rows, int(width), gated, x.dtype, x.device, derived)
     run = Run(given) if traced else Run.of(given, block.preactivation)
     result = run(function)
     if not run.refusal:
@@ -120,7 +116,7 @@ def _identity(function: Any) -> tuple[int, ...]:
     return (id(getattr(function, "__self__", function)),)
 
 
-@_constant_when_compiled
+@constant_when_compiled
 def _trace_noted(gated: bool) -> str:
     from gg.torch._moe._compiled import trace_noted
 
@@ -134,7 +130,7 @@ def _warn_refused(refusal: str) -> str:
     return warn_unfused(f"the activation cannot be fused, because {refusal}")
 
 
-@_constant_when_compiled
+@constant_when_compiled
 def warn_unfused(reason: str) -> str:
     if reason not in _warned:
         _warned.add(reason)

@@ -8,8 +8,11 @@ import torch
 from torch import Tensor
 
 from gg._operations import Call, Format, Kind, MoeOptions, Tuning, describe_call, read_trace
-from gg.torch._moe._block import TENSORS, Needs
+from gg.torch._moe._block import TENSORS
 from gg.torch._native import check, run
+
+Needs = tuple[bool, ...]
+"""Which of a `Block`'s first fields need a gradient."""
 
 configs: bytes | None = None
 """The op's attribute of that name, for gg's own benchmarks and tests. It holds for all threads."""
@@ -20,8 +23,7 @@ def _call(
     kind: Kind, texts: Sequence[str], needs: Needs, configs: bytes | None
 ) -> tuple[Call, tuple[float, ...]]:
     """With the activation's parameters."""
-    up_kind, down_kind, activation = texts
-    down_kind, _, tokens = down_kind.partition("+")
+    up_kind, down_kind, tokens, activation = texts
     name, _, part = activation.encode(errors="replace").partition(b".")
     text, interleaved, _, numbers = (
         read_trace(activation) if name.startswith(b"[") else (name, part == b"interleaved", 0, ())
@@ -50,4 +52,4 @@ def run_pass(kind: Kind, fields: tuple[Any, ...], needs: Needs, *others: Tensor)
 
 def check_block(fields: tuple[Any, ...]) -> None:
     """Raise an error that names the cause unless they fit together. Sizes may be symbolic."""
-    check(_call(Kind.MOE, fields[TENSORS:], Needs(), None)[0], fields[:TENSORS])
+    check(_call(Kind.MOE, fields[TENSORS:], (), None)[0], fields[:TENSORS])

@@ -24,7 +24,7 @@ def warm_up(
     x: Tensor,
     expert_ids: Tensor,
     expert_weights: Tensor,
-    w_up: Weights,
+    w_up: Weights | tuple[Weights, Weights],
     w_down: Weights,
     *,
     max_tokens: int,
@@ -52,7 +52,7 @@ def warm_up(
         bits = 8 * isinstance(w_down, Quantized)
         return int(api.ggRepresentativeRowsFor(rows, groups, target_of(x.device)[0].encode(), bits))
 
-    require_tensors(("w_up", "w_down"), [take_apart(w)[1] for w in (w_up, w_down)])
+    require_tensors(("w_down",), [take_apart(w_down)[1]])
     # Each range is wider than a factor of two.
     counts = [max_tokens, *(1 << power for power in reversed(range(max_tokens.bit_length())))]
     least = {range_of(tokens): tokens for tokens in counts}
