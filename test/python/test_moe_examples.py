@@ -21,11 +21,11 @@ def run_script(path, *arguments, **environment):
     return run_python(code, **environment)
 
 
-def test_expert_parallel_on_two_ranks(tmp_path):
+def on_two_ranks(path, folder):
     def run(rank):
         return run_script(
-            "examples/expert_parallel.py",
-            f"--init-method={(tmp_path / 'store').as_uri()}",
+            path,
+            f"--init-method={(folder / 'store').as_uri()}",
             RANK=str(rank),
             WORLD_SIZE="2",
             GLOO_SOCKET_IFNAME="lo",
@@ -34,7 +34,35 @@ def test_expert_parallel_on_two_ranks(tmp_path):
         )
 
     with ThreadPoolExecutor(2) as pool:
-        outputs = list(pool.map(run, range(2)))
+        return list(pool.map(run, range(2)))
+
+
+def test_torchtitan_on_two_ranks(tmp_path):
+    pytest.importorskip("torchtitan")
+    for output in on_two_ranks("examples/torchtitan_experts.py", tmp_path):
+        assert re.findall(r", (.*): the result and 4 gradients agree", output) == [
+            "FSDP2",
+            "expert parallelism",
+        ]
+
+
+def test_dtensors_on_two_ranks(tmp_path):
+    for output in on_two_ranks("test/python/sharded.py", tmp_path):
+        assert output.endswith("all agree")
+
+
+def test_lora_on_packed_gpt_oss(tmp_path):
+    pytest.importorskip("peft")
+    output = run_script(
+        "examples/lora_gpt_oss.py", f"--save={tmp_path}", "--rate=0.01", OMP_NUM_THREADS="1"
+    )
+    losses = [float(loss) for loss in re.findall(r"loss (\S+),", output)]
+    assert losses[-1] < 0.9 * losses[0]
+    assert (tmp_path / "adapter_model.safetensors").exists()
+
+
+def test_expert_parallel_on_two_ranks(tmp_path):
+    outputs = on_two_ranks("examples/expert_parallel.py", tmp_path)
     first, second = (re.findall(r"received (\d+) tokens; .* agree", text) for text in outputs)
     assert "0" not in first
     assert second[0] != "0"
@@ -48,6 +76,13 @@ def test_training_follows_the_loop_and_falls():
         assert losses == pytest.approx(loop, abs=0.02)
         assert losses[-1] < 0.7 * losses[0]
     assert max(empty) > 0
+
+
+def test_finetuning_benchmark():
+    pytest.importorskip("peft")
+    sizes = f"--model={EXPERTS},{TOP},{HIDDEN},{INNER}", f"--tokens={TOKENS}", "--turns=1"
+    output = run_script("benchmarks/finetuning.py", *sizes)
+    assert re.search(r"pair +\d.*gg lora +\d", output, re.DOTALL)
 
 
 def test_layer_benchmark():
