@@ -7,8 +7,9 @@
 // RUN: gg-run %s --entry=to_int4 --target=gfx942 --emulate
 // RUN: gg-run %s --entry=parts --target=cpu
 // RUN: gg-run %s --entry=parts --target=sm_90a --emulate
-// RUN: gg-run %s --entry=block --target=cpu
+// RUN: gg-run %s --entry=decode --target=cpu
 // RUN: gg-run %s --entry=block --target=sm_90a --emulate
+// RUN: gg-run %s --entry=decode --target=sm_90a --emulate
 // RUN: gg-opt %s --emit-bytecode | gg-opt | FileCheck %s --check-prefix=TEXT
 // RUN: gg-opt %s --gg-form-kernels=target=sm_90a | FileCheck %s
 // RUN: gg-opt %s --gg-form-kernels=target=sm_90a --gg-select-config=target=sm_90a --gg-tile --gg-mask \
@@ -58,7 +59,8 @@ func.func @parts(%x: tensor<20x64xbf16>, %codes: tensor<3x64x32xf4E2M1FN, #colum
   return %y, %z : tensor<20x32xf32>, tensor<20x32xf32>
 }
 
-// x is quantized once for each token and gathered so, and the activation in the epilogue.
+// x is quantized once for each token and gathered so, and the activation in the epilogue. The pin
+// keeps those codes from being dealt, which an epilogue cannot do.
 // TEXT: fp8_tokens
 // CHECK-LABEL: func.func @gg_block_quantize(
 // CHECK: quantize %{{.*}} block [1, 128] : tensor<300x160xbf16>
@@ -80,7 +82,8 @@ func.func @block(%x: tensor<300x160xbf16>, %ids: tensor<300x2xi32>, %p: tensor<3
       : tensor<4x160x384xf8E4M3FN, #columns>, tensor<4x2x3xf32> -> tensor<4x160x384xbf16>
   %w2 = grouped_mm.dequantize %down, %down_scales block [32, 1]
       : tensor<4x192x160xf4E2M1FN, #columns>, tensor<4x6x160xf8E8M0FNU, #bytes> -> tensor<4x192x160xbf16>
-  %y = grouped_mm.moe %x[%ids] weights %p up %w1 down %w2 as concatenated {fp8_tokens}
+  %y = grouped_mm.moe %x[%ids] weights %p up %w1 down %w2 as concatenated
+      {fp8_tokens, configs = {down = {instruction = "wgmma_64x8x32_fp8"}}}
       : (tensor<300x160xbf16>, tensor<300x2xi32>, tensor<300x2xf32>, tensor<4x160x384xbf16>,
          tensor<4x192x160xbf16>) -> tensor<300x160xbf16> {
   ^bb0(%gate: f32, %value: f32):
@@ -88,4 +91,39 @@ func.func @block(%x: tensor<300x160xbf16>, %ids: tensor<300x2xi32>, %p: tensor<3
     grouped_mm.yield %product
   }
   return %y : tensor<300x160xbf16>
+}
+
+// x is dealt for MXFP4. The weights of the second product are fetched while the first one ends.
+// CHECK-LABEL: func.func @gg_decode_quantize(
+// CHECK: quantize %{{.*}} {gg.dealt}
+// CHECK-LABEL: func.func @gg_decode_up(
+// CHECK: dequantize %{{.*}} {gg.dealt}
+// CHECK-LABEL: func.func @gg_decode_plain_down(
+// CHECK: matmul {{.*}}gg.settled
+// STAGES-LABEL: func.func @gg_decode_up(
+// STAGES: tile.shared_dot {{.*}}dealt
+// STAGES-LABEL: func.func @gg_decode_plain_down(
+// STAGES: tile.kernel{{.*}}early
+// STAGES: tile.copy %lhs{{.*}}by_lanes
+!x = tensor<2x128xbf16>
+!w = tensor<4x128x128xbf16>
+!codes = tensor<4x128x128xf4E2M1FN, #columns>
+!powers = tensor<4x4x128xf8E8M0FNU, #bytes>
+func.func @decode(%x: !x, %ids: tensor<2x2xi32>, %p: tensor<2x2xf32>, %codes: !codes, %scales: !powers) -> !x {
+  %w = grouped_mm.dequantize %codes, %scales block [32, 1] : !codes, !powers -> !w
+  %y = grouped_mm.moe %x[%ids] weights %p up %w down %w as element {fp8_tokens}
+      : (!x, tensor<2x2xi32>, tensor<2x2xf32>, !w, !w) -> !x {
+  ^bb0(%h: f32):
+    grouped_mm.yield %h
+  }
+  return %y : !x
+}
+
+func.func @decode_plain(%x: !x, %ids: tensor<2x2xi32>, %p: tensor<2x2xf32>, %w: !w) -> !x {
+  %y = grouped_mm.moe %x[%ids] weights %p up %w down %w as element
+      : (!x, tensor<2x2xi32>, tensor<2x2xf32>, !w, !w) -> !x {
+  ^bb0(%h: f32):
+    grouped_mm.yield %h
+  }
+  return %y : !x
 }

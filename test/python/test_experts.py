@@ -119,8 +119,39 @@ def test_result_and_gradients(form, options):
     check(arguments_of(form, **options))
 
 
-def test_adapters_with_many_tokens():
-    check(arguments_of("routed", rank=16, tokens=700, hidden=128, inner=128))
+@pytest.mark.sanitizer
+@pytest.mark.parametrize(
+    "form, tokens, turned, options",
+    [
+        pytest.param("routed", 700, True, {"rank": 16}, marks=pytest.mark.emulated),
+        ("routed", 3, False, {"rank": 72, "bias": True}),
+        ("routed", 1500, False, {"pair": True, "bias": True}),
+        ("offs", 0, True, {"pair": True, "rank": 4}),
+        ("counts", 0, True, {"rank": 8, "bias": True}),
+        ("counts", 0, False, {"pair": True}),
+    ],
+    ids=str,
+)
+def test_weights_that_one_kernel_can_read_together(form, tokens, turned, options):
+    sizes = {"hidden": 128, "inner": 192} | ({"tokens": tokens} if tokens else {})
+    given = arguments_of(form, **options, **sizes)
+
+    def laid_out(w):
+        if isinstance(w, tuple):
+            return tuple(map(laid_out, w))
+        return w.mT.contiguous().mT if turned else w.contiguous()
+
+    check(given | {k: laid_out(v) for k, v in given.items() if k.startswith(("w_", "lora_"))})
+
+
+@pytest.mark.emulated
+@pytest.mark.sanitizer
+def test_many_dispatched_rows():
+    counts = [700, 0, 130, 1, 257, 200]
+    given = block(sum(counts), hidden=320, inner=136)
+    ids = torch.arange(EXPERTS).repeat_interleave(torch.tensor(counts)).to(DEVICE)
+    rest = {"rows": given["x"], "expert_ids": ids[:, None], "offs": offsets(counts)}
+    check(rest | {"w_up": given["w_up"].chunk(2, 2), "w_down": given["w_down"]})
 
 
 @pytest.mark.parametrize("form", ["routed", "offs", "counts"])

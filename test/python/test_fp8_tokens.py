@@ -71,6 +71,17 @@ def test_a_token_has_the_same_bits_in_any_batch(format):
         assert_same_bits(moe(**arguments | few, **FP8), many[:count])
 
 
+@pytest.mark.emulated
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("tokens", [5, 200])
+def test_scales_that_take_several_passes(tokens):
+    arguments = quantized("mxfp4", tokens, hidden=256, inner=128)
+    # The tokens are zero where the weights are huge, so a lost or misplaced block shows.
+    arguments["w_up"].mT.scale[..., 1::4] += 20
+    arguments["x"].unflatten(1, (-1, 4, 32))[:, :, 1] = 0
+    assert_near(moe(**arguments, **FP8), reference(arguments, arguments["x"].cpu().double()), 0.015)
+
+
 def test_an_activation_that_is_not_fused():
     def centred(gate, up):
         return gate * (up - up.mean(1, keepdim=True))

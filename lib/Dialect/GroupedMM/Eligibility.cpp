@@ -132,6 +132,10 @@ bool gg::grouped_mm::pairsInPlace(MatmulOp op, const Config &config) {
   return config.swap && config.tile[1] == 2 * config.span(1) && canPairInPlace(op);
 }
 
+bool gg::grouped_mm::keepsPairs(MatmulOp op) {
+  return Fusion(op).outputs.back().part == Part::Concatenated;
+}
+
 bool gg::grouped_mm::hasNarrowResults(MatmulOp op) {
   return llvm::all_of(Fusion(op).outputs, [](const Output &output) {
     return output.holds != Output::Holds::Values || getElementTypeOrSelf(output.value).isBF16();

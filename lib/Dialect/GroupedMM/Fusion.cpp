@@ -93,6 +93,23 @@ bool canGatherCodes(MatmulOp matmul, int operand, GatherOp gather, DequantizeOp 
          dequantize.getData().getType().getDimSize(inner) == length;
 }
 
+/// The parts lie alike, and meet along K or between the halves of the columns.
+bool canAbut(MatmulOp matmul, int operand, tensor::ConcatOp op) {
+  if (!op->hasAttr(kJoinedAttribute) || op.getInputs().size() != 2 ||
+      (matmul.getForm() != Form::RaggedM && matmul.getForm() != Form::Batched))
+    return false;
+  const Value first = op.getInputs()[0], second = op.getInputs()[1];
+  const auto dim = int64_t(op.getDim());
+  auto isPlain = [&](Value part) {
+    const auto type = cast<RankedTensorType>(part.getType());
+    return !type.isDynamicDim(dim) && type.getDimSize(dim) > 0 && !isSeparate(part) &&
+           getLayout(part) == getLayout(first) && getLayout(part).getAlign() == kVectorBytes;
+  };
+  const char symbol = matmul.getNamedTensors()[operand].symbols[dim];
+  return isPlain(first) && isPlain(second) && !op.getType().isDynamicDim(dim) &&
+         (symbol == 'K' || (symbol == 'N' && first.getType() == second.getType()));
+}
+
 bool canScatter(const Fusion &fusion, Output output) {
   const Extents extents = fusion.matmul.getExtents();
   const int64_t columns = output.scatter.getType().getDimSize(1);
@@ -169,6 +186,8 @@ Source::Source(MatmulOp matmul, int operand)
   }
   if (dequantize || gather)
     stored = dequantize ? dequantize.getData() : gather.getSource();
+  else if (auto op = stored.getDefiningOp<tensor::ConcatOp>(); op && canAbut(matmul, operand, op))
+    concat = op, stored = op.getInputs().front();
 }
 
 Value Output::stored() const { return scatter ? ScatterOp(scatter).getResult() : value; }
@@ -209,7 +228,11 @@ SmallVector<Buffer> Fusion::inputs() const {
     // Codes that are gathered have as many rows as their scales.
     if (source.gather)
       symbols[source.gather.getDim()] = source.dequantize ? "ST"[operand] : '_';
+    if (source.concat)
+      symbols[source.concat.getDim()] = '_';
     buffers.push_back(describeMatrix(name, source.stored, symbols));
+    if (source.concat)
+      buffers.push_back(describeMatrix(name + "_rest", source.concat.getInputs()[1], symbols));
     if (source.gather)
       buffers.push_back(describeVector(name + "_rows", source.gather.getRows(),
                                        tensors[operand].symbols.substr(source.gather.getDim(), 1)));
@@ -256,7 +279,7 @@ SmallVector<Buffer> Fusion::results() const {
 SmallVector<Operation *> Fusion::ops() const {
   llvm::SetVector<Operation *> all;
   for (const Source &source : sources)
-    all.insert_range(std::array<Operation *, 2>{source.dequantize, source.gather});
+    all.insert_range(std::array<Operation *, 3>{source.dequantize, source.gather, source.concat});
   all.insert_range(std::array<Operation *, 3>{matmul, epilogue, quantize});
   for (const Output &output : outputs)
     all.insert(output.scatter);

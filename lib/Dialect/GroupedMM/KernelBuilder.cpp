@@ -33,6 +33,13 @@ Value viewRows(Emitter &e, Value matrix, Value rows) {
   return e.make<IndexedOp>(type.clone(shape), matrix, rows);
 }
 
+Value viewAbutted(Emitter &e, Value first, Value second, int dim) {
+  const auto type = cast<MemRefType>(first.getType());
+  SmallVector<int64_t> shape(type.getShape());
+  shape[dim] += cast<MemRefType>(second.getType()).getDimSize(dim);
+  return e.make<AbuttedOp>(type.clone(shape), first, second, dim);
+}
+
 /// Whether the weights should be on their way while the kernel before ends. With few tokens that
 /// is a good part of the time. The loaders then bring the tokens, as they would gather them.
 bool startsEarly(const Fusion &fusion, const gg::Config &config) {
@@ -41,8 +48,9 @@ bool startsEarly(const Fusion &fusion, const gg::Config &config) {
   const gg::OperandFormat tokens = fusion.format(0);
   const int64_t k = op.getExtents().k;
   return op->hasAttr(kSettledAttribute) && op.getForm() == Form::RaggedM && config.hasRoles() &&
-         config.cluster == 1 && config.tile[M] <= kFewTokens && !tokens.narrow() &&
-         tokens.contiguousK && ShapedType::isStatic(k) && k % (gg::kVectorBytes / 2) == 0;
+         !fusion.sources[0].concat && !fusion.sources[1].concat && config.cluster == 1 &&
+         config.tile[M] <= kFewTokens && !tokens.narrow() && tokens.contiguousK &&
+         ShapedType::isStatic(k) && k % (gg::kVectorBytes / 2) == 0;
 }
 
 } // namespace
@@ -109,6 +117,10 @@ void KernelBuilder::readExtents() {
           !extent[kSymbols.find(symbol)])
         extent[kSymbols.find(symbol)] = e.createOrFold<memref::DimOp>(buffer, int64_t(dim));
   }
+  // No buffer need be as long as an operand of two parts.
+  for (const int axis : {N, K})
+    if (const int64_t known = op.getExtents()[kSymbols[axis]]; !extent[axis] && known >= 0)
+      extent[axis] = e(known);
 }
 
 void KernelBuilder::createViews() {
@@ -118,6 +130,9 @@ void KernelBuilder::createViews() {
     Source source = fusion.sources[operand];
     if (source.gather)
       operands[operand] = viewRows(e, operands[operand], buffer(name + "_rows"));
+    if (source.concat)
+      operands[operand] =
+          viewAbutted(e, operands[operand], buffer(name + "_rest"), int(source.concat.getDim()));
     if (!source.dequantize)
       continue;
     const OperandFormat format = fusion.format(operand);

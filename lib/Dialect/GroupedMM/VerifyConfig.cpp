@@ -11,6 +11,18 @@ using namespace mlir;
 using namespace gg;
 using namespace gg::grouped_mm;
 
+/// Whether bulk copies bring an operand of two parts, and none of them lies across the seam.
+static bool suitsSeam(const Fusion &fusion, const Config &config, int operand) {
+  tensor::ConcatOp op = fusion.sources[operand].concat;
+  if (!op)
+    return true;
+  const int64_t dim = int64_t(op.getDim());
+  const int64_t seam = cast<ShapedType>(op.getInputs()[0].getType()).getDimSize(dim);
+  const bool alongK = dim == op.getType().getRank() - 1 - operand;
+  return config.hasRoles() && !planStaging(config, fusion.format(operand), operand).byLanes &&
+         (alongK ? seam % config.tileK == 0 : fusion.productPart() == Part::Concatenated);
+}
+
 static Broken checkForGpu(MatmulOp op, const Config &config, int wide) {
   constexpr int kPanel = 64;
   const Fusion fusion(op);
@@ -20,10 +32,12 @@ static Broken checkForGpu(MatmulOp op, const Config &config, int wide) {
     return "the instruction must take the operands' element type";
   if (const Broken broken = gg::findBrokenRule(config, wide, formats))
     return broken;
-  const bool pairs = config.storeBuffers > 0 && !config.defer && pairsInPlace(op, config);
+  const bool pairs = config.storeBuffers > 0 && pairsInPlace(op, config);
   return findBroken(
       {{config.exchange > 0 || !needsExchange(op) || pairs,
         "an epilogue or a scatter needs an exchange"},
+       {!pairs || !config.defer || keepsPairs(op),
+        "beside pairs, only a last result of both halves can be deferred"},
        {!bulk || allowsBulkLoads(op, *config.instruction),
         "bulk copies need 16-byte alignment, and take a ragged dimension that is contiguous only "
         "in a plain product"},
@@ -56,6 +70,8 @@ std::optional<StringRef> gg::grouped_mm::findBrokenRule(MatmulOp op, const Confi
             "blocks of 128 along a ragged K need a tile_k that divides 128"},
            {config.instruction || !Fusion(op).format(0).dealt,
             "the CPU takes no codes that are dealt"},
+           {suitsSeam(Fusion(op), config, 0) && suitsSeam(Fusion(op), config, 1),
+            "an operand of two parts needs bulk copies that end at the seam"},
            {config.tile[1] % Fusion(op).leastColumns() == 0,
             "a tile must hold whole blocks of a result that is quantized, and 32 columns of it"}}))
     return broken;

@@ -172,7 +172,7 @@ struct WarpGroupModel : Chooser {
                          : 256,
                      leastTall()),
               128};
-    if (regime == Regime::Prefill && !packed() && canPairInPlace(op))
+    if ((regime == Regime::Prefill || keepsPairs(op)) && !packed() && canPairInPlace(op))
       return {fitted(tall, 256, leastTall()), 128};
     if (readsFarAhead())
       return {fitted(tall, 128, leastTall()), 192};
@@ -208,6 +208,9 @@ struct WarpGroupModel : Chooser {
   int widthStep() const {
     if (tokensOnRows() || hasContiguousTokens(op))
       return kTeamRows;
+    // Each part has a tensor map for each width, and a kernel's arguments hold only 30.
+    if (Source(op, 0).concat && config.tile[wide] > 128)
+      return 32;
     return packed() && config.tile[wide] > 64 ? 32 : 16;
   }
 
@@ -227,6 +230,8 @@ struct WarpGroupModel : Chooser {
     if (!fewTokens() && config.tile[0] % kTeamRows == 0 && pairsInPlace(op, config) &&
         !values.get("exchange")) {
       config.storeBuffers = pick("store_buffers", 2);
+      pickFlag("defer", manyTokens() && config.storeBuffers > 0 && keepsPairs(op) && !quantized() &&
+                            !gathers() && hasRoomToDefer(config, promotes()));
       return;
     }
     // A third team's second buffer would cost a stage.

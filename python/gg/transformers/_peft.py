@@ -40,7 +40,7 @@ def _forward(stock: Any, self: Any, x: Tensor, *arguments: Any, **named: Any) ->
         return stock(self, x, *arguments, **named)
     self._check_forward_args(x, *arguments, **named)
     named.pop("adapter_names", None)
-    pairs = [_factors(self, adapter, is_transposed(base)) for adapter in active]
+    pairs = [_factors(self, base, adapter) for adapter in active]
     # Several adapters are one of a higher rank.
     pair = (
         pairs[0]
@@ -51,10 +51,18 @@ def _forward(stock: Any, self: Any, x: Tensor, *arguments: Any, **named: Any) ->
     return self.base_layer(x, *arguments, **named)
 
 
-def _factors(wrapper: Any, adapter: str, transposed: bool) -> Pair:
-    left, right, scaling = wrapper.get_delta_factors(adapter)
-    a, b = (left, right) if transposed else (right.mT, left.mT)
-    return a if scaling == 1 else a * scaling, b
+def _factors(wrapper: Any, base: Any, adapter: str) -> Pair:
+    """In the order of the weight that they adapt, so that its kernel can take them along."""
+    name, experts = wrapper.parameter_name, wrapper.num_experts
+    dtype = (packings_of(base).get(name) or getattr(base, name)).dtype
+    a, b = wrapper.lora_A[adapter].weight, wrapper.lora_B[adapter].weight
+    a, b = a.reshape(experts, -1, a.shape[1]), b.reshape(b.shape[0], -1, experts)
+    swapped = wrapper._did_swap_in_out_features
+    stored = (b.permute(2, 0, 1), a) if swapped else (a.mT, b.permute(2, 1, 0))
+    left, right = (t.to(dtype, memory_format=torch.contiguous_format, copy=True) for t in stored)
+    if (scaling := wrapper.scaling[adapter]) != 1:
+        (right if swapped else left).mul_(scaling)
+    return (left, right) if is_transposed(base) else (right.mT, left.mT)
 
 
 def _get_param(stock: Any, self: Any) -> Any:

@@ -81,3 +81,39 @@ func.func @f(%x: tensor<?x8xf32>, %ids: tensor<?x2xi32>, %p: tensor<?x2xf32>, %u
   }
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<?x8xf32>, %offsets: tensor<2xi32>, %w: tensor<2x8x8xf32>) {
+  // expected-error@+1 {{lora_up needs two matrices}}
+  %y = grouped_mm.moe sorted %x[%offsets] up %w down %w lora_up (%w) as element
+      : (tensor<?x8xf32>, tensor<2xi32>, tensor<2x8x8xf32>, tensor<2x8x8xf32>, tensor<2x8x8xf32>) -> tensor<?x8xf32> {
+  ^bb0(%h: f32):
+    grouped_mm.yield %h
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?x8xf32>, %offsets: tensor<2xi32>, %w: tensor<2x8x8xf32>, %ids: tensor<?x2xi32>) {
+  // expected-error@+1 {{needs weights, unless it is sorted}}
+  %y = grouped_mm.moe %x[%ids] up %w down %w as element
+      : (tensor<?x8xf32>, tensor<?x2xi32>, tensor<2x8x8xf32>, tensor<2x8x8xf32>) -> tensor<?x8xf32> {
+  ^bb0(%h: f32):
+    grouped_mm.yield %h
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?x8xf32>, %offsets: tensor<2xi32>, %w: tensor<2x8x8xf32>, %more: tensor<3xi32>) {
+  // expected-error@+1 {{the offsets or counts must be 2, but is 3}}
+  %y = grouped_mm.moe sorted %x[%more] up %w down %w as element
+      : (tensor<?x8xf32>, tensor<3xi32>, tensor<2x8x8xf32>, tensor<2x8x8xf32>) -> tensor<?x8xf32> {
+  ^bb0(%h: f32):
+    grouped_mm.yield %h
+  }
+  return
+}

@@ -18,7 +18,7 @@
 // CHECK: tile.store_box %{{.*}} of %[[HELD]],
 // CHECK: tile.store_box %{{.*}} of %[[HELD]],
 // CHECK: %[[NEXT:.*]] = tile.hold
-// CHECK: scf.yield %[[NEXT]],
+// CHECK: scf.yield {{.*}}, %[[NEXT]] :
 // CHECK: tile.store_box
 func.func @f(%x: !tensor) -> !tensor {
   %y = tile.kernel(%x : !tensor) -> !tensor attributes {buffers = #buffers, config = #config} {

@@ -18,7 +18,7 @@
 // CHECK: tile.await_dots pending 0
 // CHECK: tile.store_box %{{.*}} of %[[HELD]],
 // CHECK: %[[NEXT:.*]] = tile.hold
-// CHECK: scf.yield %[[NEXT]],
+// CHECK: scf.yield {{.*}}, %[[NEXT]] :
 // CHECK: tile.store_box
 // CHECK-NOT: tile.store
 // CHECK: tile.role "producer"

@@ -22,6 +22,8 @@ bool canPairInPlace(MatmulOp op);
 bool readsTiles(MatmulOp op);
 /// Whether this configuration puts both into one thread.
 bool pairsInPlace(MatmulOp op, const Config &config);
+/// Whether the last result holds both halves of the columns, as a block's pre-activation does.
+bool keepsPairs(MatmulOp op);
 
 /// Whether no result has more digits than bf16 operands, so that scaled values may be rounded.
 bool hasNarrowResults(MatmulOp op);

@@ -6,11 +6,14 @@
 #include "gg/Dialect/GroupedMM/GroupedMM.h"
 #include "gg/Target/Staging.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 namespace gg::grouped_mm {
 
 /// Marks a dequantize that is a kernel of its own. It has row-major data, and no factor.
 constexpr llvm::StringLiteral kApartAttribute = "gg.apart";
-/// Marks a quantize that joins its matmul even if that takes a tile of 256 columns.
+/// Marks a quantize that joins its matmul even if that takes a tile of 256 columns, and a
+/// `tensor.concat` whose two parts its matmul reads where they lie.
 constexpr llvm::StringLiteral kJoinedAttribute = "gg.joined";
 /// Marks a quantize, and the dequantize of its codes, if they lie as `kDealtDepth` says.
 constexpr llvm::StringLiteral kDealtAttribute = "gg.dealt";
@@ -29,6 +32,8 @@ struct Source {
   /// With both, it is the dequantized rows that are gathered.
   DequantizeOp dequantize;
   GatherOp gather;
+  /// Or `stored` is the first of this op's inputs.
+  mlir::tensor::ConcatOp concat;
 };
 
 /// A tensor that the kernel writes.

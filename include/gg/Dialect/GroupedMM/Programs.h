@@ -25,8 +25,8 @@ constexpr size_t kMaxProgramOps = 4096;
 bool holdsGroupedOps(mlir::Operation *function);
 
 /// Replaces each `moe` and `moe_backward` within `root`. It needs the dialects that
-/// `--gg-expand-blocks` loads.
-llvm::LogicalResult expandBlocks(mlir::Operation *root);
+/// `--gg-expand-blocks` loads. With a `target`, the ops may suit only that one.
+llvm::LogicalResult expandBlocks(mlir::Operation *root, const Target *target = nullptr);
 
 /// As `roundRows`, for the `expected_rows` of those two ops.
 int64_t roundBlockRows(int64_t rows, int64_t groups, const Target *target, bool quantized);

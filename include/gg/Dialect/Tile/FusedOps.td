@@ -37,6 +37,19 @@ def Tile_IndexedOp : Tile_CheckedOp<"indexed", [Pure]> {
   }];
 }
 
+def Tile_AbuttedOp : Tile_CheckedOp<"abutted", [Pure]> {
+  let summary = "A view of two buffers, of which the second continues the first along `dim`";
+  let description = [{
+    Only bulk copies can read it. Each box comes from the buffer in which it starts, and is zero past
+    that one's end.
+  }];
+  let arguments = (ins AnyMemRef:$first, AnyMemRef:$second, I32Attr:$dim);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = [{
+    $first `,` $second attr-dict `:` type($first) `,` type($second) `->` type($result)
+  }];
+}
+
 def Tile_LoadScaleOp : Tile_WindowOp<"load_scale", MemRead,
     (ins DefaultValuedAttr<I32Attr, "0">:$row, DefaultValuedAttr<I32Attr, "0">:$column)> {
   let summary = "Reads the scale of an element of a window, or zero if that lies past a limit";

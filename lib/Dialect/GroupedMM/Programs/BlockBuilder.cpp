@@ -44,11 +44,11 @@ bool BlockBuilder::paysToSort(int64_t width, int64_t wide, Type stored, int64_t 
   return expected >= many * groups && width > wide && hidden * bytes % kVectorBytes == 0;
 }
 
-Value BlockBuilder::sortRows(Value matrix, int64_t width, int64_t wide) {
+Value BlockBuilder::sortRows(Value matrix, int64_t width, int64_t wide, bool copied) {
   if (sorted)
     return matrix;
   begin("sort");
-  if (!paysToSort(width, wide, element))
+  if (!copied && !paysToSort(width, wide, element))
     return GatherOp::create(b, rowsOf(hidden, element), matrix, tokens, 0);
   const Value column = tensor::ExpandShapeOp::create(b, rowsOf(1, b.getI32Type()), tokens,
                                                      ArrayRef<ReassociationIndices>{{0, 1}});
@@ -83,6 +83,28 @@ Value BlockBuilder::add(StringRef kernel, Value lhs, Value matrices, Value sums)
   MatmulOp product = multiply(kernel, lhs, matrices, sums.getType());
   product.getAccumulateMutable().assign(sums);
   return product;
+}
+
+bool BlockBuilder::canAbut(StringRef kernel, Value first, Value second, int64_t depth) const {
+  auto isPlain = [&](Value weights) {
+    return isa<BlockArgument>(weights) && !isSeparate(weights) &&
+           getLayout(weights) == getLayout(first) &&
+           getLayout(weights).getAlign() == kVectorBytes && typeOf(weights).getNumElements() > 0;
+  };
+  auto isAligned = [](int64_t length) { return length % (kVectorBytes / 2) == 0; };
+  const bool rowsInBulk =
+      !isa_and_present<LayoutAttr, SeparateAttr>(x.getType().getEncoding()) ||
+      getLayout(x) == LayoutAttr::get(b.getContext(), Order::RowMajor, kVectorBytes);
+  return target && target->warpRoles && !element.isF32() &&
+         !(configs && configs.contains(kernel)) && isPlain(first) && isPlain(second) &&
+         rowsInBulk && isAligned(hidden) && isAligned(inner) && depth % (kSwizzleBytes / 2) == 0;
+}
+
+Value BlockBuilder::concat(Value first, Value second, int fromEnd) {
+  auto op =
+      tensor::ConcatOp::create(b, typeOf(first).getRank() - fromEnd, ValueRange{first, second});
+  op->setAttr(kJoinedAttribute, b.getUnitAttr());
+  return op;
 }
 
 Values BlockBuilder::generate(StringRef kernel, RankedTensorType type, Value like, size_t count,

@@ -17,14 +17,14 @@ protected:
   using Values = llvm::SmallVector<mlir::Value>;
 
   template <typename Op>
-  explicit BlockBuilder(Op op)
+  BlockBuilder(Op op, const Target *target)
       : b(op.getLoc(), op), x(op.getX()), element(x.getType().getElementType()),
         f32(b.getF32Type()), groups(op.getWDown().getType().getDimSize(0)),
         inner(op.getWDown().getType().getDimSize(1)), hidden(op.getWDown().getType().getDimSize(2)),
         arity(countValues(op.getPart())), columns(inner * arity), sorted(op.getSorted()),
         masked(x.getType().getRank() == 3), rows(measureRows(op.getIds())), region(*op.getBody()),
         parameters(op.getParameters()), expectedRows(op.getExpectedRowsAttr()),
-        configs(op.getConfigsAttr()), location(op.getLoc()) {}
+        configs(op.getConfigsAttr()), location(op.getLoc()), target(target) {}
 
   static mlir::RankedTensorType typeOf(mlir::Value value) {
     return llvm::cast<mlir::RankedTensorType>(value.getType());
@@ -39,7 +39,7 @@ protected:
   /// `width` is that of the weights that will meet the rows.
   bool paysToSort(int64_t width, int64_t wide, mlir::Type stored, int64_t many = kManyRows) const;
   /// From a row for each token to the sorted rows, and back.
-  mlir::Value sortRows(mlir::Value matrix, int64_t width, int64_t wide);
+  mlir::Value sortRows(mlir::Value matrix, int64_t width, int64_t wide, bool copied = false);
   mlir::Value combine(mlir::Value values, mlir::Value weights, mlir::Type type);
 
   MatmulOp multiply(llvm::StringRef kernel, mlir::Value lhs, mlir::Value rhs, mlir::Type type,
@@ -48,6 +48,14 @@ protected:
   mlir::Value project(llvm::StringRef kernel, mlir::Value lhs, mlir::Value matrices);
   /// The same, added to `sums`.
   mlir::Value add(llvm::StringRef kernel, mlir::Value lhs, mlir::Value matrices, mlir::Value sums);
+
+  /// Whether a kernel can read both weights as one. `depth` is the first's K, if they meet along K.
+  /// It does not depend on the number of rows, as it changes how sums are rounded.
+  bool canAbut(llvm::StringRef kernel, mlir::Value first, mlir::Value second,
+               int64_t depth = 0) const;
+  /// One beside the other, and one below the other.
+  mlir::Value abut(mlir::Value left, mlir::Value right) { return concat(left, right, 1); }
+  mlir::Value stack(mlir::Value upper, mlir::Value lower) { return concat(upper, lower, 2); }
 
   /// `count` tensors whose dynamic dimensions are those of `like`, and whose elements `body` makes.
   Values generate(llvm::StringRef kernel, mlir::RankedTensorType type, mlir::Value like,
@@ -87,16 +95,18 @@ protected:
 
 private:
   int64_t measureRows(mlir::Value ids) const;
+  mlir::Value concat(mlir::Value first, mlir::Value second, int fromEnd);
 
   mlir::Block &region;
   const mlir::Value parameters;
   const mlir::IntegerAttr expectedRows;
   const mlir::DictionaryAttr configs;
   const mlir::Location location;
+  const Target *const target;
 };
 
 /// Puts other ops before it, whose results then take the place of its own.
-llvm::LogicalResult expandBackward(MoeBackwardOp op);
+llvm::LogicalResult expandBackward(MoeBackwardOp op, const Target *target);
 
 } // namespace gg::grouped_mm
 

@@ -28,8 +28,8 @@ namespace {
 
 class BackwardExpander : BlockBuilder {
 public:
-  explicit BackwardExpander(MoeBackwardOp op)
-      : BlockBuilder(op), op(op), loraUp(op.getLoraUp()), loraDown(op.getLoraDown()) {
+  BackwardExpander(MoeBackwardOp op, const Target *target)
+      : BlockBuilder(op, target), op(op), loraUp(op.getLoraUp()), loraDown(op.getLoraDown()) {
     const ValueRange kept = op.getKept();
     divider = kept[1], weights = kept.size() > 2 ? kept.back() : Value();
     if (!sorted)
@@ -38,7 +38,7 @@ public:
 
   /// In an order in which each large temporary is soon given up.
   LogicalResult run() {
-    douts = sortRows(op.getGradient(), inner, kWideForGradient);
+    douts = sortRows(op.getGradient(), inner, kWideForGradient, stacksDown());
     if (failed(throughActivation()))
       return failure();
     give("weights", [&](RankedTensorType type) { return ofWeights(type); });
@@ -97,15 +97,28 @@ private:
     return narrowUp = narrowUp ? narrowUp : project("dx_b", dh, buildTranspose(b, loraUp[1]));
   }
 
+  bool stacksDown() {
+    return !loraDown.empty() && canAbut("dh", op.getWDown(), loraDown[0], hidden);
+  }
+
   Value ofX(RankedTensorType type) {
-    Value dx = multiply("dx", op.getWGate() ? dup : dh, buildTranspose(b, op.getWUp()),
-                        sorted ? type : rowsOf(hidden, element));
+    // Each term is the sorted rows of a gradient, and the weights that it goes back through.
+    SmallVector<std::tuple<StringRef, Value, Value>> terms = {
+        {"dx", op.getWGate() ? dup : dh, op.getWUp()}};
     if (op.getWGate())
-      dx = add("dx_gate", dgate, buildTranspose(b, op.getWGate()), dx);
-    if (!loraUp.empty()) {
-      const Value narrow = backThroughUp();
-      dx = add("dx_a", narrow, buildTranspose(b, loraUp[0]), dx);
-    }
+      terms.emplace_back("dx_gate", dgate, op.getWGate());
+    if (!loraUp.empty())
+      terms.emplace_back("dx_a", backThroughUp(), loraUp[0]);
+    auto [kernel, lhs, first] = terms.front();
+    Value rhs = buildTranspose(b, first);
+    const bool stacked = terms.size() > 1 &&
+                         canAbut(kernel, first, std::get<2>(terms[1]), typeOf(first).getDimSize(2));
+    if (stacked)
+      lhs = abut(lhs, std::get<1>(terms[1])),
+      rhs = stack(rhs, buildTranspose(b, std::get<2>(terms[1])));
+    Value dx = multiply(kernel, lhs, rhs, sorted ? type : rowsOf(hidden, element));
+    for (auto [name, rows, matrices] : llvm::drop_begin(terms, stacked ? 2 : 1))
+      dx = add(name, rows, buildTranspose(b, matrices), dx);
     return sorted ? dx : combine(dx, {}, type);
   }
 
@@ -148,12 +161,16 @@ private:
       return success();
 
     const Values repeated = repeatParameters();
-    Value change = loraDown.empty() ? Value() : backThroughDown();
-    if (change)
-      change = project("dh_a", change, buildTranspose(b, loraDown[0]));
+    Value lhs = douts, rhs = buildTranspose(b, op.getWDown()), change;
+    if (!loraDown.empty()) {
+      const Value narrow = backThroughDown(), first = buildTranspose(b, loraDown[0]);
+      if (stacksDown())
+        lhs = abut(lhs, narrow), rhs = stack(rhs, first);
+      else
+        change = project("dh_a", narrow, first);
+    }
     Inputs inputs;
-    inputs.add(multiply("dh", douts, buildTranspose(b, op.getWDown()), rowsOf(inner, f32)),
-               Part::Element);
+    inputs.add(multiply("dh", lhs, rhs, rowsOf(inner, f32)), Part::Element);
     inputs.add(op.getKept()[0], op.getPart());
     const std::optional ofWeight = inputs.add(weights, Part::Row),
                         ofChange = inputs.add(change, Part::Element);
@@ -283,4 +300,6 @@ private:
 
 } // namespace
 
-LogicalResult grouped_mm::expandBackward(MoeBackwardOp op) { return BackwardExpander(op).run(); }
+LogicalResult grouped_mm::expandBackward(MoeBackwardOp op, const Target *target) {
+  return BackwardExpander(op, target).run();
+}

@@ -4,7 +4,8 @@
 //   down        y = a @ w_down + bias_down
 //
 // A gate of its own is a product before `up`. So are an adapter's two, and `up` adds what they
-// made. Those of `down` follow it, and the second adds to y.
+// made. Those of `down` follow it, and the second adds to y. Where a kernel can read two tensors as
+// one, the gate lies beside w_up instead, and an adapter's second matrix below its weights.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,7 +29,8 @@ namespace {
 
 class ForwardExpander : BlockBuilder {
 public:
-  explicit ForwardExpander(MoeOp op) : BlockBuilder(op), op(op), keeps(!op.getKept().empty()) {}
+  ForwardExpander(MoeOp op, const Target *target)
+      : BlockBuilder(op, target), op(op), keeps(!op.getKept().empty()) {}
 
   LogicalResult run() {
     const Value rounded = round(x, op.getWUp(), sorted ? Order::ColumnMajor : Order::RowMajor);
@@ -67,7 +69,7 @@ private:
   /// Those of the gate and of the other columns, if each has a product of its own.
   Values splitBias() {
     const Value bias = op.getBiasUp();
-    if (!bias || !op.getWGate())
+    if (!bias)
       return {bias, bias};
     return generate("biases", typeOf(bias).clone({groups, inner}), bias, 2,
                     [&](size_t half, ValueRange at) {
@@ -78,18 +80,29 @@ private:
 
   /// The activation's values times `weights`, and the pre-activation if it is kept.
   FailureOr<Values> throughActivation(Value rounded, Value weights) {
-    const Values parameters = repeatParameters(), biases = splitBias();
-    const Value lhs = op.getFp8Tokens() ? sortCodes(rounded.getDefiningOp<DequantizeOp>())
-                                        : sortRows(x, columns, kWideForX);
+    const ValueRange lora = op.getLoraUp();
+    Value matrices = op.getWUp(), ofItsOwn = op.getWGate();
+    const bool stacked = !lora.empty() && !ofItsOwn && !op.getFp8Tokens() &&
+                         canAbut("up", matrices, lora[1], hidden);
+    if (ofItsOwn && !op.getFp8Tokens() && canAbut("up", ofItsOwn, matrices))
+      matrices = abut(std::exchange(ofItsOwn, {}), matrices);
+    const Values parameters = repeatParameters(),
+                 biases = ofItsOwn ? splitBias() : Values(2, op.getBiasUp());
+    Value lhs = op.getFp8Tokens() ? sortCodes(rounded.getDefiningOp<DequantizeOp>())
+                                  : sortRows(x, columns, kWideForX, stacked);
     Value gate, change;
-    if (op.getWGate())
-      gate = multiply("gate", lhs, op.getWGate(), rowsOf(inner, element), biases[0]);
-    if (const ValueRange lora = op.getLoraUp(); !lora.empty()) {
-      const Value exact = op.getFp8Tokens() ? sortRows(x, 0, kWideForX) : lhs;
-      change = project("up_b", project("up_a", exact, lora[0]), lora[1]);
+    if (ofItsOwn)
+      gate = multiply("gate", lhs, ofItsOwn, rowsOf(inner, element), biases[0]);
+    if (!lora.empty()) {
+      const Value narrow =
+          project("up_a", op.getFp8Tokens() ? sortRows(x, 0, kWideForX) : lhs, lora[0]);
+      if (stacked)
+        lhs = abut(lhs, narrow), matrices = stack(matrices, lora[1]);
+      else
+        change = project("up_b", narrow, lora[1]);
     }
     Inputs inputs;
-    inputs.add(multiply("up", lhs, op.getWUp(), rowsOf(gate ? inner : columns, f32), biases[1]),
+    inputs.add(multiply("up", lhs, matrices, rowsOf(gate ? inner : columns, f32), biases[1]),
                gate ? Part::Element : op.getPart());
     const std::optional ofGate = inputs.add(gate, Part::Element),
                         ofChange = inputs.add(change, op.getPart()),
@@ -132,6 +145,10 @@ private:
                     })
           ->front();
     };
+    if (!lora.empty() && rounded == a && canAbut("down", op.getWDown(), lora[1], inner)) {
+      const Value lhs = abut(a, project("down_a", a, lora[0]));
+      return product("down", lhs, stack(op.getWDown(), lora[1]), type, op.getBiasDown());
+    }
     const Value y = product("down", rounded, op.getWDown(), type, op.getBiasDown());
     if (lora.empty())
       return y;
@@ -192,12 +209,13 @@ struct ExpandBlocks : grouped_mm::impl::ExpandBlocksPassBase<ExpandBlocks> {
 
 } // namespace
 
-LogicalResult grouped_mm::expandBlocks(Operation *root) {
-  const WalkResult walk = root->walk([](Operation *op) -> WalkResult {
+LogicalResult grouped_mm::expandBlocks(Operation *root, const Target *target) {
+  const WalkResult walk = root->walk([&](Operation *op) -> WalkResult {
     if (!isa<MoeOp, MoeBackwardOp>(op))
       return success();
     auto forward = dyn_cast<MoeOp>(op);
-    if (failed(forward ? ForwardExpander(forward).run() : expandBackward(cast<MoeBackwardOp>(op))))
+    if (failed(forward ? ForwardExpander(forward, target).run()
+                       : expandBackward(cast<MoeBackwardOp>(op), target)))
       return failure();
     op->erase();
     return success();

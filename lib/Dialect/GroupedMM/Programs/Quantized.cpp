@@ -109,7 +109,7 @@ void grouped_mm::joinQuantizes(func::FuncOp function, const Target &target) {
     auto epilogue = op.getInput().getDefiningOp<EpilogueOp>();
     MatmulOp matmul = epilogue ? epilogue.getMatmul() : nullptr;
     if (!matmul || matmul.getForm() != Form::RaggedM || Fusion(matmul).quantize ||
-        ShapedType::isDynamic(matmul.getExtents().n))
+        op->hasAttr(kDealtAttribute) || ShapedType::isDynamic(matmul.getExtents().n))
       continue;
     const DictionaryAttr pins = matmul.getConfigAttr();
     if (auto side = pins ? pins.getAs<IntegerAttr>("tile_n") : nullptr;

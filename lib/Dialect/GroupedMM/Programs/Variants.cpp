@@ -138,7 +138,7 @@ LogicalResult Variants::specialize(func::FuncOp copy, int64_t length) const {
   for (Operation &op : copy.front())
     if (const std::optional<int64_t> hint = chooseHint(&op, length))
       op.setAttr("expected_rows", Builder(copy).getI64IntegerAttr(*hint));
-  if (failed(expandBlocks(copy)))
+  if (failed(expandBlocks(copy, &target)))
     return failure();
   for (RouteOp route : copy.getOps<RouteOp>())
     if (choosesHistogram(route, length))

@@ -44,8 +44,10 @@ public:
       if (config.exchange > 0)
         exchange(outputs);
       else if (outputs.mixesColumns)
-        halve(outputs);
+        halve(outputs.tiles);
     }
+    for (HoldOp op : collect<HoldOp>(kernel))
+      halveHeld(op);
     if (config.storeBuffers > 0) {
       passThroughBuffers<StoreOp>();
       passThroughBuffers<StoreBoxOp>();
@@ -74,12 +76,24 @@ private:
   }
 
   /// A thread has the same places in both halves of the sums.
-  void halve(const Outputs &outputs) {
+  void halve(ValueRange tiles) {
     TeamLayout half = config;
     half.tile[1] /= 2;
-    for (const Value tile : outputs.tiles)
-      if (cast<ShapedType>(tile.getType()).getDimSize(1) == half.tile[1])
+    for (const Value tile : tiles)
+      if (auto type = dyn_cast<RankedTensorType>(tile.getType());
+          type && type.getDimSize(1) == half.tile[1])
         setLayout(tile, SumsAttr::get(context, half));
+  }
+
+  /// With what it is made of, and what carries it to the next tile.
+  void halveHeld(HoldOp op) {
+    halve(Outputs(op.getValue()).tiles);
+    halve(op.getResult());
+    if (auto tiles = dyn_cast<scf::WhileOp>(op->getParentOp()))
+      for (const ValueRange carried :
+           {ValueRange(tiles.getInits()), ValueRange(tiles.getBeforeArguments()),
+            ValueRange(tiles.getAfterArguments()), ValueRange(tiles.getResults())})
+        halve(carried);
   }
 
   void exchange(const Outputs &outputs) {

@@ -36,8 +36,22 @@ LogicalResult gg::tile::copyInBulk(CopyOp op) {
     at[inner] = e(own[inner]) + column;
     const Values indices = getIndicesAt(e, window, at);
     at[1] = e(at[1]) + int(op.getShift());
-    e.make<BulkLoadOp>(window.buffer, indices, end, slot + layout.offsetOf(e, at), share[1 - inner],
-                       columns, op.getRing(), op.getMulticast(), op.getEvictFirst());
+    const Int address = slot + layout.offsetOf(e, at);
+    auto load = [&](Value buffer, const Values &from) {
+      e.make<BulkLoadOp>(buffer, from, end, address, share[1 - inner], columns, op.getRing(),
+                         op.getMulticast(), op.getEvictFirst());
+    };
+    auto view = window.buffer.getDefiningOp<AbuttedOp>();
+    if (!view) {
+      load(window.buffer, indices);
+      continue;
+    }
+    Values past = indices;
+    Value &index = past[view.getDim()];
+    index = e(index) - view.getFirst().getType().getDimSize(view.getDim());
+    e.when(
+        e(index) < 0, [&] { load(view.getFirst(), indices); },
+        [&] { load(view.getSecond(), past); });
   }
   return success();
 }

@@ -43,7 +43,7 @@ LogicalResult verifyBuffer(KernelOp kernel, BlockArgument buffer, Type given) {
 bool hasKnownOrigin(Value value) {
   Operation *maker = value.getDefiningOp();
   if (isa<BaseMemRefType>(value.getType()))
-    return maker ? isa<TableOp, ScaledOp, IndexedOp, memref::SubViewOp>(maker)
+    return maker ? isa<TableOp, ScaledOp, IndexedOp, AbuttedOp, memref::SubViewOp>(maker)
                  : isa<KernelOp>(value.getParentBlock()->getParentOp());
   return !isa<SharedType, RingType, FetchedType>(value.getType()) ||
          isa_and_present<SharedOp, RingOp, FetchOp>(maker);

@@ -3,6 +3,8 @@
 #include "Checks.h"
 #include "gg/Target/Staging.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
 using namespace mlir;
 using namespace gg;
 using namespace gg::tile;
@@ -23,16 +25,20 @@ Operation *findNext(Operation *op) {
   return nullptr;
 }
 
-/// What the bulk copies from `acquire` up to `commit` bring.
-int64_t countBulkBytes(AcquireOp acquire, Operation *commit) {
+/// What the bulk copies from `first` up to `end` bring. Of two branches, only what both bring
+/// counts.
+int64_t countBulkBytes(Operation *first, Operation *end = nullptr) {
   int64_t bits = 0;
-  for (Operation *op = acquire; op != commit; op = op->getNextNode()) {
+  for (Operation *op = first; op != end; op = op->getNextNode()) {
     if (auto copy = dyn_cast<CopyOp>(op); copy && !copy.getByLanes())
       bits +=
           ShapedType::getNumElements(copy.getShape()) * getSharedBuffer(copy.getStages()).bits();
     if (auto load = dyn_cast<BulkLoadOp>(op))
       bits += int64_t(load.getRows()) * load.getColumns() * countElementBits(load.getBuffer()) *
               (load.getMulticast() ? load.getRing().getType().getBlocks() : 1);
+    if (auto choice = dyn_cast<scf::IfOp>(op); choice && choice.elseBlock())
+      bits += 8 * std::min(countBulkBytes(&choice.thenBlock()->front()),
+                           countBulkBytes(&choice.elseBlock()->front()));
   }
   return bits / 8;
 }

@@ -13,12 +13,14 @@ namespace {
 using Tile = TypedValue<RankedTensorType>;
 
 bool isMatrix(Value buffer) {
-  return (isKernelBuffer(buffer) || isa<ScaledOp, IndexedOp>(buffer.getDefiningOp())) &&
+  return (isKernelBuffer(buffer) || isa<ScaledOp, IndexedOp, AbuttedOp>(buffer.getDefiningOp())) &&
          within(cast<ShapedType>(buffer.getType()).getRank(), 2, 3) &&
          (isa<FloatType>(getElementTypeOrSelf(buffer)) || isCode(getElementTypeOrSelf(buffer)));
 }
 
-bool isWritable(Value buffer) { return !buffer.getDefiningOp<ScaledOp>(); }
+bool isWritable(Value buffer) {
+  return !isa_and_present<ScaledOp, AbuttedOp>(buffer.getDefiningOp());
+}
 
 bool holdSame(Value one, Value other) {
   return getElementTypeOrSelf(one) == getElementTypeOrSelf(other);
@@ -162,6 +164,32 @@ LogicalResult IndexedOp::verify() {
   shape[1 - getContiguousDim(matrix)] = getRows().getType().getDimSize(0);
   return require(*this, {{getType() == matrix.clone(shape),
                           "must give the matrix's type, with a row for each of the list's"}});
+}
+
+LogicalResult AbuttedOp::verify() {
+  const MemRefType first = getFirst().getType(), second = getSecond().getType();
+  const int64_t dim = getDim();
+  if (!isKernelBuffer(getFirst()) || !isKernelBuffer(getSecond()) ||
+      hasSeparateGroups(getFirst()) || first.getRank() != second.getRank() || first.getRank() < 2 ||
+      !within(dim, first.getRank() - 2, first.getRank() - 1) || first.isDynamicDim(dim) ||
+      second.isDynamicDim(dim))
+    return emitOpError("needs two matrices of its kernel, with static lengths along a side");
+  auto withLength = [&](int64_t length) {
+    SmallVector<int64_t> shape(first.getShape());
+    shape[dim] = length;
+    return first.clone(shape);
+  };
+  const int64_t added = second.getDimSize(dim);
+  if (second != withLength(added) || getType() != withLength(first.getDimSize(dim) + added))
+    return emitOpError("needs types that differ only in their lengths along dim, which add up");
+  for (Operation *user : getResult().getUsers()) {
+    auto copy = dyn_cast<CopyOp>(user);
+    if (copy ? copy.getByLanes() || !copy.getRing()
+             : !isa<memref::SubViewOp, LoadOp>(user) || !kernelOf(*this).getConfig() ||
+                   !kernelOf(*this).getChoices().hasRoles())
+      return emitOpError("can be read only by bulk copies");
+  }
+  return success();
 }
 
 LogicalResult PadOp::verify() { return verifySlice(*this, getSlice(), getResult()); }
