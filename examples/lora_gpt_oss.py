@@ -58,10 +58,12 @@ def load(path: str | Path, device: str, expanded: str | None) -> Any:
     model: Any = AutoModelForCausalLM.from_pretrained(
         path,
         experts_implementation=expanded or "gg",
-        quantization_config=Mxfp4Config(dequantize=True) if expanded else None,
         dtype=torch.bfloat16,
         device_map=device,
+        **({"quantization_config": Mxfp4Config(dequantize=True)} if expanded else {}),
     )
+    experts = model.model.layers[0].mlp.experts.down_proj
+    print(f"{model.get_memory_footprint() / 2**30:.1f} GiB, with experts of {experts.dtype}")
     model.gradient_checkpointing_enable({"use_reentrant": False})
     return model
 

@@ -51,12 +51,19 @@ def test_dtensors_on_two_ranks(tmp_path):
         assert output.endswith("all agree")
 
 
+def test_fsdp_around_packed_weights(tmp_path):
+    pytest.importorskip("peft")
+    for output in on_two_ranks("test/python/sharded_model.py", tmp_path):
+        assert output.endswith("all agree")
+
+
 def test_lora_on_packed_gpt_oss(tmp_path):
     pytest.importorskip("peft")
     output = run_script(
         "examples/lora_gpt_oss.py", f"--save={tmp_path}", "--rate=0.01", OMP_NUM_THREADS="1"
     )
     losses = [float(loss) for loss in re.findall(r"loss (\S+),", output)]
+    assert "experts of torch.uint8" in output
     assert losses[-1] < 0.9 * losses[0]
     assert (tmp_path / "adapter_model.safetensors").exists()
 

@@ -1,6 +1,6 @@
 """Modules whose weights stay packed.
 
-Their tensors are frozen parameters of integers. So they move, offload and shard as any others do,
+Their tensors are frozen parameters of integers. So they move and offload as any others do,
 and no conversion of a model's type can touch them.
 """
 
