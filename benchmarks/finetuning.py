@@ -43,7 +43,7 @@ def report(title: str, steps: dict[str, Step], turns: int) -> None:
 
 def dispatched(experts: int, top: int, hidden: int, inner: int, tokens: int) -> dict[str, Step]:
     def weights(out: int, within: int) -> Tensor:
-        return (torch.randn(experts, out, within).bfloat16() * within**-0.5).requires_grad_()
+        return torch.randn(experts, out, within).bfloat16().mul(within**-0.5).requires_grad_()
 
     ids = (torch.randn(tokens, experts) + 0.3 * torch.randn(experts)).topk(top).indices
     # torchtitan pads each group to eight rows, as PyTorch's product needs.
@@ -70,6 +70,7 @@ def dispatched(experts: int, top: int, hidden: int, inner: int, tokens: int) -> 
 
 def adapted(experts: int, top: int, hidden: int, inner: int, tokens: int) -> dict[str, Step]:
     import peft
+    from transformers import Qwen3MoeConfig
     from transformers.models.qwen3_moe import modeling_qwen3_moe as qwen
 
     import gg.transformers
@@ -80,7 +81,7 @@ def adapted(experts: int, top: int, hidden: int, inner: int, tokens: int) -> dic
     names = ["experts.gate_up_proj", "experts.down_proj"]
 
     def make(implementation: str, lora: bool) -> Step:
-        config: Any = qwen.Qwen3MoeConfig(
+        config: Any = Qwen3MoeConfig(
             hidden_size=hidden, moe_intermediate_size=inner, num_experts=experts
         )
         config._experts_implementation = implementation

@@ -73,7 +73,7 @@ def make_block(model: Model) -> Any:
         num_experts=model.experts, hidden_size=model.hidden, moe_intermediate_size=model.inner
     )
     with DEVICE:
-        block = Qwen3MoeExperts(config).bfloat16()  # type: ignore[no-untyped-call]
+        block = Qwen3MoeExperts(config).bfloat16()
     for weight in block.parameters():
         torch.nn.init.normal_(weight, std=weight.shape[-1] ** -0.5)
     return block

@@ -16,14 +16,20 @@ from typing import Any
 import peft
 import torch
 from safetensors.torch import save_file
-from transformers import AutoModelForCausalLM, AutoTokenizer, GptOssConfig, Mxfp4Config
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.quantization_config import Mxfp4Config
 
 import gg.transformers
 
 SIZES: dict[str, dict[str, Any]] = {
     "tiny": {
-        **{"vocab_size": 128, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2},
-        **{"num_attention_heads": 2, "num_key_value_heads": 1, "num_local_experts": 8},
+        "vocab_size": 128,
+        "hidden_size": 64,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 1,
+        "num_local_experts": 8,
     },
     "20b": {"num_hidden_layers": 24, "num_local_experts": 32},
 }
@@ -32,7 +38,9 @@ EXPERTS = ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"]
 
 def write_random_checkpoint(folder: Path, size: str, device: str) -> None:
     """In the layout of the published ones."""
-    config = GptOssConfig(**SIZES[size], quantization_config={"quant_method": "mxfp4"})
+    config = AutoConfig.for_model(
+        "gpt_oss", **SIZES[size], quantization_config={"quant_method": "mxfp4"}
+    )
     with torch.device("meta"):
         shapes = AutoModelForCausalLM.from_config(config).state_dict()
     tensors = {}

@@ -138,7 +138,7 @@ def encode_stack(name, tensor, encode):
 
 
 def write(folder, encoding, family="qwen3_moe", change=None, **sizes):
-    """The checkpoint in `packed`, and its values in `plain`. `change` gets its tensors and config."""
+    """The checkpoint in `packed`, and its values in `plain`. `change` may edit the former."""
     config = transformers.AutoConfig.for_model(family, **SIZES | FAMILIES[family] | sizes)
     transformers.AutoModelForCausalLM.from_config(config, dtype=BF16).save_pretrained(
         folder / "plain"

@@ -66,7 +66,7 @@ def test_it_runs_packed_and_saves_as_it_came(encoding, tmp_path):
     assert saved.keys() == given.keys()
     for name, tensor in given.items():
         assert saved[name].shape == tensor.shape
-        if tensor.dtype != torch.float32 or "scale" in name.rpartition(".")[2].split("_")[:2]:
+        if tensor.dtype != torch.float32 or ".scale" in name or ".weight_" in name:
             assert torch.equal(*(t.flatten().view(torch.uint8) for t in (saved[name], tensor))), (
                 name
             )
@@ -86,6 +86,41 @@ def folder(tmp_path_factory):
     torch.manual_seed(0)
     checkpoints.write(made, "fp8", num_hidden_layers=2)
     return made / "packed"
+
+
+def test_stacks_that_are_stored_transposed(tmp_path):
+    """As Qwen3-VL's are."""
+
+    def stack(tensors, _):
+        for suffix in ("", "_scale_inv"):
+            for name, roles in (("gate_up", ("gate", "up")), ("down", ("down",))):
+                stem = "model.layers.0.mlp.experts."
+                parts = [
+                    torch.cat([tensors.pop(f"{stem}{e}.{r}_proj.weight{suffix}") for r in roles])
+                    for e in range(4)
+                ]
+                tensors[f"{stem}{name}_proj{suffix}"] = torch.stack(parts).mT
+
+    checkpoints.write(tmp_path, "fp8", change=stack, moe_intermediate_size=384)
+    ours = load(tmp_path / "packed", dtype=F32)
+    gg.transformers.set_token_format(ours, None)
+    assert_alike(ours(TEXT).logits, load(tmp_path / "plain", "eager", dtype=F32)(TEXT).logits)
+    ours.save_pretrained(tmp_path / "saved")
+    assert torch.equal(
+        *(
+            tensors_in(tmp_path / kind)["model.layers.0.mlp.experts.down_proj"].view(torch.uint8)
+            for kind in ("saved", "packed")
+        )
+    )
+
+
+def test_codes_without_their_scales_are_refused(tmp_path):
+    def strip(tensors, _):
+        del tensors["model.layers.0.self_attn.q_proj.weight_scale_inv"]
+
+    checkpoints.write(tmp_path, "fp8", change=strip)
+    with pytest.raises(gg.ArgumentError, match=r"q_proj\.weight: it is quantized"):
+        load(tmp_path / "packed")
 
 
 def test_offloading(folder, tmp_path):

@@ -160,7 +160,9 @@ def _on_shards(*arguments: Any) -> Tensor:
     ragged = "gm" if len(a) < len(b) else "gn" if len(a) > len(b) else "gk"
     fixed = "m" if masked else "" if offs is None else ragged
     return on_shards(
-        lambda *own: _product(masked, *own, dtype, None, strict),
+        lambda a, b, offs, bias, alpha: _product(
+            masked, a, b, offs, bias, alpha, dtype, None, strict
+        ),
         (*operands, offs, bias, alpha),
         (a, b, "g", "gm" if len(a) > len(b) else "gn", "g"),
         "gmn" if len(a) == len(b) else "mn",

@@ -4,14 +4,13 @@ import collections
 import dataclasses
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from gg._errors import ArgumentError
 from gg.torch._formats import as_bytes, from_bytes
-from gg.transformers._encodings import MARKS, Encoding, recognize
+from gg.transformers._encodings import MARKS, Encoding, recognize, refuse
 from gg.transformers._packed import is_transposed
 
 _PLACES = {
@@ -32,6 +31,8 @@ class Matrix:
     renamed: dict[str, str]
     """Those in the model's terms, which transformers turns back when it saves."""
     encoding: Encoding
+    turned: bool
+    """It is a stack of `[in, out]`."""
     kept: dict[str, Tensor] = dataclasses.field(default_factory=dict)
     """The small tensors that the encoding cannot make again."""
 
@@ -39,12 +40,12 @@ class Matrix:
 class _Tensors(Mapping[str, Tensor]):
     """A matrix's, each of which is read when it is asked for."""
 
-    def __init__(self, keys: dict[str, str], source: Mapping[str, Any]) -> None:
-        self._keys, self._source = keys, source
+    def __init__(self, keys: dict[str, str], source: Mapping[str, Any], turned: bool) -> None:
+        self._keys, self._source, self._turned = keys, source, turned
 
     def __getitem__(self, part: str) -> Tensor:
         tensor: Tensor = self._source[self._keys[part]][...]
-        return tensor
+        return tensor.mT if self._turned else tensor
 
     def __contains__(self, part: object) -> bool:
         return part in self._keys
@@ -78,7 +79,7 @@ class Origin:
         """A part of the `Quantized`. The others are not read, and nothing is expanded."""
 
         def rows_of(row: list[Matrix]) -> Tensor:
-            parts = [m.encoding.readers()[index](_Tensors(m.keys, source)) for m in row]
+            parts = [m.encoding.readers()[index](_Tensors(m.keys, source, m.turned)) for m in row]
             return from_bytes(torch.cat([as_bytes(part) for part in parts]), parts[0].dtype)
 
         first = rows_of(self.matrices[0])
@@ -100,11 +101,7 @@ class Origin:
             own = [(part if self.whole else part[number]).chunk(len(row)) for part in parts]
             for matrix, pieces in zip(row, zip(*own, strict=True), strict=True):
                 for part, tensor in (matrix.encoding.write(*pieces) | matrix.kept).items():
-                    yield matrix.renamed[part], tensor
-
-
-def _refuse(name: str, reason: str) -> NoReturn:
-    raise ArgumentError(f"gg cannot serve {name}: {reason}")
+                    yield matrix.renamed[part], tensor.mT.contiguous() if matrix.turned else tensor
 
 
 def _group(names: Mapping[str, Tensor], rename: Callable[[str], str]) -> dict[str, dict[str, str]]:
@@ -144,13 +141,15 @@ def find_origins(
     `rename` puts a key in the model's terms. `locate` then gives the parameter, if there is one.
     """
 
-    def describe(stem: str, keys: dict[str, str], rows: int, k: int, stacked: bool) -> Matrix:
+    def describe(
+        stem: str, keys: dict[str, str], rows: int, k: int, stacked: bool, turned: bool = False
+    ) -> Matrix:
         name = next(iter(keys.values())).rpartition(".")[0] if stem.endswith(".") else stem
-        encoding = recognize(name, rows, k, _Tensors(keys, stored), config, stacked)
+        encoding = recognize(name, rows, k, _Tensors(keys, stored, turned), config, stacked)
         renamed = {
             part: stem + part if stem.endswith(".") else rename(key) for part, key in keys.items()
         }
-        return Matrix(keys, renamed, encoding)
+        return Matrix(keys, renamed, encoding, turned)
 
     def sizes_of(target: str) -> tuple[int, ...]:
         shape = model.get_parameter(target).shape
@@ -166,15 +165,25 @@ def find_origins(
         if target := locate(stem + "weight" if stem.endswith(".") else stem):
             sizes = sizes_of(target)
             if len(sizes) != (2 if stem.endswith(".") else 3):
-                _refuse(target, f"it has {len(sizes)} dimensions")
-            matrix = describe(stem, keys, *sizes[-2:], False)
+                refuse(target, f"it has {len(sizes)} dimensions")
+            rows, k = sizes[-2:]
+            # As transformers does, take a square stack to lie as the model's parameter.
+            turned = (
+                len(sizes) == 3
+                and "weight" in keys
+                and stored[keys["weight"]].shape[1:] == (k, rows)
+            )
+            turned = turned and (
+                rows != k or is_transposed(model.get_submodule(target.rpartition(".")[0]))
+            )
+            matrix = describe(stem, keys, rows, k, False, turned)
             origins[target] = Origin([[matrix]], whole=len(sizes) == 3)
         elif one and (down := locate(one[1] + ".down_proj")):
             path, place = down.removesuffix(".down_proj"), _PLACES[one[3]]
             gated = place != "down" and locate(one[1] + ".gate_up_proj") is not None
             module = model.get_submodule(path)
             if getattr(module, "has_bias", False) or not getattr(module, "is_concatenated", True):
-                _refuse(
+                refuse(
                     path, "its experts have biases or are interleaved, and are stored one by one"
                 )
             target = f"{path}.{'gate_up' if gated else place}_proj"
@@ -185,10 +194,10 @@ def find_origins(
     for target, found in apart.items():
         experts, places = range(sizes_of(target)[0]), range(1 + target.endswith("gate_up_proj"))
         if found.keys() != {(expert, place) for expert in experts for place in places}:
-            _refuse(target, "only some of its experts' matrices are quantized")
+            refuse(target, "only some of its experts' matrices are quantized")
         origins[target] = Origin([[found[expert, place] for place in places] for expert in experts])
         if any(
             matrix.encoding.types != origins[target].encoding.types for matrix in found.values()
         ):
-            _refuse(target, "its experts' matrices are not all quantized alike")
+            refuse(target, "its experts' matrices are not all quantized alike")
     return origins

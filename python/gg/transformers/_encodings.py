@@ -5,7 +5,7 @@ Everything here works on meta tensors too, which is how a model learns its param
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NoReturn
 
 import torch
@@ -27,6 +27,10 @@ UNUSED = (
     *("k_scale", "output_scale", "v_scale", "weight_shape"),
 )
 """gg's tokens need none of these."""
+
+
+def refuse(name: str, reason: str) -> NoReturn:
+    raise ArgumentError(f"gg cannot serve {name}: {reason}")
 
 
 def _viewed(tensor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -69,7 +73,7 @@ class Encoding:
         raise NotImplementedError
 
     def refuse(self, reason: str) -> NoReturn:
-        raise ArgumentError(f"gg cannot serve {self.name}: {reason}")
+        refuse(self.name, reason)
 
     def first(self, *names: str) -> str:
         found = [name for name in names if name in self.types]
@@ -78,7 +82,7 @@ class Encoding:
     def shape(self, part: str) -> torch.Size:
         return self.types[self.first(part)][0]
 
-    def readers(self) -> list[Callable[[Stored], Tensor]]:
+    def readers(self) -> Sequence[Callable[[Stored], Tensor]]:
         raise NotImplementedError
 
     def write(self, *parts: Tensor) -> dict[str, Tensor]:
@@ -138,7 +142,7 @@ class Floats(Encoding):
                 f"scales of {list(self.grid)} make blocks that are not 32 or 128 inputs long"
             )
 
-    def readers(self) -> list[Callable[[Stored], Tensor]]:
+    def readers(self) -> Sequence[Callable[[Stored], Tensor]]:
         return [self._read_data, self._read_scale, self._read_factor][: 2 + bool(self.factor)]
 
     def _read_data(self, stored: Stored) -> Tensor:
@@ -186,7 +190,7 @@ class Integers(Encoding):
         self.repeats = 1 if sizes or groups == 1 else self.group // 128
         self.symmetric = self.zeros not in self.types or bool(self.config.get("sym"))
 
-    def readers(self) -> list[Callable[[Stored], Tensor]]:
+    def readers(self) -> Sequence[Callable[[Stored], Tensor]]:
         return [self._read_data, self._read_scale, self._read_zeros][: 3 - self.symmetric]
 
     def _groups(self) -> Tensor:
@@ -255,7 +259,7 @@ class Gptq(Integers):
         return _nibbles(zeros + self._offset())
 
     def from_codes(self, codes: Tensor) -> Tensor:
-        return _words(codes) - self._offset()
+        return _words(codes).sub(self._offset())
 
 
 class Awq(Integers):
@@ -271,7 +275,7 @@ class Awq(Integers):
         return self.from_codes(_nibbles(data).T)
 
     def to_codes(self, zeros: Tensor) -> Tensor:
-        return _nibbles(zeros).unflatten(1, (-1, 2, 4)).mT.flatten(1)
+        return torch.unflatten(_nibbles(zeros), 1, (-1, 2, 4)).mT.flatten(1)
 
     def from_codes(self, codes: Tensor) -> Tensor:
         return _words(codes.unflatten(1, (-1, 4, 2)).mT.flatten(1))

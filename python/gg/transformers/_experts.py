@@ -57,8 +57,8 @@ def describe(
     if tokens == "auto":
         exact = module.training or (x.requires_grad and torch.is_grad_enabled())
         tokens = None if exact or not _multiplies_fp8(x.device) else "fp8_1x128"
-    lora = (adapters.get(name), adapters.get("down_proj")) if adapters else (None, None)
-    return Given(x, ids, weights, w_up, w_down, *biases, *lora, tokens)
+    up, down = (adapters.get(name), adapters.get("down_proj")) if adapters else (None, None)
+    return Given(x, ids, weights, w_up, w_down, *biases, up, down, tokens)
 
 
 @constant_when_compiled

@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,12 +21,13 @@ from torch import Tensor, nn
 from transformers import modeling_utils
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
-from transformers.quantizers import HfQuantizer
+from transformers.quantizers.base import HfQuantizer
 
 from gg._errors import ArgumentError
+from gg.torch._checks import FLOAT_TYPES
 from gg.torch._formats import from_bytes
 from gg.transformers._checkpoint import Origin, find_origins
-from gg.transformers._encodings import asks_for_fp8_tokens, check_config
+from gg.transformers._encodings import asks_for_fp8_tokens, check_config, refuse
 from gg.transformers._packed import as_integers, pack, packings_of
 
 _METHODS = "awq", "compressed-tensors", "fp8", "gptq", "modelopt", "mxfp4"
@@ -116,7 +118,7 @@ class _Quantizer(HfQuantizer):
         files = named.get("checkpoint_files") or ()
         if not files or not all(str(file).endswith(".safetensors") for file in files):
             raise ArgumentError("gg loads packed weights only from safetensors files")
-        stored = {}
+        stored: dict[str, Tensor] = {}
         for file in files:
             stored |= {key: mapped.to("meta") for key, mapped in load_file(file).items()}
         transforms, own = get_model_conversion_mapping(model), model.state_dict()
@@ -128,23 +130,25 @@ class _Quantizer(HfQuantizer):
 
         def locate(key: str) -> str | None:
             found = rename_source_key(key, [], [], model.base_model_prefix, own)[0]
-            if (
-                found not in own
-                and ".experts." not in key
-                and rename_source_key(key, [], converters)[1]
-            ):
-                raise ArgumentError(
-                    f"gg cannot serve {key}: transformers would have to rearrange it"
-                )
             return found if found in own else None
 
         self.origins = find_origins(model, stored, self.described, rename, locate)
+        claimed = {key for one in self.origins.values() for m in one for key in m.keys.values()}
+        for key in stored.keys() - claimed:
+            if stored[key].dtype in FLOAT_TYPES:
+                continue
+            plain = re.sub(r"(qweight|weight_packed)$", "weight", key)
+            target = rename_source_key(plain, renamings, converters, model.base_model_prefix, own)[
+                0
+            ]
+            if target in own and own[target].is_floating_point() and stored[key].dim() > 1:
+                refuse(
+                    target, "it is quantized in a way of this model's own, or must be rearranged"
+                )
         for target, origin in self.origins.items():
             path, _, name = target.rpartition(".")
             if name == "weight" and rename_source_key(target, [], converters)[1]:
-                raise ArgumentError(
-                    f"gg cannot serve {target}: transformers would have to rearrange it"
-                )
+                refuse(target, "transformers would have to rearrange it")
             module = model.get_submodule(path)
             parts = [origin.read(index, stored) for index in range(len(origin.encoding.readers()))]
             names = pack(module, name, origin.encoding.format + ".mT", parts, origin)
@@ -152,7 +156,7 @@ class _Quantizer(HfQuantizer):
             if takes_fp8_tokens(module) and asks_for_fp8_tokens(self.described):
                 module.gg_token_format = "auto"
 
-    def update_weight_conversions(self, weight_conversions: list[Any], *_: Any) -> list[Any]:  # type: ignore[override]
+    def update_weight_conversions(self, weight_conversions: list[Any], *_: Any) -> list[Any]:
         """Without those that would take gg's parameters for the plain ones of the same name."""
         return [
             one

@@ -15,7 +15,6 @@ from gg.torch._moe._call import run_block
 from gg.transformers._experts import Adapters, describe
 from gg.transformers._packed import packings_of
 
-
 _making_one = ContextVar("making_one", default=False)
 
 

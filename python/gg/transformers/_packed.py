@@ -5,7 +5,7 @@ and no conversion of a model's type can touch them.
 """
 
 import functools
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import torch
 from torch import Tensor, nn
@@ -71,7 +71,9 @@ def pack(module: nn.Module, name: str, kind: str, parts: list[Tensor], origin: A
     vars(module).setdefault("gg_packings", {})[name] = Packing(kind, typed, dtype, origin)
     vars(module)["_is_hf_initialized"] = True
     if dense:
-        module.__class__ = PackedLinear if type(module) is nn.Linear else _packed_kind(type(module))
+        module.__class__ = (
+            PackedLinear if type(module) is nn.Linear else _packed_kind(cast(Any, type(module)))
+        )
     return names[: len(parts)]
 
 
@@ -103,7 +105,7 @@ class Unpacked(Tensor):
     def data(self, _: Tensor) -> None:
         refuse_change()
 
-    def __repr__(self, **_: Any) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"<the values of {self.packed!r}>"
 
     @classmethod
@@ -125,7 +127,7 @@ def unpacked(module: Any, name: str) -> Tensor:
     shape = packed.shape[1:] if name == "weight" else packed.shape
     if is_dynamo_compiling():
         return packed.dequantize().to(dtype).reshape(shape)  # type: ignore[no-any-return]
-    return Unpacked(packed, shape, dtype)
+    return cast(Tensor, Unpacked(packed, shape, dtype))
 
 
 class _Packed:
@@ -134,7 +136,7 @@ class _Packed:
         return unpacked(self, "weight")
 
 
-class PackedLinear(_Packed, nn.Linear):  # type: ignore[misc]
+class PackedLinear(_Packed, nn.Linear):  # type: ignore[override]
     def forward(self, input: Tensor) -> Tensor:
         rows = input.reshape(1, -1, input.shape[-1])
         bias = None if self.bias is None else self.bias[None]
