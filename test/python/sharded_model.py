@@ -9,6 +9,7 @@ from pathlib import Path
 import peft
 import torch
 import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from transformers import AutoModelForCausalLM
 
@@ -29,9 +30,10 @@ dist.init_process_group(
 targets = {"target_modules": ["q_proj"], "target_parameters": ["gate_up_proj", "down_proj"]}
 whole = peft.get_peft_model(model, peft.LoraConfig(r=4, init_lora_weights=False, **targets))
 spread = copy.deepcopy(whole)
+mesh = init_device_mesh("cpu", (2,))
 packed = {p for p in spread.parameters() if not p.is_floating_point()}
 for module in (*spread.base_model.model.model.layers, spread):
-    fully_shard(module, ignored_params=packed)
+    fully_shard(module, mesh=mesh, ignored_params=packed)
 
 text = torch.arange(3, 27).view(2, 12)
 for model, own in ((whole, text), (spread, text[dist.get_rank(), None])):

@@ -77,7 +77,7 @@ def test_a_stock_gate_that_is_changed_is_followed(change, monkeypatch, request):
 
 
 def test_a_stock_gate_is_not_traced(monkeypatch):
-    monkeypatch.delattr("gg.torch._moe.trace_or_run")
+    monkeypatch.delattr("gg.torch._moe._call.trace_or_run")
     compare(build("qwen3_moe").model.layers[0].mlp.experts)
 
 

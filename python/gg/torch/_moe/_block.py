@@ -29,6 +29,10 @@ class Given(NamedTuple):
     offs: Any = None
     """Or the counts, if `x` has three dimensions."""
 
+    def changed(self, **fields: Any) -> "Given":
+        """What `_replace` makes, Dynamo cannot carry across a graph break."""
+        return Given(*[fields.get(name, getattr(self, name)) for name in self._fields])
+
     @property
     def ups(self) -> tuple[Weights, ...]:
         """The gate, if it is a tensor of its own, and the rest."""

@@ -34,7 +34,7 @@ def run_block(
     compiling = is_dynamo_compiling()
     if compiling or _is_any_autocast_enabled():
         x, w_up, w_down = _autocast(given.x), _autocast(given.w_up), _autocast(given.w_down)
-        given = given._replace(x=x, w_up=w_up, w_down=w_down)
+        given = given.changed(x=x, w_up=w_up, w_down=w_down)
     if (
         given.lora_up is not None
         or given.lora_down is not None
@@ -47,7 +47,7 @@ def run_block(
     if given.offs is None and (compiling or not isinstance(x, Tensor) or x.dim() != 2):
         _check_tokens(x, given.ids, given.weights)
         rows, ids, weights = [t.reshape(-1, t.shape[-1]) for t in given[:3]]
-        given = given._replace(x=rows, ids=ids, weights=weights)
+        given = given.changed(x=rows, ids=ids, weights=weights)
         result = (_on_rows if compiling else run_block)(given, *options).view(x.shape)
     elif compiling:
         result = _on_rows(given, *options)
@@ -104,7 +104,7 @@ def _with_pairs(given: Given) -> Given:
         require_tensors(("x", f"{name}'s a", f"{name}'s b"), (given.x, *pair(name, two)), 3)
         return tuple(converted(t, given.x.dtype) if t.dtype in FLOAT_TYPES else t for t in two)
 
-    return given._replace(
+    return given.changed(
         w_up=pair("w_up", given.w_up) if isinstance(given.w_up, (list, tuple)) else given.w_up,
         lora_up=adapter("lora_up", given.lora_up),
         lora_down=adapter("lora_down", given.lora_down),
