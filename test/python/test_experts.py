@@ -237,6 +237,25 @@ def test_refusals(form, name, change, message):
         call(given | {name: change(given[name])})
 
 
+def test_a_default_device_changes_nothing_and_stays(monkeypatch):
+    given = arguments_of("offs", rank=2)
+    product = given["rows"].nan_to_num(), given["w_up"].requires_grad_()
+
+    def run():
+        results = call(given), gg.torch.grouped_mm(*product, offs=given["offs"])
+        return *results, *torch.autograd.grad(results[0].sum(), product[1])
+
+    want = run()
+    monkeypatch.delattr("gg.torch._moe._operator._in_schema")
+    with torch.device("meta"):
+        got = run()
+        with pytest.raises(gg.OffsetsError):
+            call(given | {"offs": given["offs"][1:]})
+        assert torch.empty(1).is_meta
+    for pair in zip(got, want, strict=True):
+        assert_same_bits(*pair)
+
+
 def test_flops_count_the_adapters():
     given = arguments_of("offs", F32, rank=4, pair=True)
     with FlopCounterMode(display=False) as counter:

@@ -6,24 +6,30 @@ that PyTorch has put off.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch._C import (
     _are_functorch_transforms_active,
+    _get_function_stack_at,
     _get_tracing_state,
     _is_torch_function_mode_enabled,
     _len_torch_dispatch_stack,
+    _len_torch_function_stack,
+    _pop_torch_function_stack,
+    _push_on_torch_function_stack,
 )
-from torch._C._autograd import _profiler_enabled
+from torch._C._autograd import _profiler_enabled, _top_saved_tensors_default_hooks
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
+from torch.utils._device import DeviceContext
 
 from gg._errors import ArgumentError
 from gg.torch._checks import FLOAT_TYPES
 from gg.torch._native import check_memory
 
+Result = TypeVar("Result")
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 library = torch.library.Library("gg", "DEF")
@@ -46,6 +52,32 @@ def unobserved(tensors: tuple[Any, ...], second: int = 1) -> bool:
         if tensor is not None and (type(tensor) not in PLAIN_TYPES or tensor.is_neg()):
             return False
     return not (tensors[0] is None or tensors[second] is None or tensors[0].is_meta)
+
+
+def only_default_device() -> bool:
+    """Whether the one function mode is that of `torch.set_default_device` or `with torch.device`.
+
+    Hooks for saved tensors are a user's code, which may count on that mode.
+    """
+    return (
+        _len_torch_function_stack() == 1
+        and type(_get_function_stack_at(0)) is DeviceContext
+        and _top_saved_tensors_default_hooks(True) is None
+    )
+
+
+def on_given_devices(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls a function that makes no tensor on the default device, and runs none of a user's code.
+
+    That mode would send each look at a tensor through Python, and the call through the dispatcher.
+    """
+    if is_dynamo_compiling() or not only_default_device():
+        return function(*arguments)
+    mode = _pop_torch_function_stack()
+    try:
+        return function(*arguments)
+    finally:
+        _push_on_torch_function_stack(mode)
 
 
 def differentiated(tensors: tuple[Any, ...]) -> bool:
@@ -86,7 +118,9 @@ def autocast(*arguments: Any) -> tuple[Any, ...]:
 
 def converted(operand: Tensor, dtype: torch.dtype) -> Tensor:
     """PyTorch's copy would read freed storage too."""
-    if operand.dtype != dtype and not is_dynamo_compiling() and unobserved((operand, operand)):
+    if operand.dtype is dtype:
+        return operand
+    if not is_dynamo_compiling() and unobserved((operand, operand)):
         check_memory("an operand", operand)
     return operand.to(dtype)
 

@@ -18,7 +18,16 @@ from torch.utils._pytree import tree_map_only
 from gg._errors import ArgumentError
 from gg.torch._checks import require_out_dtype, require_tensors
 from gg.torch._derivatives import Derivatives, MaskedDerivatives
-from gg.torch._dispatcher import autocast, define, differentiated, library, refuse_out, unobserved
+from gg.torch._dispatcher import (
+    autocast,
+    define,
+    differentiated,
+    library,
+    on_given_devices,
+    only_default_device,
+    refuse_out,
+    unobserved,
+)
 from gg.torch._multiply import NAMES, call_of, multiply_into, operands_of, trace_product
 from gg.torch._native import run
 from gg.torch._quantized import Quantized, take_apart
@@ -128,6 +137,10 @@ def _product(
         or not unobserved(inputs + outs)
         or (separate and any(t is None for t in outs))
     ):
+        if not is_dynamo_compiling() and only_default_device():
+            operands = operands_of(inputs, kind_a, kind_b)
+            rest = offs, bias, alpha, out_dtype, out, strict, accumulate
+            return on_given_devices(_product, masked, *operands, *rest)
         require_tensors(NAMES, inputs)
         names = [f"out[{index}]" if separate else "out" for index in range(len(outs))]
         require_tensors(names, outs, len(outs))

@@ -13,6 +13,7 @@ from transformers.activations import SiLUActivation
 
 from gg._library import api
 from gg.torch._device import target_of
+from gg.torch._dispatcher import only_default_device
 from gg.torch._moe._activations import constant_when_compiled, warn_unfused
 from gg.torch._moe._block import Given, Pair
 from gg.torch._moe._call import run_block
@@ -84,7 +85,7 @@ def _is_stock_swiglu(gate: Any) -> bool:
         and _is_method(silu.forward, "transformers.activations", "SiLUActivation.forward")
         and not (silu._forward_hooks or silu._forward_pre_hooks or _has_any_global_hook())
         and not (silu._backward_hooks or silu._backward_pre_hooks)
-        and not _is_torch_function_mode_enabled()
+        and (not _is_torch_function_mode_enabled() or only_default_device())
     )
 
 

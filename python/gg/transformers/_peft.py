@@ -11,6 +11,7 @@ import torch
 from peft.tuners.lora.layer import ParamWrapper
 from torch import Tensor
 
+from gg.torch._dispatcher import on_given_devices
 from gg.torch._moe._block import Pair
 from gg.transformers._models import runs_on_gg
 from gg.transformers._packed import is_transposed, packings_of, refuse_change, unpacked
@@ -40,7 +41,7 @@ def _forward(stock: Any, self: Any, x: Tensor, *arguments: Any, **named: Any) ->
         return stock(self, x, *arguments, **named)
     self._check_forward_args(x, *arguments, **named)
     named.pop("adapter_names", None)
-    pairs = [_factors(self, base, adapter) for adapter in active]
+    pairs = [on_given_devices(_factors, self, base, adapter) for adapter in active]
     # Several adapters are one of a higher rank.
     pair = (
         pairs[0]

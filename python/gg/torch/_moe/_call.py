@@ -10,7 +10,13 @@ from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError
 from gg.torch._checks import FLOAT_TYPES, require_tensors
-from gg.torch._dispatcher import converted, differentiated, refuse_out
+from gg.torch._dispatcher import (
+    converted,
+    differentiated,
+    on_given_devices,
+    only_default_device,
+    refuse_out,
+)
 from gg.torch._moe._activations import on_preactivation, trace_or_run
 from gg.torch._moe._block import TENSORS, Given, fields_of
 from gg.torch._moe._operator import fused
@@ -32,6 +38,8 @@ def run_block(
 ) -> Tensor:
     """Where `interleaved` is None, the activation splits the gate and up columns itself."""
     compiling = is_dynamo_compiling()
+    if not compiling and isinstance(activation, str) and only_default_device():
+        return on_given_devices(run_block, given, activation, interleaved, afterwards, out)
     if compiling or _is_any_autocast_enabled():
         x, w_up, w_down = _autocast(given.x), _autocast(given.w_up), _autocast(given.w_down)
         given = given.changed(x=x, w_up=w_up, w_down=w_down)
@@ -147,7 +155,7 @@ def _on_rows(
     else:
         found = repr(activation[:80]) if isinstance(activation, str) else type(activation).__name__
         raise ArgumentError(f"activation must be a name or a function, not {found}")
-    return fused(fields_of(given, traced), out)
+    return on_given_devices(fused, fields_of(given, traced), out)
 
 
 def _autocast(tensor: Any) -> Any:

@@ -12,7 +12,14 @@ from torch.compiler import is_dynamo_compiling
 
 from gg._errors import ArgumentError, Error
 from gg._operations import Kind
-from gg.torch._dispatcher import define, differentiated, library, note_written, unobserved
+from gg.torch._dispatcher import (
+    define,
+    differentiated,
+    library,
+    note_written,
+    on_given_devices,
+    unobserved,
+)
 from gg.torch._layout import is_column_major, new_packed
 from gg.torch._moe._block import GRADIENTS, TENSORS, Block
 from gg.torch._moe._passes import Needs, check_block, run_pass
@@ -106,26 +113,30 @@ class _Block(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
         refuse_second_derivative()
-        dout, (*saved, own) = grads[0], ctx.saved_tensors
-        wanted = wanted_now(ctx, dout, own)
-        needs, kept = wanted[:GRADIENTS], saved[TENSORS:]
-        fields = (*saved[:TENSORS], *ctx.texts)
-        if not any(needs):
-            found: Iterator[Tensor] = iter(())
-        elif unobserved((dout, *saved)):
-            if dout._is_zerotensor():  # It has no memory that a kernel could read.
-                dout = torch.zeros(dout.shape, dtype=dout.dtype, device=dout.device)
-            found = iter(run_pass(_BACKWARD, fields, needs, dout, *kept))
-        else:
-            found = iter(torch.ops.gg.moe_backward.default(*_in_schema(fields, needs, dout, kept)))
-        return tuple(next(found) if needed else None for needed in wanted)
+        return on_given_devices(_gradients, ctx, grads[0], *ctx.saved_tensors)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Tensor:
         raise Error("gg.torch.moe has no forward-mode derivative")
 
 
-_apply: Callable[..., tuple[Tensor, Tensor]] = _Block.apply
+def _gradients(ctx: Any, dout: Any, *saved: Any) -> tuple[Tensor | None, ...]:
+    wanted = wanted_now(ctx, dout, saved[-1])
+    needs, kept = wanted[:GRADIENTS], list(saved[TENSORS:-1])
+    fields = (*saved[:TENSORS], *ctx.texts)
+    if not any(needs):
+        found: Iterator[Tensor] = iter(())
+    elif unobserved((dout, *saved[:-1])):
+        if dout._is_zerotensor():  # It has no memory that a kernel could read.
+            dout = torch.zeros(dout.shape, dtype=dout.dtype, device=dout.device)
+        found = iter(run_pass(_BACKWARD, fields, needs, dout, *kept))
+    else:
+        found = iter(torch.ops.gg.moe_backward.default(*_in_schema(fields, needs, dout, kept)))
+    return tuple(next(found) if needed else None for needed in wanted)
+
+
+# Past `Function.apply`, which only serves torch.func.
+_apply: Callable[..., tuple[Tensor, Tensor]] = super(torch.autograd.Function, _Block).apply  # type: ignore[misc]
 
 
 def _autograd(*arguments: Any) -> Tensor:
