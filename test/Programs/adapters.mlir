@@ -11,7 +11,10 @@
 // RUN:   | gg-opt | FileCheck %s
 // RUN: gg-opt %s --gg-form-kernels=target=sm_90a | not gg-opt --gg-select-config=target=sm_80 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=ELSEWHERE
+// RUN: gg-opt %s --gg-form-kernels=target=sm_90a --gg-select-config=target=sm_90a --gg-tile \
+// RUN:   | sed 's/{dim = 2 : i32}/{dim = 1 : i32}/' | not gg-opt 2>&1 | FileCheck %s --check-prefix=ASKEW
 
+// ASKEW: 'tile.abutted' op needs types that differ only in their lengths along dim
 // ELSEWHERE: an operand of two parts needs bulk copies
 
 !rows = tensor<700x128xbf16>
