@@ -136,7 +136,7 @@ def _gradients(ctx: Any, dout: Any, *saved: Any) -> tuple[Tensor | None, ...]:
 
 
 # Past `Function.apply`, which only serves torch.func.
-_apply: Callable[..., tuple[Tensor, Tensor]] = super(torch.autograd.Function, _Block).apply  # type: ignore[misc]
+_apply: Callable[..., tuple[Tensor, Tensor]] = super(torch.autograd.Function, _Block).apply
 
 
 def _autograd(*arguments: Any) -> Tensor:
