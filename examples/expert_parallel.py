@@ -7,13 +7,12 @@ Every buffer has a fixed shape, so no rank waits to learn how many tokens it get
 rows are never filled in: their ids name no expert, so gg does not read them.
 """
 
-import argparse
-import os
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from ranks import join
 from torch import Tensor
 
 import gg.torch
@@ -95,18 +94,8 @@ def compare(case: str, experts_in_use: int, device: torch.device) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--init-method", default="env://", help="as for init_process_group")
-    init_method = parser.parse_args().init_method
-    if "WORLD_SIZE" not in os.environ:
-        parser.error("start it with torchrun --standalone --nproc-per-node 2")
-    rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    backend, device = "gloo", torch.device("cpu")
-    if torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", ranks)):
-        backend, device = "nccl", torch.device("cuda", int(os.environ.get("LOCAL_RANK", rank)))
-        torch.cuda.set_device(device)
-    dist.init_process_group(backend, init_method, rank=rank, world_size=ranks)
-    compare("all experts in use", ranks * EXPERTS_OF_A_RANK, device)
+    device = join(__doc__)
+    compare("all experts in use", dist.get_world_size() * EXPERTS_OF_A_RANK, device)
     compare("only the first rank's in use", EXPERTS_OF_A_RANK, device)
     dist.destroy_process_group()
 

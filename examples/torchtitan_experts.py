@@ -6,14 +6,13 @@ It is written for torchtitan 0.2.2. Each rank checks its result and gradients ag
 own loop over the experts, on all ranks' tokens.
 """
 
-import argparse
 import copy
 import functools
-import os
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from ranks import join
 from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -69,19 +68,9 @@ def compare(case: str, device: torch.device) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--init-method", default="env://", help="as for init_process_group")
-    init_method = parser.parse_args().init_method
-    if "WORLD_SIZE" not in os.environ:
-        parser.error("start it with torchrun --standalone --nproc-per-node 2")
-    rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    backend, device = "gloo", torch.device("cpu")
-    if torch.cuda.device_count() >= ranks:
-        backend, device = "nccl", torch.device("cuda", rank)
-        torch.cuda.set_device(device)
-    else:
+    device = join(__doc__)
+    if device.type == "cpu":
         run_torchtitan_on_cpu()
-    dist.init_process_group(backend, init_method, rank=rank, world_size=ranks)
     for case in ("FSDP2", "expert parallelism"):
         compare(case, device)
     dist.destroy_process_group()

@@ -16,6 +16,7 @@ def run_script(path, *arguments, **environment):
     code = f"""
         import runpy, sys
         sys.argv[1:] = {list(arguments)!r}
+        sys.path.insert(0, {str((ROOT / path).parent)!r})
         runpy.run_path({str(ROOT / path)!r}, run_name="__main__")
     """
     return run_python(code, **environment)

@@ -151,12 +151,20 @@ def find_origins(
         }
         return Matrix(keys, renamed, encoding, turned)
 
+    def holds_transposed(target: str) -> bool:
+        module = model.get_submodule(target.rpartition(".")[0])
+        return model.get_parameter(target).dim() == 3 and is_transposed(module)
+
     def sizes_of(target: str) -> tuple[int, ...]:
         shape = model.get_parameter(target).shape
-        module = model.get_submodule(target.rpartition(".")[0])
-        return (
-            (shape[0], shape[2], shape[1]) if len(shape) == 3 and is_transposed(module) else shape
-        )
+        return (shape[0], shape[2], shape[1]) if holds_transposed(target) else shape
+
+    def is_turned(target: str, keys: dict[str, str]) -> bool:
+        """As transformers does, take a square stack to lie as the model's parameter."""
+        *experts, rows, k = sizes_of(target)
+        if not experts or "weight" not in keys or stored[keys["weight"]].shape[1:] != (k, rows):
+            return False
+        return rows != k or holds_transposed(target)
 
     origins: dict[str, Origin] = {}
     apart: dict[str, dict[tuple[int, int], Matrix]] = collections.defaultdict(dict)
@@ -167,16 +175,7 @@ def find_origins(
             if len(sizes) != (2 if stem.endswith(".") else 3):
                 refuse(target, f"it has {len(sizes)} dimensions")
             rows, k = sizes[-2:]
-            # As transformers does, take a square stack to lie as the model's parameter.
-            turned = (
-                len(sizes) == 3
-                and "weight" in keys
-                and stored[keys["weight"]].shape[1:] == (k, rows)
-            )
-            turned = turned and (
-                rows != k or is_transposed(model.get_submodule(target.rpartition(".")[0]))
-            )
-            matrix = describe(stem, keys, rows, k, False, turned)
+            matrix = describe(stem, keys, rows, k, False, is_turned(target, keys))
             origins[target] = Origin([[matrix]], whole=len(sizes) == 3)
         elif one and (down := locate(one[1] + ".down_proj")):
             path, place = down.removesuffix(".down_proj"), _PLACES[one[3]]

@@ -92,9 +92,7 @@ bool BlockBuilder::canAbut(StringRef kernel, Value first, Value second, int64_t 
            getLayout(weights).getAlign() == kVectorBytes && typeOf(weights).getNumElements() > 0;
   };
   auto isAligned = [](int64_t length) { return length % (kVectorBytes / 2) == 0; };
-  const bool rowsInBulk =
-      !isa_and_present<LayoutAttr, SeparateAttr>(x.getType().getEncoding()) ||
-      getLayout(x) == LayoutAttr::get(b.getContext(), Order::RowMajor, kVectorBytes);
+  const bool rowsInBulk = getLayout(x).getAlign() == kVectorBytes;
   return target && target->warpRoles && !element.isF32() &&
          !(configs && configs.contains(kernel)) && isPlain(first) && isPlain(second) &&
          rowsInBulk && isAligned(hidden) && isAligned(inner) && depth % (kSwizzleBytes / 2) == 0;

@@ -24,6 +24,7 @@ from gg.torch._moe._passes import check_block
 from gg.torch._moe._sharded import run_on_shards
 from gg.torch._moe._unfused import Afterwards, Unfused
 from gg.torch._quantized import take_apart
+from gg.torch._sharding import is_sharded
 
 Activation = str | Callable[..., Tensor]
 _NAMES = "x", "expert_ids", "expert_weights"
@@ -73,7 +74,7 @@ def _explain(given: Given) -> None:
         require_tensors(_NAMES, given[:3], 3)
     for name, weights in (*[("w_up", one) for one in given.ups], ("w_down", given.w_down)):
         require_tensors((name,), (take_apart(weights)[1],))
-    if not hasattr(given.x, "device_mesh") and not hasattr(given.w_down, "device_mesh"):
+    if not is_sharded((given.x, given.w_down)):
         check_block(fields_of(given, ""))
 
 
@@ -129,7 +130,7 @@ def _on_rows(
     """With ids, `x` has two dimensions. It may leave `out` alone."""
     if given.token_format is not None and given.token_format != "fp8_1x128":
         raise ArgumentError(f"token_format must be 'fp8_1x128' or None, not {given.token_format!r}")
-    if hasattr(given.x, "device_mesh") or hasattr(given.w_down, "device_mesh"):
+    if is_sharded((given.x, given.w_down)):
         return run_on_shards(lambda own: _on_rows(own, activation, interleaved, afterwards), given)
     if isinstance(activation, str) and activation.isidentifier():
         traced = activation + ".interleaved" if interleaved else activation
