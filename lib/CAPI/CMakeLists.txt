@@ -22,4 +22,16 @@ gg_shared_library(gg Call.cpp Calls.cpp CallSite.cpp Elements.cpp Compiler.cpp O
 # LLVM's archives need a later libstdc++ than manylinux_2_34 systems have.
 target_link_options(gg PRIVATE -static-libstdc++)
 
+# jaxlib ships the headers of XLA's FFI. The library links nothing of it.
+find_package(Python QUIET COMPONENTS Interpreter)
+execute_process(OUTPUT_VARIABLE jaxlib OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET
+  COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0])")
+find_path(XLA_FFI_INCLUDE_DIR xla/ffi/api/ffi.h HINTS ${jaxlib}/include NO_CACHE)
+if(XLA_FFI_INCLUDE_DIR)
+  target_sources(gg PRIVATE Xla/Handlers.cpp Xla/Request.cpp)
+  target_include_directories(gg SYSTEM PRIVATE ${XLA_FFI_INCLUDE_DIR})
+else()
+  message(STATUS "Python has no jaxlib, so the library will not serve gg.jax")
+endif()
+
 gg_mlir_library(GGDialectCAPI Dialect.cpp LINK GGPipeline GGRuntimeCalls)

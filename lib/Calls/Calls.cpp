@@ -228,4 +228,16 @@ ArrayRef<const char *> gg::namesOf(CallKind kind) {
 
 Planned gg::planCall(const CallRequest &request) { return plan(request, Effort::Compile); }
 
-Status gg::checkCall(const CallRequest &request) { return plan(request, Effort::Check).status(); }
+Planned gg::checkCall(const CallRequest &request) { return plan(request, Effort::Check); }
+
+Result<GgTensor> gg::packedTensor(const char *name, GgType type, ArrayRef<int64_t> shape) {
+  if (shape.size() > GG_MAX_RANK)
+    return invalidArgument(name + std::string(" has over 4 dimensions"));
+  GgTensor tensor = {nullptr, type, int32_t(shape.size()), {}, {}};
+  uint64_t stride = 1; // Planning refuses sizes that make it wrap.
+  for (int dim = tensor.rank - 1; dim >= 0; --dim) {
+    tensor.sizes[dim] = shape[dim], tensor.strides[dim] = int64_t(stride);
+    stride *= std::max<int64_t>(shape[dim], 1);
+  }
+  return tensor;
+}

@@ -222,7 +222,7 @@ void Planner::launch(Function function, Body body) {
 
 Result<std::shared_ptr<const BoundCall>> Planner::finish() {
   GG_TRY(status);
-  if (lacksProgram)
+  if (lacksProgram && effort != Effort::Check)
     return std::shared_ptr<const BoundCall>();
   call->sequence.placeTemporaries();
   for (GgTensor &tensor : call->tensors)

@@ -1,4 +1,4 @@
-"""gg compiles grouped matrix multiplications. `gg.torch` calls them from PyTorch."""
+"""gg compiles grouped matrix multiplications. `gg.torch` and `gg.jax` call them."""
 
 import importlib
 from types import ModuleType
@@ -29,7 +29,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # These import PyTorch, which takes seconds and which the compiler does not need.
-    if name in ("torch", "compat", "transformers"):
+    # These import a framework, which takes seconds and which the compiler does not need.
+    if name in ("torch", "compat", "transformers", "jax"):
         return importlib.import_module(f"gg.{name}")
     raise AttributeError(f"module 'gg' has no attribute {name!r}")

@@ -19,6 +19,14 @@ class Kind(enum.IntEnum):
     PRODUCT, QUANTIZE, MOE, MOE_BACKWARD, ROUTE, COMBINE = range(6)
 
 
+class Moe(enum.IntEnum):
+    """The places of a block's tensors. Those before `IDS` have gradients."""
+
+    X, WEIGHTS, UP, DOWN, BIAS_UP, BIAS_DOWN, GATE, UP_A, UP_B, DOWN_A, DOWN_B = range(11)
+    IDS, OFFSETS, UP_SCALE, DOWN_SCALE, GATE_SCALE = 11, 12, 13, 15, 17
+    Y, KEPT, GRADIENTS = 20, 21, 26
+
+
 def _integers(names: str) -> list[tuple[str, Any]]:
     return [(name, c_int32) for name in names.split()]
 

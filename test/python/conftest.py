@@ -1,6 +1,4 @@
 import os
-import shutil
-import tempfile
 
 import pytest
 import torch
@@ -9,10 +7,6 @@ import gg.torch
 
 
 def pytest_configure(config):
-    # Workers inherit the folder and share its kernels. The user's own cache is left alone.
-    if "GG_CACHE_DIR" not in os.environ:
-        folder = os.environ["GG_CACHE_DIR"] = tempfile.mkdtemp(prefix="gg-test-")
-        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     if "PYTEST_XDIST_WORKER" in os.environ:
         torch.set_num_threads(1)
 

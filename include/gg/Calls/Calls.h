@@ -24,8 +24,11 @@ struct CallRequest {
 };
 
 Result<std::shared_ptr<const BoundCall>> planCall(const CallRequest &request);
-/// The errors that `planCall` finds in the tensors' types and sizes. It needs no device.
-Status checkCall(const CallRequest &request);
+/// The errors that `planCall` finds in the tensors' types and sizes. It needs no device. What it
+/// gives describes the results, but may not run.
+Result<std::shared_ptr<const BoundCall>> checkCall(const CallRequest &request);
+/// Row-major, with no gaps and no address.
+Result<GgTensor> packedTensor(const char *name, GgType type, llvm::ArrayRef<int64_t> shape);
 /// What errors call a kind's tensors.
 llvm::ArrayRef<const char *> namesOf(CallKind kind);
 

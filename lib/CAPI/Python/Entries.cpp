@@ -77,17 +77,12 @@ Result<Owned> check(const Framework &framework, Object *call, Object *objects) {
   GG_TRY(outlines.status());
   std::vector<GgTensor> tensors;
   for (const auto &[type, shape] : *outlines) {
-    if (shape.size() > GG_MAX_RANK)
-      return invalidArgument(names[tensors.size()] + std::string(" has over 4 dimensions"));
-    GgBuffer packed = {nullptr, int64_t(shape.size()), {}, {}};
-    std::copy(shape.begin(), shape.end(), packed.sizes);
-    (void)pack(packed, 8, int(shape.size()) - 1, 1); // The call refuses what is too large.
-    GgTensor &tensor = tensors.emplace_back(GgTensor{nullptr, type, int32_t(shape.size()), {}, {}});
-    std::copy_n(packed.sizes, GG_MAX_RANK, tensor.sizes);
-    std::copy_n(packed.strides, GG_MAX_RANK, tensor.strides);
+    Result<GgTensor> tensor = packedTensor(names[tensors.size()], type, shape);
+    GG_TRY(tensor.status());
+    tensors.push_back(*tensor);
   }
   return noneOr(tensors.empty() ? Status()
-                                : checkCall({kindOf(call), tensors, optionsOf(call), {}}));
+                                : checkCall({kindOf(call), tensors, optionsOf(call), {}}).status());
 }
 
 /// The call is a quantization, of which only the format matters.
