@@ -49,6 +49,19 @@ def test_values_and_gradients():
     assert_close(with_gradients(routed(gg.jax.moe), *arguments()), expected(), 1e-5)
 
 
+@pytest.mark.skipif(jax.default_backend() != "gpu", reason="only a GPU has command buffers")
+def test_a_command_buffer_follows_its_inputs():
+    def step(block, ids, *given):
+        return jax.grad(lambda *a: block(a[0], ids, *a[1:]).sum(), (0, 1, 2, 3))(*given)
+
+    options = {"xla_gpu_graph_min_graph_size": 1}
+    own = jax.jit(functools.partial(step, gg.jax.moe), compiler_options=options)
+    want = jax.jit(functools.partial(step, plain))
+    for turn in range(4):
+        given = np.roll(IDS, turn), *(one * (turn + 1) for one in arguments())
+        assert_close(own(*given), want(*given), 1e-5)
+
+
 def test_biases_adapters_and_a_separate_gate():
     shapes = (4, 18), (4, 16), (4, 16, 2), (4, 2, 18), (4, 9, 3), (4, 3, 16)
     given = *arguments(), *(normal(seed, *shape) for seed, shape in enumerate(shapes, 5))

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
@@ -145,7 +146,7 @@ def _general(numbers: Any, result: Any, exact: bool, lhs: Array, rhs: Array, siz
 def ends_of(sizes: Array, extent: Any, factor: Any = 1) -> Array:
     """Each group's end. A size that is negative or too large gives an end that gg refuses."""
     if sizes.dtype != jnp.int32 or factor != 1:
-        most = jnp.iinfo(sizes.dtype).max
+        most = np.iinfo(sizes.dtype).max
         wide = sizes if most > 1 << 16 else sizes.astype(jnp.int32)
         least = 0 if jnp.issubdtype(wide.dtype, jnp.unsignedinteger) else -1
         sizes = jnp.clip(wide, least, jnp.asarray(extent + 1, wide.dtype)).astype(jnp.int32)

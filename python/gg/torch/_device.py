@@ -1,5 +1,6 @@
 """The target of a device, and waiting for it."""
 
+import functools
 import os
 
 import torch
@@ -28,3 +29,8 @@ def target_of(device: torch.device | str) -> tuple[str, bool]:
     own = device_of(torch.device(device))
     emulated = os.environ.get("GG_EMULATE") if own.kind == DeviceKind.CPU else None
     return (emulated, True) if emulated else (device_target(own), False)
+
+
+@functools.cache
+def has_fp8_units(device: torch.device) -> bool:
+    return device.type != "meta" and bool(api.ggPythonMultipliesFp8(target_of(device)[0].encode()))

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gg.torch._encodings import MARKS, Encoding, recognize, refuse
 from gg.torch._formats import as_bytes, from_bytes
-from gg.transformers._encodings import MARKS, Encoding, recognize, refuse
 from gg.transformers._packed import is_transposed
 
 _PLACES = {

@@ -1,6 +1,5 @@
 """The forward pass of transformers' modules of experts."""
 
-import functools
 from types import FunctionType
 from typing import Any
 
@@ -11,8 +10,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn.modules.module import _has_any_global_hook
 from transformers.activations import SiLUActivation
 
-from gg._library import api
-from gg.torch._device import target_of
+from gg.torch._device import has_fp8_units
 from gg.torch._dispatcher import only_default_device
 from gg.torch._moe._activations import constant_when_compiled, warn_unfused
 from gg.torch._moe._block import Given, Pair
@@ -64,12 +62,7 @@ def describe(
 
 @constant_when_compiled
 def _multiplies_fp8(device: torch.device) -> bool:
-    return _has_fp8_units(device)
-
-
-@functools.cache
-def _has_fp8_units(device: torch.device) -> bool:
-    return device.type != "meta" and bool(api.ggPythonMultipliesFp8(target_of(device)[0].encode()))
+    return has_fp8_units(device)
 
 
 def _is_stock_swiglu(gate: Any) -> bool:

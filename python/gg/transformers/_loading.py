@@ -25,9 +25,9 @@ from transformers.quantizers.base import HfQuantizer
 
 from gg._errors import ArgumentError
 from gg.torch._checks import FLOAT_TYPES
+from gg.torch._encodings import asks_for_fp8_tokens, check_config, refuse
 from gg.torch._formats import from_bytes
 from gg.transformers._checkpoint import Origin, find_origins
-from gg.transformers._encodings import asks_for_fp8_tokens, check_config, refuse
 from gg.transformers._packed import as_integers, pack, packings_of
 
 _METHODS = "awq", "compressed-tensors", "fp8", "gptq", "modelopt", "mxfp4"
