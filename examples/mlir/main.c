@@ -10,7 +10,7 @@ typedef struct {
   int64_t offset, shape[6];
 } MemRef;
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): MLIR chooses the name. */
+/* NOLINTNEXTLINE(clang-diagnostic-reserved-*): MLIR chooses the name. */
 void _mlir_ciface_layer(MemRef *x, MemRef *w, MemRef *ends, MemRef *out);
 
 static void run(int32_t lastEnd) {

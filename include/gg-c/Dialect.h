@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): MLIR chooses the name. */
+/* NOLINTNEXTLINE(clang-diagnostic-reserved-*): MLIR chooses the name. */
 MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(GroupedMM, grouped_mm);
 
 /* Adds the dialects that gg's passes read and write, and what one-shot bufferization needs. */

@@ -8,7 +8,7 @@
 
 #include "mlir/CAPI/Registration.h"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier): MLIR chooses the name.
+// NOLINTNEXTLINE(clang-diagnostic-reserved-*): MLIR chooses the name.
 MLIR_DEFINE_CAPI_DIALECT_REGISTRATION(GroupedMM, grouped_mm, gg::grouped_mm::GroupedMMDialect)
 
 void ggMlirRegisterDialects(MlirDialectRegistry registry) {

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define _Bool bool // NOLINT(bugprone-reserved-identifier): the header is written for C.
+#define _Bool bool // NOLINT(clang-diagnostic-reserved-*): the header is written for C.
 #include <sys/platform/x86.h>
 
 using namespace gg;
