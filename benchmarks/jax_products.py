@@ -27,7 +27,7 @@ from gg.bench import _workloads
 from gg.bench._race import DEVICE
 
 Run = Callable[[], Any]
-TURNS, TURN_SECONDS = 6, 0.015
+TURNS, TURN_SECONDS = 6, 0.05
 TILINGS = (128, 128, 64, 3), (192, 192, 64, 2), (128, 192, 64, 4), (64, 256, 64, 4)
 
 

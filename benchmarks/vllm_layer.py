@@ -63,8 +63,8 @@ def main() -> None:
         for name in args.model:
             for format in args.format:
                 model = Model.parse(name)
-                # vLLM loads no blocks of FP8 that a gate and an up share.
-                if format != "fp8" or model.inner % 128 == 0:
+                # At other sizes vLLM's own layer fails in these two.
+                if format not in ("fp8", "int4") or model.inner % 128 == 0:
                     compare(f"{name} {format}", model, *make_layers(model, format), args.tokens)
 
 

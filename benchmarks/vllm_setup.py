@@ -11,7 +11,8 @@ import torch
 from vllm import distributed
 from vllm.config import VllmConfig, set_current_vllm_config
 from vllm.forward_context import set_forward_context
-from vllm.model_executor.layers.fused_moe import FusedMoE, RoutedExperts
+from vllm.model_executor.layers import fused_moe
+from vllm.model_executor.layers.fused_moe import RoutedExperts
 from vllm.model_executor.layers.fused_moe.oracle import mxfp4
 from vllm.model_executor.layers.quantization import get_quantization_config
 from vllm.v1.worker.workspace import init_workspace_manager
@@ -46,6 +47,8 @@ def one_rank(most_tokens: int) -> Iterator[Any]:
         init_workspace_manager(DEVICE)
         with set_forward_context(None, config):
             yield config
+        distributed.destroy_model_parallel()
+        distributed.destroy_distributed_environment()
 
 
 def make_layer(quantization: Any, plugin: bool = True, **options: Any) -> Any:
@@ -60,10 +63,10 @@ def make_layer(quantization: Any, plugin: bool = True, **options: Any) -> Any:
     unset = mock.patch.object(mxfp4, "_user_moe_activation_override", return_value=None)
     with DEVICE, unset, mock.patch.object(RoutedExperts, "_get_quant_method", choose):
         name = f"layers.{next(_numbers)}.experts"
-        return FusedMoE(params_dtype=torch.bfloat16, prefix=name, **options)
+        make = getattr(fused_moe, "FusedMoEFactory", None) or fused_moe.FusedMoE  # Since renamed.
+        return make(params_dtype=torch.bfloat16, prefix=name, **options)
 
 
 def finish_loading(layer: Any) -> Any:
     layer.routed_experts.quant_method.process_weights_after_loading(layer.routed_experts)
-    layer.maybe_init_modular_kernel()
     return layer

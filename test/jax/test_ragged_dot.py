@@ -161,6 +161,11 @@ def test_an_exported_program_takes_any_number_of_rows():
     assert_close(export(rows, w, SIZES).call(x, w, SIZES), lax.ragged_dot(x, w, SIZES))
 
 
+def test_many_groups():
+    x, w, sizes = ints(0, 900, 8), ints(1, 1025, 8, 8), np.arange(1025) % 2
+    assert_close(gg.jax.ragged_dot(x, w, sizes), lax.ragged_dot(x, w, sizes))
+
+
 @pytest.mark.parametrize("shape", [(0, 24, 13, 3), (30, 0, 13, 3), (30, 24, 0, 3), (30, 24, 13, 0)])
 def test_empty_dimensions(shape):
     m, k, n, g = shape

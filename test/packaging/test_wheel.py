@@ -45,6 +45,17 @@ def run(home, *command, **environment):
     return done.stdout
 
 
+def test_it_serves_jax_and_vllm(home):
+    code = """
+import importlib.metadata, importlib.util, gg._library
+assert gg._library.api.ggXlaHandler and importlib.util.find_spec("gg.jax")
+(plugin,) = importlib.metadata.entry_points(group="vllm.general_plugins")
+plugin.load()()
+print(importlib.metadata.requires("gg-compiler"))
+"""
+    assert 'extra == "jax"' in run(home, "python", "-c", code)
+
+
 def test_it_serves_any_python_and_is_small(wheel):
     assert "-py3-none-manylinux_" in wheel.name
     assert wheel.stat().st_size < 50e6

@@ -12,7 +12,8 @@ import vllm.platforms
 
 ROOT = Path(__file__).parents[2]
 sys.path += [str(ROOT / "benchmarks"), str(ROOT / "test" / "python")]
-os.environ |= {"GG_VLLM": "1", "VLLM_NO_USAGE_STATS": "1"}
+os.environ |= {"GG_VLLM": "1", "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
+os.environ["VLLM_USE_FLASHINFER_SAMPLER"] = "0"
 
 if not torch.cuda.is_available():
     from vllm.platforms.cpu import CpuPlatform

@@ -16,6 +16,7 @@ import json, sys, vllm
 llm = vllm.LLM(
     sys.argv[1], skip_tokenizer_init=True, max_model_len=64, max_num_seqs=2, max_logprobs=64,
     kv_cache_memory_bytes=1 << 26, gpu_memory_utilization=0.02, attention_backend="TRITON_ATTN",
+    compilation_config={{"cudagraph_capture_sizes": [1, 8]}},
 )
 options = vllm.SamplingParams(temperature=0, max_tokens=4, ignore_eos=True, logprobs=64)
 found = llm.generate({{"prompt_token_ids": {PROMPT}}}, options)[0].outputs[0]
@@ -28,7 +29,9 @@ open(sys.argv[2], "w").write(json.dumps([list(found.token_ids), scores]))
 @pytest.mark.parametrize(("encoding", "family"), [("fp8", "qwen3_moe"), ("gpt-oss", "gpt_oss")])
 def test_it_generates_as_transformers_does(encoding, family, tmp_path):
     def blocks(_, config):
-        config |= {"weight_block_size": [128, 128]} if encoding == "fp8" else {}
+        if encoding == "fp8":
+            config["weight_block_size"] = [128, 128]
+            config["modules_to_not_convert"] = ["model.layers.0.mlp.gate", "lm_head"]
 
     checkpoints.write(tmp_path, encoding, family, blocks)
     command = [sys.executable, "-c", SERVE, tmp_path / "packed", tmp_path / "found.json"]

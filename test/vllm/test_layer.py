@@ -16,6 +16,7 @@ from vllm.model_executor.layers.fused_moe.prepare_finalize import BatchedPrepare
 import checkpoints as stored
 import gg
 from gg.vllm import _method
+from vllm.platforms import current_platform
 from vllm_setup import CONFIGS, DEVICE, compressed, finish_loading, make_layer
 
 EXPERTS, HIDDEN, INNER, TOKENS = 4, 256, 128, 7
@@ -54,6 +55,7 @@ FORMATS = {
         compressed("mxfp4-pack-quantized", **FP4, strategy="group", group_size=32),
         stored.mxfp4,
     ),
+    "deepseek-v4": (CONFIGS["fp8"] | {"quant_method": "deepseek_v4_fp8"}, deepseek),
     "modelopt": (CONFIGS["nvfp4"], functools.partial(stored.nvfp4, divides=False)),
     "compressed-nvfp4": (
         compressed("nvfp4-pack-quantized", **FP4, strategy="tensor_group", group_size=16),
@@ -128,7 +130,7 @@ def replayed(layer, x, logits):
     """On a GPU, from a graph that was captured with other inputs."""
     if not ON_GPU:
         return layer(x, logits)
-    own, graph = list(inputs(len(x))), torch.cuda.CUDAGraph()
+    own, graph = [torch.randn_like(one) for one in (x, logits)], torch.cuda.CUDAGraph()
     if not served(layer):
         layer(*own)
     with torch.cuda.graph(graph):
@@ -210,17 +212,19 @@ def test_gpt_oss_is_not_padded():
             },
             lambda gate, up: F.silu(2 * gate.clamp(max=1)) / 2 * (up.clamp(-1, 1) + 3),
         ),
-        pytest.param(
-            {"activation": "relu2_no_mul"},
+        (
+            {"activation": "relu2_no_mul", "ckpt_names": ("up_proj", "down_proj", "")},
             lambda h: h.relu() ** 2,
-            marks=pytest.mark.skipif(not ON_GPU, reason="there vLLM has only gated experts"),
         ),
     ],
 )
 def test_activations(options, activation):
-    roles = ("up_proj", "down_proj") if "relu2_no_mul" in options.values() else None
-    layer = build(**options, **({"ckpt_names": ("up_proj", "down_proj", "")} if roles else {}))
-    values, (x, logits) = load(layer, plain, *filter(None, [roles])), inputs()
+    # On the CPU, vLLM's configuration would refuse experts without a gate.
+    either = mock.Mock(wraps=current_platform, is_cuda_alike=lambda: True)
+    with mock.patch(f"{FusedMoEParallelConfig.__module__}.current_platform", either):
+        layer = build(**options)
+    roles = [options["ckpt_names"][:2]] if "ckpt_names" in options else []
+    values, (x, logits) = load(layer, plain, *roles), inputs()
     assert_near(replayed(layer, x, logits), looped(x, logits, values, activation))
 
 
@@ -263,17 +267,19 @@ def test_weights_can_be_loaded_again():
 
 
 @pytest.mark.parametrize(
-    ("quantization", "options", "reason"),
+    ("quantization", "kernels", "reason"),
     [
         (GPTQ | {"desc_act": True}, {}, "their groups are reordered"),
         (GPTQ | {"bits": 8}, {}, "their weights have 8 bits"),
         ({"quant_method": "fp8", "activation_scheme": "static"}, {}, "their FP8 scales are"),
-        (None, {"activation": "relu2"}, "their activation is relu2"),
+        (None, {"moe_backend": "triton"}, "the backend triton was asked for"),
     ],
 )
-def test_what_gg_cannot_serve_stays_with_vllm(quantization, options, reason):
+def test_what_gg_cannot_serve_stays_with_vllm(quantization, kernels, reason, config, monkeypatch):
+    for name, value in kernels.items():
+        monkeypatch.setattr(config.kernel_config, name, value)
     with mock.patch.object(_method.logger, "warning_once") as warn:
-        method = build(quantization, **options).routed_experts.quant_method
+        method = build(quantization).routed_experts.quant_method
     assert not isinstance(method, _method._Served)
     assert [reason in call.args[1] for call in warn.call_args_list] == [True]
 

@@ -19,6 +19,8 @@ Dims = tuple[int, ...]
 _PLAIN = lax.RaggedDotDimensionNumbers((((1,), (1,)), ((), ())), (0,), (0,))
 _reference = lax.ragged_dot_general  # A program may put gg's in its place.
 _FLOATS = jnp.bfloat16, jnp.float16, jnp.float32
+# Up to here a masked sum, which is one kernel, is quicker than XLA's running sum, which is several.
+_FEW_GROUPS = 1 << 10
 _ALGORITHMS = {
     lax.DotAlgorithmPreset.BF16_BF16_F32: jnp.bfloat16,
     lax.DotAlgorithmPreset.F16_F16_F32: jnp.float16,
@@ -150,7 +152,10 @@ def ends_of(sizes: Array, extent: Any, factor: Any = 1) -> Array:
         wide = sizes if most > 1 << 16 else sizes.astype(jnp.int32)
         least = 0 if jnp.issubdtype(wide.dtype, jnp.unsignedinteger) else -1
         sizes = jnp.clip(wide, least, jnp.asarray(extent + 1, wide.dtype)).astype(jnp.int32)
-    return jnp.cumsum(sizes * factor, -1, jnp.int32)
+    if sizes.shape[-1] > _FEW_GROUPS:
+        return jnp.cumsum(sizes * factor, -1, jnp.int32)
+    earlier = jnp.tri(sizes.shape[-1], dtype=bool)
+    return jnp.where(earlier, sizes[..., None, :] * factor, 0).sum(-1, jnp.int32)
 
 
 def _others(x: Array, dims: Dims) -> Dims:

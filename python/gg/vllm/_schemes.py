@@ -54,6 +54,7 @@ _METHODS: dict[str, Callable[[Any], Scheme]] = {
     "CompressedTensorsW8A8Fp8MoEMethod": _fp8,
     "GptOssMxfp4MoEMethod": lambda _: _MXFP4,
     "Mxfp4MoEMethod": lambda _: _MXFP4,
+    "PackedMxfp4MoEMethod": lambda _: _MXFP4,
     "CompressedTensorsW4A4Mxfp4MoEMethod": lambda _: _PLAIN,
     "ModelOptNvFp4FusedMoE": lambda _: _PLAIN,
     "CompressedTensorsW4A4Nvfp4MoEMethod": lambda _: _PLAIN,
