@@ -22,8 +22,3 @@ target_link_libraries(gg PRIVATE MLIRArithTransforms MLIRBufferizationPipelines
   MLIRSCFTransforms MLIRTensorInferTypeOpInterfaceImpl MLIRTensorTransforms)
 gg_program(gg-compile ggToolCompile gg-compile/gg-compile.cpp)
 gg_program(gg-run ggToolRun gg-run/gg-run.cpp)
-gg_mlir_library(GGReference gg-run/Bound.cpp gg-run/Comparison.cpp gg-run/Groups.cpp
-  gg-run/Operands.cpp gg-run/Product.cpp gg-run/Reference.cpp gg-run/Rows.cpp gg-run/Scalars.cpp
-  gg-run/Shapes.cpp gg-run/Tensor.cpp gg-run/Upstream.cpp
-  LINK GGGroupedMMDialect GGRuntime MLIRLinalgDialect)
-target_link_libraries(gg PRIVATE GGReference)

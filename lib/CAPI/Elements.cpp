@@ -51,7 +51,7 @@ DeviceMemory::~DeviceMemory() {
   if (gpu && !allocations.empty())
     (void)gpu->synchronize();
   for (void *memory : allocations)
-    gpu ? (void)gpu->release(memory) : std::free(memory);
+    gpu ? (void)gpu->releaseOn(nullptr, memory) : std::free(memory);
 }
 
 Status DeviceMemory::prepare() {
@@ -82,11 +82,12 @@ Status DeviceMemory::onHost(const Elements &elements, bool changes, Work work) {
   std::vector<char> span(byteOf(last, elements.bits) + toBytes(1, elements.bits) - start);
   // Queued work may still use this memory, or its gaps.
   GG_TRY(gpu->synchronize());
-  GG_TRY(gpu->download(span.data(), data + start, span.size()));
+  GG_TRY(gpu->copyOn(nullptr, span.data(), data + start, span.size()));
+  GG_TRY(gpu->waitFor(nullptr));
   GG_TRY(work(span.data() - start));
   if (!changes)
     return {};
-  GG_TRY(gpu->upload(data + start, span.data(), span.size()));
+  GG_TRY(gpu->copyOn(nullptr, data + start, span.data(), span.size()));
   return gpu->synchronize();
 }
 
@@ -105,11 +106,13 @@ Result<Elements> DeviceMemory::allocateLike(const GgBuffer &buffer, int bits, bo
     places = (places + unit - 1) / unit * unit;
   }
   const size_t bytes = toBytes(std::max(places, unit), bits);
-  Result<void *> memory = gpu ? gpu->allocate(bytes) : Result<void *>(std::calloc(bytes, 1));
+  Result<void *> memory =
+      gpu ? gpu->allocateOn(nullptr, bytes) : Result<void *>(std::calloc(bytes, 1));
   GG_TRY(memory.status());
   if (!*memory)
     return Status{GG_INTERNAL, "there is no memory for a copy of a buffer"};
   room.buffer.data = allocations.emplace_back(*memory);
+  GG_TRY(gpu ? gpu->waitFor(nullptr) : Status()); // The launch may be on any stream.
   return room;
 }
 

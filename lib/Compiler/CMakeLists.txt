@@ -2,9 +2,9 @@ include(Pipeline.cmake)
 
 gg_mlir_library(GGCompiler
   Bytecode.cpp CacheKey.cpp CodeGenerator.cpp Compiler.cpp Devices.cpp DiskCache.cpp Dump.cpp
-  Emulation.cpp Files.cpp Isolation.cpp Limits.cpp Linker.cpp MemoryCache.cpp Parse.cpp
+  Emulation.cpp Files.cpp Isolation.cpp KnownAnswer.cpp Limits.cpp Linker.cpp MemoryCache.cpp Parse.cpp
   Programs.cpp Ptxas.cpp Warnings.cpp
-  LINK GGEmulator GGJit GGPipeline GGRuntime GGTarget MLIRFuncDialect MLIRParser MLIRPass
+  LINK GGEmulator GGJit GGPipeline GGReference GGRuntime GGTarget MLIRFuncDialect MLIRParser MLIRPass
     MLIRTargetLLVMIRExport
     MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation
     MLIRROCDLToLLVMIRTranslation lldELF lldCommon ${GG_LLVM_ARCHIVES})

@@ -3,6 +3,7 @@
 #include "DiskCache.h"
 #include "Dump.h"
 #include "Emulation.h"
+#include "KnownAnswer.h"
 #include "MemoryCache.h"
 #include "gg/Compiler/Isolation.h"
 #include "gg/Compiler/Parse.h"
@@ -111,7 +112,7 @@ Found loadOrCompile(CompileRequest request, Origin &origin) {
   GG_TRY(plan.status());
   Result<std::unique_ptr<Executable>> executable = load(request, *plan, *artifact);
   GG_TRY(executable.status());
-  return GgKernel(*plan, std::move(*executable)).program;
+  return GgKernel(*plan, withKnownAnswer(std::move(*executable), request, load)).program;
 }
 
 Found find(const CompileRequest &request, bool keep, Origin &origin) {

@@ -4,6 +4,7 @@
 
 #include "Backends.h"
 #include "CudaDriver.h"
+#include "GpuExecutable.h"
 #include "gg/Runtime/AppendOnlyList.h"
 
 #include <cstdlib>
@@ -86,17 +87,22 @@ public:
   Status releaseOn(void *stream, void *memory) override {
     return call("free a workspace", cu.cuMemFreeAsync, memory, stream);
   }
-  Result<void *> allocate(size_t bytes) override {
-    void *memory = nullptr;
-    GG_TRY(call("allocate memory", cu.cuMemAlloc_v2, &memory, bytes));
-    return memory;
+  Status copyOn(void *stream, void *to, const void *from, size_t bytes) override {
+    return call("copy memory", cu.cuMemcpyAsync, to, from, bytes, stream);
   }
-  Status release(void *memory) override { return call("free memory", cu.cuMemFree_v2, memory); }
-  Status upload(void *to, const void *from, size_t bytes) override {
-    return call("copy to the device", cu.cuMemcpyHtoD_v2, to, from, bytes);
+  Status waitFor(void *stream) override {
+    return call("wait for a stream", cu.cuStreamSynchronize, stream);
   }
-  Status download(void *to, void *from, size_t bytes) override {
-    return call("copy from the device", cu.cuMemcpyDtoH_v2, to, from, bytes);
+  Status aside(const std::function<Status(void *)> &work) override {
+    ContextScope scope;
+    GG_TRY(scope.enter(index));
+    return despiteCapture(cu.cuThreadExchangeStreamCaptureMode, kCaptureRelaxed, [&] {
+      void *stream = nullptr;
+      GG_TRY(call("create a stream", cu.cuStreamCreate, &stream, kNonBlocking));
+      Status status = work(stream);
+      cu.cuStreamDestroy_v2(stream);
+      return status;
+    });
   }
 
 private:

@@ -22,6 +22,7 @@ namespace gg::cuda {
   X(kJitErrorLogBytes, 6, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)                                      \
   X(kClusterDimension, 4, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)                                   \
   X(kDependentLaunch, 6, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)                    \
+  X(kNonBlocking, 1, CU_STREAM_NON_BLOCKING)                                                       \
   X(kCaptureRelaxed, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                                            \
   X(kMultiprocessorResource, 1, CU_DEV_RESOURCE_TYPE_SM)                                           \
   X(kRegisterMapped, 2, CU_MEMHOSTREGISTER_DEVICEMAP)                                              \
@@ -95,12 +96,12 @@ struct alignas(8) Resource {
   X(cuMemHostRegister_v2, (void *memory, size_t bytes, unsigned flags))                            \
   X(cuMemHostAlloc, (void **memory, size_t bytes, unsigned flags))                                 \
   X(cuMemHostGetDevicePointer_v2, (void **address, void *memory, unsigned flags))                  \
-  X(cuMemAlloc_v2, (void **address, size_t bytes))                                                 \
   X(cuMemAllocAsync, (void **address, size_t bytes, void *stream))                                 \
   X(cuMemFreeAsync, (void *address, void *stream))                                                 \
-  X(cuMemFree_v2, (void *address))                                                                 \
-  X(cuMemcpyHtoD_v2, (void *to, const void *from, size_t bytes))                                   \
-  X(cuMemcpyDtoH_v2, (void *to, void *from, size_t bytes))
+  X(cuMemcpyAsync, (void *to, const void *from, size_t bytes, void *stream))                       \
+  X(cuStreamCreate, (void **stream, unsigned flags))                                               \
+  X(cuStreamSynchronize, (void *stream))                                                           \
+  X(cuStreamDestroy_v2, (void *stream))
 
 // Drivers before CUDA 12.4 have neither these nor green contexts.
 #define GG_CUDA_LATER_FUNCTIONS(X)                                                                 \

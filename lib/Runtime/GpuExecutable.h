@@ -31,6 +31,17 @@ struct LoadedKernel {
   }
 };
 
+/// While any stream is being captured, the default mode forbids loading, allocating and waiting.
+template <typename Work>
+auto despiteCapture(int (*exchangeCaptureMode)(int *), int relaxedMode, Work work) {
+  int mode = relaxedMode;
+  const bool exchanged = exchangeCaptureMode(&mode) == 0;
+  auto result = work();
+  if (exchanged)
+    exchangeCaptureMode(&mode);
+  return result;
+}
+
 /// Loads its code once in each place. It never unloads it: launches may be under way, and a graph
 /// that captured one may be replayed at any later time.
 class GpuExecutable : public Executable {
@@ -41,15 +52,9 @@ protected:
     int (*exchangeCaptureMode)(int *);
     int relaxedMode;
 
-    /// While any stream is being captured, the default mode forbids loading and allocating.
     template <typename Work>
     auto despiteCapture(Work work) const {
-      int mode = relaxedMode;
-      const bool exchanged = exchangeCaptureMode(&mode) == 0;
-      auto result = work();
-      if (exchanged)
-        exchangeCaptureMode(&mode);
-      return result;
+      return gg::despiteCapture(exchangeCaptureMode, relaxedMode, work);
     }
   };
 

@@ -66,17 +66,22 @@ public:
   Status releaseOn(void *stream, void *memory) override {
     return call("free a workspace", api.hipFreeAsync, memory, stream);
   }
-  Result<void *> allocate(size_t bytes) override {
-    void *memory = nullptr;
-    GG_TRY(call("allocate memory", api.hipMalloc, &memory, bytes));
-    return memory;
+  Status copyOn(void *stream, void *to, const void *from, size_t bytes) override {
+    return call("copy memory", api.hipMemcpyAsync, to, from, bytes, kEitherWay, stream);
   }
-  Status release(void *memory) override { return call("free memory", api.hipFree, memory); }
-  Status upload(void *to, const void *from, size_t bytes) override {
-    return call("copy to the device", api.hipMemcpy, to, from, bytes, kHostToDevice);
+  Status waitFor(void *stream) override {
+    return call("wait for a stream", api.hipStreamSynchronize, stream);
   }
-  Status download(void *to, void *from, size_t bytes) override {
-    return call("copy from the device", api.hipMemcpy, to, from, bytes, kDeviceToHost);
+  Status aside(const std::function<Status(void *)> &work) override {
+    DeviceScope scope;
+    GG_TRY(scope.enter(index));
+    return despiteCapture(api.hipThreadExchangeStreamCaptureMode, kCaptureRelaxed, [&] {
+      void *stream = nullptr;
+      GG_TRY(call("create a stream", api.hipStreamCreateWithFlags, &stream, kNonBlocking));
+      Status status = work(stream);
+      api.hipStreamDestroy(stream);
+      return status;
+    });
   }
 
 private:

@@ -18,8 +18,8 @@ namespace gg::hip {
   X(kCaptureRelaxed, 2, hipStreamCaptureModeRelaxed)                                               \
   X(kHostMapped, 2, hipHostMallocMapped)                                                           \
   X(kHostCoherent, 0x40000000, hipHostMallocCoherent)                                              \
-  X(kHostToDevice, 1, hipMemcpyHostToDevice)                                                       \
-  X(kDeviceToHost, 2, hipMemcpyDeviceToHost)
+  X(kNonBlocking, 1, hipStreamNonBlocking)                                                         \
+  X(kEitherWay, 4, hipMemcpyDefault)
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
 #define GG_CONSTANT(name, value, original) constexpr int name = value;
@@ -51,11 +51,12 @@ struct alignas(8) DeviceProperties {
                             unsigned sharedBytes, void *stream, void **parameters, void **extra))  \
   X(hipHostMalloc, (void **memory, size_t bytes, unsigned flags))                                  \
   X(hipHostGetDevicePointer, (void **address, void *memory, unsigned flags))                       \
-  X(hipMalloc, (void **address, size_t bytes))                                                     \
   X(hipMallocAsync, (void **address, size_t bytes, void *stream))                                  \
   X(hipFreeAsync, (void *address, void *stream))                                                   \
-  X(hipFree, (void *address))                                                                      \
-  X(hipMemcpy, (void *to, const void *from, size_t bytes, int direction))
+  X(hipMemcpyAsync, (void *to, const void *from, size_t bytes, int direction, void *stream))       \
+  X(hipStreamCreateWithFlags, (void **stream, unsigned flags))                                     \
+  X(hipStreamSynchronize, (void *stream))                                                          \
+  X(hipStreamDestroy, (void *stream))
 
 struct Driver {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.

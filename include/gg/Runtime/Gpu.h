@@ -5,6 +5,7 @@
 
 #include "gg/Runtime/Status.h"
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -33,11 +34,13 @@ public:
   virtual Result<void *> allocateOn(void *stream, size_t bytes) = 0;
   virtual Status releaseOn(void *stream, void *memory) = 0;
 
-  // A launch needs none of these. They let gg-run work with a driver alone.
-  virtual Result<void *> allocate(size_t bytes) = 0;
-  virtual Status release(void *memory) = 0;
-  virtual Status upload(void *to, const void *from, size_t bytes) = 0;
-  virtual Status download(void *to, void *from, size_t bytes) = 0;
+  // A launch needs none of these. They serve trials of a kernel.
+
+  /// From the host or to it.
+  virtual Status copyOn(void *stream, void *to, const void *from, size_t bytes) = 0;
+  virtual Status waitFor(void *stream) = 0;
+  /// Gives `work` a stream that neither waits for any other nor disturbs a graph's capture.
+  virtual Status aside(const std::function<Status(void *stream)> &work) = 0;
 };
 
 /// The first GPU that has a working driver, else the CPU.

@@ -4,6 +4,7 @@
 #include "Abi.h"
 #include "HipDriver.h"
 #include "Plans.h"
+#include "gg/Operation.h"
 #include "gg/Runtime/Faults.h"
 #include "gg/Runtime/Gpu.h"
 
@@ -117,15 +118,26 @@ TEST_F(Hip, RefusesAnotherChipsCode) {
               fails(GG_DEVICE_FAILED, "no HIP device -1"));
 }
 
-TEST_F(Hip, MovesMemory) {
-  Result<std::unique_ptr<Gpu>> gpu = Gpu::open(kSecond);
-  ASSERT_THAT(gpu.status(), succeeds());
-  Result<void *> memory = (*gpu)->allocate(4);
-  char back[4] = {};
-  EXPECT_THAT((*gpu)->upload(*memory, "abc", 4), succeeds());
-  EXPECT_THAT((*gpu)->download(back, *memory, 4), succeeds());
-  EXPECT_THAT((*gpu)->release(*memory), succeeds());
-  EXPECT_STREQ(back, "abc");
+/// The mock computes nothing, as a spoiled kernel might.
+TEST_F(Hip, ANewKernelIsCheckedBeforeItMeetsTheCallersBuffers) {
+  setenv("GG_CACHE_MAX_MB", "0", 1);
+  float x[4 * 8] = {}, w[2 * 8 * 8] = {}, y[4 * 8] = {};
+  int32_t ends[] = {1, 4}, stream = 0;
+  Result<Operation> product = Operation::product(
+      {packed(x, GG_F32, {4, 8}), packed(w, GG_F32, {2, 8, 8}), packed(ends, GG_I32, {2})}, {},
+      kSecond);
+  ASSERT_THAT(product.status(), succeeds());
+  std::vector<void *> addresses = {x, w, ends};
+  addresses.resize(product->tensorCount());
+  addresses[GG_PRODUCT_OUT] = y;
+  driver.argumentBytes = 0;
+  driver.capturing = true;
+  for (int call = 0; call < 2; ++call)
+    EXPECT_THAT(product->run(addresses, nullptr, &stream),
+                fails(GG_DEVICE_FAILED, "gives wrong results on this gfx942"));
+  ASSERT_EQ(driver.launches.size(), 1U);
+  EXPECT_NE(static_cast<void *>(driver.launches[0].stream), &stream);
+  EXPECT_EQ(driver.waits, 0);
 }
 
 } // namespace

@@ -264,10 +264,6 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *memory, unsigned 
   return require(flags == 0);
 }
 
-CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
-  *address = reinterpret_cast<CUdeviceptr>(std::malloc(bytes));
-  return bytes ? unsafeUnderCapture() : CUDA_ERROR_INVALID_VALUE;
-}
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream) {
   *address = reinterpret_cast<CUdeviceptr>(std::malloc(bytes));
   return bytes ? needContext() : CUDA_ERROR_INVALID_VALUE;
@@ -275,12 +271,15 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream) {
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream) {
   return std::free(reinterpret_cast<void *>(address)), needContext();
 }
-CUresult cuMemFree(CUdeviceptr address) {
-  return std::free(reinterpret_cast<void *>(address)), unsafeUnderCapture();
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
+  std::memcpy(reinterpret_cast<void *>(to), reinterpret_cast<void *>(from), bytes);
+  return needContext();
 }
-CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
-  return std::memcpy(reinterpret_cast<void *>(to), from, bytes), needContext();
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+  *stream = static_cast<CUstream>(std::malloc(1));
+  return flags == CU_STREAM_NON_BLOCKING ? needContext() : CUDA_ERROR_INVALID_VALUE;
 }
-CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
-  return std::memcpy(to, reinterpret_cast<void *>(from), bytes), needContext();
+CUresult cuStreamSynchronize(CUstream stream) {
+  return !stream && cuda.capturing ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : unsafeUnderCapture();
 }
+CUresult cuStreamDestroy(CUstream stream) { return std::free(stream), needContext(); }

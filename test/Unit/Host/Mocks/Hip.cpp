@@ -94,15 +94,17 @@ hipError_t hipHostGetDevicePointer(void **address, void *memory, unsigned flags)
   return *address = memory, require(flags == 0);
 }
 
-hipError_t hipMalloc(void **address, size_t bytes) {
-  return *address = std::malloc(bytes), unsafeUnderCapture();
-}
 hipError_t hipMallocAsync(void **address, size_t bytes, hipStream_t) {
   return *address = std::malloc(bytes), hipSuccess;
 }
 hipError_t hipFreeAsync(void *address, hipStream_t) { return std::free(address), hipSuccess; }
-hipError_t hipFree(void *address) { return std::free(address), unsafeUnderCapture(); }
-hipError_t hipMemcpy(void *to, const void *from, size_t bytes, hipMemcpyKind kind) {
-  std::memcpy(to, from, bytes);
-  return require(kind == hipMemcpyHostToDevice || kind == hipMemcpyDeviceToHost);
+hipError_t hipMemcpyAsync(void *to, const void *from, size_t bytes, hipMemcpyKind kind,
+                          hipStream_t) {
+  return std::memcpy(to, from, bytes), require(kind == hipMemcpyDefault);
 }
+hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {
+  *stream = static_cast<hipStream_t>(std::malloc(1));
+  return require(flags == hipStreamNonBlocking);
+}
+hipError_t hipStreamSynchronize(hipStream_t) { return unsafeUnderCapture(); }
+hipError_t hipStreamDestroy(hipStream_t stream) { return std::free(stream), hipSuccess; }

@@ -1,13 +1,13 @@
 //===- Shapes.h - The sizes that a function leaves open ---------*- C++ -*-===//
 
-#ifndef GG_TOOLS_GG_RUN_SHAPES_H
-#define GG_TOOLS_GG_RUN_SHAPES_H
+#ifndef GG_LIB_REFERENCE_SHAPES_H
+#define GG_LIB_REFERENCE_SHAPES_H
 
 #include "Tensor.h"
 
 #include "mlir/IR/Block.h"
 
-namespace gg::run {
+namespace gg::trial {
 
 /// What the command line says.
 struct Choices {
@@ -27,6 +27,6 @@ Result<Shapes> chooseShapes(mlir::Block &body, const Choices &choices);
 /// The tensor that this one is a cast or a reshape of, or else this one.
 mlir::Value skipReshapes(mlir::Value tensor);
 
-} // namespace gg::run
+} // namespace gg::trial
 
-#endif // GG_TOOLS_GG_RUN_SHAPES_H
+#endif // GG_LIB_REFERENCE_SHAPES_H

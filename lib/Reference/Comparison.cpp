@@ -6,12 +6,10 @@
 
 #include <numeric>
 
-using namespace gg::run;
+using namespace gg::trial;
 
 namespace {
 
-/// A few seconds' worth, in multiplications.
-constexpr double kMostWork = 1 << 29;
 /// A sample is made of strips of so many neighbours.
 constexpr int64_t kStrip = 8;
 
@@ -122,15 +120,15 @@ private:
 
 } // namespace
 
-Comparison gg::run::compare(Reference &reference, mlir::ValueRange results,
-                            llvm::ArrayRef<const Tensor *> found) {
+Comparison gg::trial::compare(Reference &reference, mlir::ValueRange results,
+                              llvm::ArrayRef<const Tensor *> found, double mostWork) {
   for (auto [result, tensor] : llvm::zip(results, found))
     reference.found[result] = tensor;
   Comparison comparison;
   for (auto [index, result] : llvm::enumerate(results)) {
     const std::string name = results.size() > 1 ? "result " + std::to_string(index) + " at " : "";
     // Each result gets its share of what is left, and some even if one before took it all.
-    const double left = std::max(kMostWork - reference.work, kMostWork / 4);
+    const double left = std::max(mostWork - reference.work, mostWork / 4);
     Checker(reference, result, *found[index], name, comparison)
         .run(left / double(results.size() - index));
   }

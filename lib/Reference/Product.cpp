@@ -8,7 +8,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
-using namespace gg::run;
+using namespace gg::trial;
 using namespace gg::grouped_mm;
 
 namespace {
@@ -295,8 +295,8 @@ private:
 
 } // namespace
 
-Position gg::run::findScale(ArrayRef<int64_t> block, bool swizzled, size_t rank, At element,
-                            int64_t group) {
+Position gg::trial::findScale(ArrayRef<int64_t> block, bool swizzled, size_t rank, At element,
+                              int64_t group) {
   auto blockAt = [&](int side) {
     return block[side] == 0 ? 0 : element.end()[side - 2] / block[side];
   };
@@ -308,7 +308,7 @@ Position gg::run::findScale(ArrayRef<int64_t> block, bool swizzled, size_t rank,
       At{group, r / 128, c / 4, r % 32 * 16 + r % 128 / 32 * 4 + c % 4}.take_back(rank));
 }
 
-Formula gg::run::describeProduct(Reference &reference, OpResult result) {
+Formula gg::trial::describeProduct(Reference &reference, OpResult result) {
   return TypeSwitch<Operation *, Formula>(result.getOwner())
       .Case<MatmulOp, DequantizeOp, GatherOp, ScatterOp>(
           [&](auto op) { return describe(reference, op); })

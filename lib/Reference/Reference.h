@@ -5,15 +5,15 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef GG_TOOLS_GG_RUN_REFERENCE_H
-#define GG_TOOLS_GG_RUN_REFERENCE_H
+#ifndef GG_LIB_REFERENCE_REFERENCE_H
+#define GG_LIB_REFERENCE_REFERENCE_H
 
 #include "Groups.h"
 #include "Shapes.h"
 
 #include <map>
 
-namespace gg::run {
+namespace gg::trial {
 
 /// How a tensor's elements are computed.
 struct Formula {
@@ -101,6 +101,6 @@ std::vector<int64_t> countIds(llvm::ArrayRef<int64_t> ids, At shape);
 /// The largest of the parts that an amax makes of one matrix.
 Bound findLargestPart(Reference &reference, grouped_mm::AmaxOp op, int64_t matrix);
 
-} // namespace gg::run
+} // namespace gg::trial
 
-#endif // GG_TOOLS_GG_RUN_REFERENCE_H
+#endif // GG_LIB_REFERENCE_REFERENCE_H

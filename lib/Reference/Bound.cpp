@@ -5,7 +5,7 @@
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLExtras.h"
 
-using namespace gg::run;
+using namespace gg::trial;
 using llvm::APFloat;
 using llvm::ArrayRef;
 
@@ -78,7 +78,7 @@ Bound Bound::around(Number centre, Number radius, Number spread) {
                                : unknown();
 }
 
-Number gg::run::roundTo(Number value, const llvm::fltSemantics &type) {
+Number gg::trial::roundTo(Number value, const llvm::fltSemantics &type) {
   if (&type == &APFloat::IEEEsingle())
     return float(value);
   const auto near = double(value);
@@ -88,11 +88,11 @@ Number gg::run::roundTo(Number value, const llvm::fltSemantics &type) {
   return std::ilogb(rounded) > APFloat::semanticsMaxExponent(type) ? rounded * INFINITY : rounded;
 }
 
-Number gg::run::roundingError(Number value, const llvm::fltSemantics &type) {
+Number gg::trial::roundingError(Number value, const llvm::fltSemantics &type) {
   return std::isfinite(value) ? stepAt(double(value), type) / 2 : 0;
 }
 
-Bound gg::run::round(const Bound &value, const llvm::fltSemantics &type) {
+Bound gg::trial::round(const Bound &value, const llvm::fltSemantics &type) {
   if (value.isExact())
     return Bound::exactly(roundTo(value.low, type));
   // Where the ends round apart, the likeliest value is off by a whole step half of the time at
@@ -102,7 +102,7 @@ Bound gg::run::round(const Bound &value, const llvm::fltSemantics &type) {
                  std::sqrt(value.spread * value.spread + noise * noise)});
 }
 
-Bound gg::run::mayRound(const Bound &value, const llvm::fltSemantics &type) {
+Bound gg::trial::mayRound(const Bound &value, const llvm::fltSemantics &type) {
   Bound bound = round(value, type);
   if (!std::isfinite(bound.low) || !std::isfinite(bound.high))
     return bound;
@@ -112,7 +112,7 @@ Bound gg::run::mayRound(const Bound &value, const llvm::fltSemantics &type) {
   return settle(bound);
 }
 
-Bound gg::run::either(const Bound &first, const Bound &second) {
+Bound gg::trial::either(const Bound &first, const Bound &second) {
   if (std::isnan(first.low) != std::isnan(second.low))
     return Bound::unknown();
   return settle({std::fmin(first.low, second.low), std::fmax(first.high, second.high), first.centre,
@@ -135,13 +135,13 @@ Bound Step::operator()(ArrayRef<Bound> operands) const {
   return semantics ? round(bound, *semantics) : bound;
 }
 
-Bound gg::run::operator+(const Bound &a, const Bound &b) {
+Bound gg::trial::operator+(const Bound &a, const Bound &b) {
   static const Step add = {[](const Number *x) { return x[0] + x[1]; }, 0, 0,
                            &APFloat::IEEEsingle()};
   return add({a, b});
 }
 
-Bound gg::run::operator*(const Bound &a, const Bound &b) {
+Bound gg::trial::operator*(const Bound &a, const Bound &b) {
   static const Step multiply = {
       [](const Number *x) { return x[0] * x[1]; }, 0x1p-23, 0, &APFloat::IEEEsingle(), false, true};
   return multiply({a, b});

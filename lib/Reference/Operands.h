@@ -1,16 +1,16 @@
 //===- Operands.h - Seeded random arguments for a run -----------*- C++ -*-===//
 
-#ifndef GG_TOOLS_GG_RUN_OPERANDS_H
-#define GG_TOOLS_GG_RUN_OPERANDS_H
+#ifndef GG_LIB_REFERENCE_OPERANDS_H
+#define GG_LIB_REFERENCE_OPERANDS_H
 
 #include "Shapes.h"
 
-namespace gg::run {
+namespace gg::trial {
 
 /// Gives each argument values that suit the ops which use it. What no op may read stays NaN.
 Status fillArguments(mlir::Block &body, const Shapes &shapes, const Choices &choices,
                      llvm::MutableArrayRef<Tensor> arguments);
 
-} // namespace gg::run
+} // namespace gg::trial
 
-#endif // GG_TOOLS_GG_RUN_OPERANDS_H
+#endif // GG_LIB_REFERENCE_OPERANDS_H

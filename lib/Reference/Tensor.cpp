@@ -10,7 +10,7 @@
 #include <numeric>
 
 using namespace gg;
-using namespace gg::run;
+using namespace gg::trial;
 using llvm::APFloat;
 
 static const llvm::fltSemantics *semanticsNamed(llvm::StringRef type) {
@@ -25,18 +25,18 @@ static const llvm::fltSemantics *semanticsNamed(llvm::StringRef type) {
       .Default(nullptr);
 }
 
-int64_t run::countElements(At sizes) {
+int64_t trial::countElements(At sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), int64_t(1), std::multiplies<>());
 }
 
-int64_t run::flatten(At position, At sizes) {
+int64_t trial::flatten(At position, At sizes) {
   int64_t number = 0;
   for (size_t dim = 0; dim < sizes.size(); ++dim)
     number = number * sizes[dim] + position[dim];
   return number;
 }
 
-Position run::unflatten(int64_t number, At sizes) {
+Position trial::unflatten(int64_t number, At sizes) {
   Position position(sizes.size());
   for (size_t dim = sizes.size(); dim-- > 0; number /= sizes[dim])
     position[dim] = number % sizes[dim];

@@ -21,7 +21,7 @@
 
 using namespace mlir;
 using namespace gg;
-using namespace gg::run;
+using namespace gg::trial;
 using namespace gg::grouped_mm;
 using std::to_string;
 
@@ -186,6 +186,10 @@ public:
         for (const Variable variable : dims(argument))
           if (forced ? solver.force(variable, kDefaultSize) : solver.offer(variable, kDefaultSize))
             solver.settle(true);
+    // Only the result that it is given tells an amax its number of parts.
+    for (AmaxOp op : body.getOps<AmaxOp>())
+      solver.offer(dim(op.getResult(), -1), 3);
+    solver.settle(true);
     if (const auto conflict = solver.findConflict())
       return invalidArgument("found no sizes that suit all ops: one length is both " +
                              to_string(conflict->first) + " and " + to_string(conflict->second));
@@ -602,11 +606,11 @@ private:
 
 } // namespace
 
-Result<Shapes> run::chooseShapes(Block &body, const Choices &choices) {
+Result<Shapes> trial::chooseShapes(Block &body, const Choices &choices) {
   return Chooser(body, choices).run();
 }
 
-Value run::skipReshapes(Value tensor) {
+Value trial::skipReshapes(Value tensor) {
   while (isa_and_present<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
                          tensor::ReshapeOp>(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);

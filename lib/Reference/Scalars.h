@@ -1,13 +1,13 @@
 //===- Scalars.h - What the arith and math ops mean -------------*- C++ -*-===//
 
-#ifndef GG_TOOLS_GG_RUN_SCALARS_H
-#define GG_TOOLS_GG_RUN_SCALARS_H
+#ifndef GG_LIB_REFERENCE_SCALARS_H
+#define GG_LIB_REFERENCE_SCALARS_H
 
 #include "Bound.h"
 
 #include "mlir/IR/Operation.h"
 
-namespace gg::run {
+namespace gg::trial {
 
 /// Of a scalar, or of a tensor's elements. Null for integers.
 const llvm::fltSemantics *semanticsOf(mlir::Type type);
@@ -19,6 +19,6 @@ Number zeroOf(mlir::Type type);
 /// What an op computes of scalars, or of each element. It has no `apply` if that is not known.
 Step stepFor(mlir::Operation &op);
 
-} // namespace gg::run
+} // namespace gg::trial
 
-#endif // GG_TOOLS_GG_RUN_SCALARS_H
+#endif // GG_LIB_REFERENCE_SCALARS_H

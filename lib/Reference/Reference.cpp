@@ -11,7 +11,7 @@
 
 using namespace mlir;
 using namespace gg;
-using namespace gg::run;
+using namespace gg::trial;
 
 Bound Node::operator()(At position) {
   if (!formula.costly)

@@ -13,7 +13,7 @@
 
 using namespace mlir;
 using namespace gg;
-using namespace gg::run;
+using namespace gg::trial;
 using namespace gg::grouped_mm;
 using Rule = OffsetsPlan::Rule;
 using Integers = std::vector<int64_t>;
@@ -372,7 +372,7 @@ private:
 
 } // namespace
 
-Status run::fillArguments(Block &body, const Shapes &shapes, const Choices &choices,
-                          MutableArrayRef<Tensor> arguments) {
+Status trial::fillArguments(Block &body, const Shapes &shapes, const Choices &choices,
+                            MutableArrayRef<Tensor> arguments) {
   return Filler(body, shapes, choices, arguments).run();
 }

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-using namespace gg::run;
+using namespace gg::trial;
 using namespace gg::grouped_mm;
 using Rule = gg::OffsetsPlan::Rule;
 

@@ -1,11 +1,11 @@
 //===- Comparison.h - A program's results against the reference -*- C++ -*-===//
 
-#ifndef GG_TOOLS_GG_RUN_COMPARISON_H
-#define GG_TOOLS_GG_RUN_COMPARISON_H
+#ifndef GG_LIB_REFERENCE_COMPARISON_H
+#define GG_LIB_REFERENCE_COMPARISON_H
 
 #include "Reference.h"
 
-namespace gg::run {
+namespace gg::trial {
 
 struct Comparison {
   int64_t elements = 0;
@@ -18,10 +18,11 @@ struct Comparison {
   std::string firstWrong;
 };
 
-/// `found` holds a tensor for each of the function's `results`.
+/// `found` holds a tensor for each of the function's `results`. `mostWork` counts the
+/// reference's multiplications.
 Comparison compare(Reference &reference, mlir::ValueRange results,
-                   llvm::ArrayRef<const Tensor *> found);
+                   llvm::ArrayRef<const Tensor *> found, double mostWork);
 
-} // namespace gg::run
+} // namespace gg::trial
 
-#endif // GG_TOOLS_GG_RUN_COMPARISON_H
+#endif // GG_LIB_REFERENCE_COMPARISON_H

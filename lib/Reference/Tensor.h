@@ -1,7 +1,7 @@
 //===- Tensor.h - A buffer in the host's memory -----------------*- C++ -*-===//
 
-#ifndef GG_TOOLS_GG_RUN_TENSOR_H
-#define GG_TOOLS_GG_RUN_TENSOR_H
+#ifndef GG_LIB_REFERENCE_TENSOR_H
+#define GG_LIB_REFERENCE_TENSOR_H
 
 #include "Bound.h"
 #include "gg/Runtime/LaunchPlan.h"
@@ -9,7 +9,7 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/SmallVector.h"
 
-namespace gg::run {
+namespace gg::trial {
 
 /// An element's indices, or a tensor's sizes.
 using Position = llvm::SmallVector<int64_t, 4>;
@@ -77,6 +77,6 @@ private:
   std::vector<Chunk> memory;
 };
 
-} // namespace gg::run
+} // namespace gg::trial
 
-#endif // GG_TOOLS_GG_RUN_TENSOR_H
+#endif // GG_LIB_REFERENCE_TENSOR_H

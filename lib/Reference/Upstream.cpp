@@ -8,7 +8,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
-using namespace gg::run;
+using namespace gg::trial;
 
 namespace {
 
@@ -230,7 +230,7 @@ Formula describeElementwise(Reference &reference, Operation *op) {
 
 } // namespace
 
-Formula gg::run::describeUpstream(Reference &reference, OpResult result) {
+Formula gg::trial::describeUpstream(Reference &reference, OpResult result) {
   const Position shape = reference.shapes.lookup(result);
   return TypeSwitch<Operation *, Formula>(result.getOwner())
       .Case([&](arith::ConstantOp op) { return describe(op); })

@@ -1,11 +1,11 @@
 //===- Groups.h - How an op divides its rows --------------------*- C++ -*-===//
 
-#ifndef GG_TOOLS_GG_RUN_GROUPS_H
-#define GG_TOOLS_GG_RUN_GROUPS_H
+#ifndef GG_LIB_REFERENCE_GROUPS_H
+#define GG_LIB_REFERENCE_GROUPS_H
 
 #include "gg/Dialect/GroupedMM/GroupedMM.h"
 
-namespace gg::run {
+namespace gg::trial {
 
 /// What a matmul, a quantize or an amax asks of its offsets, sizes or counts.
 struct Division {
@@ -39,6 +39,6 @@ struct Groups {
   int64_t countRows() const;
 };
 
-} // namespace gg::run
+} // namespace gg::trial
 
-#endif // GG_TOOLS_GG_RUN_GROUPS_H
+#endif // GG_LIB_REFERENCE_GROUPS_H

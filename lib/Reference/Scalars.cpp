@@ -9,7 +9,7 @@
 #include <cmath>
 
 using namespace mlir;
-using namespace gg::run;
+using namespace gg::trial;
 using Function = decltype(Step::apply);
 using Plain = Number (*)(const Number *);
 
@@ -187,21 +187,21 @@ Step findStep(Operation &op) {
 
 } // namespace
 
-const llvm::fltSemantics *gg::run::semanticsOf(Type type) {
+const llvm::fltSemantics *gg::trial::semanticsOf(Type type) {
   auto number = dyn_cast<FloatType>(getElementTypeOrSelf(type));
   return number ? &number.getFloatSemantics() : nullptr;
 }
 
-Number gg::run::toNumber(const APInt &bits, const llvm::fltSemantics *semantics) {
+Number gg::trial::toNumber(const APInt &bits, const llvm::fltSemantics *semantics) {
   return semantics ? Number(APFloat(*semantics, bits).convertToDouble())
                    : Number(bits.getSExtValue());
 }
 
-Number gg::run::zeroOf(Type type) {
+Number gg::trial::zeroOf(Type type) {
   return isa<Float8E8M0FNUType>(getElementTypeOrSelf(type)) ? 0x1p-127L : 0;
 }
 
-Step gg::run::stepFor(Operation &op) {
+Step gg::trial::stepFor(Operation &op) {
   if (!llvm::is_contained({"arith", "math"}, op.getName().getDialectNamespace()) ||
       op.getNumResults() != 1)
     return {};

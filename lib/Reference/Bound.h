@@ -1,7 +1,7 @@
 //===- Bound.h - What a correct program may have for a value ----*- C++ -*-===//
 
-#ifndef GG_TOOLS_GG_RUN_BOUND_H
-#define GG_TOOLS_GG_RUN_BOUND_H
+#ifndef GG_LIB_REFERENCE_BOUND_H
+#define GG_LIB_REFERENCE_BOUND_H
 
 #include "llvm/ADT/ArrayRef.h"
 
@@ -12,7 +12,7 @@ namespace llvm {
 struct fltSemantics;
 } // namespace llvm
 
-namespace gg::run {
+namespace gg::trial {
 
 /// Holds every f64 and every i64. Integers are signed, so true is -1.
 using Number = long double;
@@ -66,6 +66,6 @@ struct Step {
 Bound operator+(const Bound &a, const Bound &b);
 Bound operator*(const Bound &a, const Bound &b);
 
-} // namespace gg::run
+} // namespace gg::trial
 
-#endif // GG_TOOLS_GG_RUN_BOUND_H
+#endif // GG_LIB_REFERENCE_BOUND_H

@@ -9,7 +9,7 @@
 #include <numeric>
 
 using namespace mlir;
-using namespace gg::run;
+using namespace gg::trial;
 using namespace gg::grouped_mm;
 
 namespace {
@@ -239,7 +239,7 @@ Formula describe(Reference &reference, AmaxOp op) {
 
 } // namespace
 
-std::vector<int64_t> gg::run::countIds(ArrayRef<int64_t> ids, At shape) {
+std::vector<int64_t> gg::trial::countIds(ArrayRef<int64_t> ids, At shape) {
   std::vector<int64_t> counts(countElements(shape));
   const int64_t length = llvm::divideCeilSigned(int64_t(ids.size()), shape[0]);
   for (auto [choice, id] : llvm::enumerate(ids))
@@ -248,7 +248,7 @@ std::vector<int64_t> gg::run::countIds(ArrayRef<int64_t> ids, At shape) {
   return counts;
 }
 
-Bound gg::run::findLargestPart(Reference &reference, AmaxOp op, int64_t matrix) {
+Bound gg::trial::findLargestPart(Reference &reference, AmaxOp op, int64_t matrix) {
   Node &input = reference[op.getInput()];
   const int64_t rows = countRows(reference.groups(op), matrix), columns = input.shape.back();
   Largest largest;
@@ -266,7 +266,7 @@ Bound gg::run::findLargestPart(Reference &reference, AmaxOp op, int64_t matrix) 
   return round(clamp(quotient, kLeastScale, INFINITY), APFloat::IEEEsingle());
 }
 
-Formula gg::run::describeRows(Reference &reference, OpResult result) {
+Formula gg::trial::describeRows(Reference &reference, OpResult result) {
   return TypeSwitch<Operation *, Formula>(result.getOwner())
       .Case<AmaxOp, CombineOp, SumRowsOp>([&](auto op) { return describe(reference, op); })
       .Case([&](RouteOp op) { return describe(reference, op, result); })
