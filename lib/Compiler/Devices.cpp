@@ -15,10 +15,10 @@ Result<const Target *> gg::targetNamed(llvm::StringRef name) {
 
 /// The chip's own target, else the one with the most shared memory whose code it can run.
 static Result<const Target *> bestTarget(const GpuFacts &facts) {
+  if (const Target *own = findTarget(facts.architecture))
+    return own;
   const Target *best = nullptr;
   for (const Target &target : allTargets()) {
-    if (target.name == facts.architecture || target.name == facts.architecture + "a")
-      return &target;
     if (!checkRunnable(facts, target.name, target.blockSharedBytes).failed() &&
         (!best || target.blockSharedBytes > best->blockSharedBytes))
       best = &target;
@@ -43,7 +43,8 @@ Result<const Target *> gg::targetOf(GgDevice device) {
   if (chosen.empty())
     return bestTarget(*facts);
   Result<const Target *> target = targetNamed(chosen);
-  const Status status = target.failed() ? target.status() : checkRunnable(*facts, chosen, 0);
+  const Status status =
+      target.failed() ? target.status() : checkRunnable(*facts, (*target)->name, 0);
   if (status.failed())
     return invalidArgument("GG_TARGET: " + status.message);
   return target;

@@ -212,8 +212,10 @@ constexpr Operation kOperations[] = {
     {"amdgcn.raw.ptr.buffer.store", Amd, storeToBuffer},
 
     {"amdgcn.mfma.f32.16x16x4f32", Cdna, collective<mfma<4, F32>>},
-    {"amdgcn.mfma.f32.16x16x16f16", Cdna, collective<mfma<16, F16>>},
-    {"amdgcn.mfma.f32.16x16x16bf16.1k", Cdna, collective<mfma<16, BF16>>},
+    {"amdgcn.mfma.f32.16x16x16f16", Cdna2, collective<mfma<16, Flushed<F16, 0x7c00>>>},
+    {"amdgcn.mfma.f32.16x16x16bf16.1k", Cdna2, collective<mfma<16, Flushed<BF16, 0x7f80>>>},
+    {"amdgcn.mfma.f32.16x16x16f16", Chips(Cdna3 | Cdna4), collective<mfma<16, F16>>},
+    {"amdgcn.mfma.f32.16x16x16bf16.1k", Chips(Cdna3 | Cdna4), collective<mfma<16, BF16>>},
     {"amdgcn.mfma.f32.16x16x32.f16", Cdna4, collective<mfma<32, F16>>},
     {"amdgcn.mfma.f32.16x16x32.bf16", Cdna4, collective<mfma<32, BF16>>},
     {"amdgcn.mfma.f32.16x16x32.fp8.fp8", Cdna3, collective<mfma<32, E4M3Fnuz>>},

@@ -37,6 +37,12 @@ struct F16 {
   }
 };
 
+/// As CDNA2's matrix instructions read a type: with no exponent bit set, a value is zero.
+template <typename Type, uint32_t Exponent>
+struct Flushed : Type {
+  static float widen(uint32_t code) { return Type::widen(code & Exponent ? code : code & 0x8000); }
+};
+
 /// A type with few codes. Their values are LLVM's, so they owe nothing to the compiler's unpacking.
 template <int Bits, llvm::APFloat::Semantics Kind>
 struct Tabulated {

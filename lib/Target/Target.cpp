@@ -214,8 +214,10 @@ Target cdna(llvm::StringRef name, int sharedKiB, int multiprocessors, int caches
 }
 
 /// HIP counts a work-group processor, two compute units with 128 KiB of LDS, as a multiprocessor.
-Target rdna(llvm::StringRef name, int multiprocessors, const MatrixInstruction &wmma) {
+Target rdna(llvm::StringRef name, int multiprocessors, int registersKiB,
+            const MatrixInstruction &wmma) {
   Target target = amd(name, 32, 64, multiprocessors);
+  target.registers = (registersKiB << 10) / 4;
   target.multiprocessorSharedBytes *= 2;
   target.instructions = {&wmma, &instructions().fma};
   return target;
@@ -225,6 +227,31 @@ Target rdna(llvm::StringRef name, int multiprocessors, const MatrixInstruction &
 Target with(Target target, llvm::ArrayRef<const MatrixInstruction *> narrow) {
   llvm::append_range(target.instructions, narrow);
   return target;
+}
+
+Target sm12x(llvm::StringRef name, llvm::StringRef ptx, int multiprocessors) {
+  const Instructions &all = instructions();
+  return with(nvidia(name, ptx, 100, multiprocessors),
+              {&all.mmaSyncFp8, &all.mmaSyncMxfp8, &all.mmaSyncMxfp4, &all.mmaSyncNvfp4});
+}
+
+Target cdna2() {
+  Target target = cdna("gfx90a", 64, 104, 1, instructions().mfma16);
+  target.flushesSubnormals = true;
+  return target;
+}
+
+/// A chip's name without what its spellings differ in: "90" for "sm_90a", "sm90" and "9.0".
+std::string chipOf(llvm::StringRef name) {
+  const std::string lower = name.lower();
+  llvm::StringRef chip = lower;
+  if (chip.starts_with("gfx"))
+    return chip.split(':').first.str();
+  if (!chip.consume_front("sm_") && !chip.consume_front("sm"))
+    chip.consume_front("compute_");
+  chip.consume_back("a");
+  const auto [major, minor] = chip.split('.');
+  return (major + minor).str();
 }
 
 Target host() {
@@ -264,13 +291,21 @@ llvm::ArrayRef<Target> gg::allTargets() {
       with(nvidia("sm_89", "+ptx78", 100, 128), {&all.mmaSyncFp8}),
       hopper(),
       with(nvidia("sm_100a", "+ptx86", 228, 148), {&all.mmaSyncFp8}),
-      with(nvidia("sm_120a", "+ptx87", 100, 170),
-           {&all.mmaSyncFp8, &all.mmaSyncMxfp8, &all.mmaSyncMxfp4, &all.mmaSyncNvfp4}),
-      cdna("gfx90a", 64, 104, 1, all.mfma16),
+      with(nvidia("sm_103a", "+ptx88", 228, 148), {&all.mmaSyncFp8}),
+      sm12x("sm_120a", "+ptx87", 170),
+      sm12x("sm_121a", "+ptx88", 48),
+      cdna2(),
       with(cdna("gfx942", 64, 304, 8, all.mfma16), {&all.mfmaFnuz}),
       with(cdna("gfx950", 160, 256, 8, all.mfma32), {&all.mfmaFp8, &all.mfmaMxfp8, &all.mfmaMxfp4}),
-      rdna("gfx1100", 48, all.wmmaRdna3),
-      with(rdna("gfx1201", 32, all.wmmaRdna4), {&all.wmmaFp8}),
+      rdna("gfx1100", 48, 768, all.wmmaRdna3),
+      rdna("gfx1101", 30, 768, all.wmmaRdna3),
+      rdna("gfx1102", 16, 512, all.wmmaRdna3),
+      rdna("gfx1103", 6, 512, all.wmmaRdna3),
+      rdna("gfx1150", 8, 512, all.wmmaRdna3),
+      rdna("gfx1151", 20, 768, all.wmmaRdna3),
+      rdna("gfx1152", 4, 512, all.wmmaRdna3),
+      with(rdna("gfx1200", 16, 768, all.wmmaRdna4), {&all.wmmaFp8}),
+      with(rdna("gfx1201", 32, 768, all.wmmaRdna4), {&all.wmmaFp8}),
   };
   return targets;
 }
@@ -278,6 +313,9 @@ llvm::ArrayRef<Target> gg::allTargets() {
 const Target *gg::findTarget(llvm::StringRef name) {
   for (const Target &target : allTargets())
     if (target.name == name)
+      return &target;
+  for (const Target &target : allTargets().drop_front())
+    if (chipOf(target.name) == chipOf(name))
       return &target;
   return nullptr;
 }

@@ -162,6 +162,17 @@ TEST(MatrixInstructions, CdnasMultiply) {
   expect("gfx950", kMfma16x16<32>, kBF16, "mfma.f32.16x16x32.bf16", "<8 x bfloat>");
 }
 
+TEST(MatrixInstructions, OnlyCdna2FlushesSubnormalOperands) {
+  for (const auto &[target, sum] : {std::pair{"gfx90a", 0.0F}, {"gfx942", 0x1p-20F}}) {
+    Product product =
+        amd(target, kMfma16x16<16>, "mfma.f32.16x16x16f16", "<4 x half>", kNoBroadcast);
+    for (int word = 0; word < 64 * Words; ++word)
+      product.kernel.in[word] = word % Words < B ? 0x00010001 : word % Words < C ? 0x3c003c00 : 0;
+    ASSERT_EQ(product.kernel.run(), "");
+    EXPECT_EQ(llvm::bit_cast<float>(product.kernel.out[0]), sum) << target;
+  }
+}
+
 TEST(MatrixInstructions, RdnasMultiply) {
   amd("gfx1100", kWmmaRdna3, "wmma.f32.16x16x16.f16", "<16 x half>").expectExact(kF16, {});
   amd("gfx1100", kWmmaRdna3, "wmma.f32.16x16x16.bf16", "<16 x i16>").expectExact(kBF16, {});

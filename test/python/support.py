@@ -17,6 +17,7 @@ import torch
 
 import gg
 from gg._library import api
+from gg.torch._device import target_of
 
 DEVICE = os.environ.get("GG_TEST_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
 EMULATED = DEVICE == "cpu" and bool(os.environ.get("GG_EMULATE"))
@@ -31,6 +32,12 @@ FORMS = (*RAGGED_FORMS, "batched")
 # No tile divides these, and each spans several: three of 128, or an odd number of 64.
 GROUPS, K, N = 6, 136, 296
 COUNTS, ROWS = [9, 0, 21, 1, 0, 6], 43
+
+
+def as_bf16_multiplies(values):
+    """gfx90a's instruction takes a subnormal value for zero."""
+    flushes = target_of(DEVICE)[0] == "gfx90a"
+    return values.where(values.abs() >= 2.0**-126, 0) if flushes else values
 
 
 def representative_rows(rows, groups, target=None, bits=0):

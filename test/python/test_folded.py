@@ -5,7 +5,16 @@ import torch
 
 from gg.torch import Quantized, grouped_mm, quantize
 from stored import E4M3, stored
-from support import DEVICE, F32, assert_exact, assert_same_bits, integers, offsets, reference
+from support import (
+    DEVICE,
+    F32,
+    as_bf16_multiplies,
+    assert_exact,
+    assert_same_bits,
+    integers,
+    offsets,
+    reference,
+)
 
 pytestmark = [pytest.mark.emulated, pytest.mark.sanitizer]
 COUNTS = {"decode": [3, 0, 6], "prefill": [50, 0, 70], "training": [331, 0, 250]}
@@ -48,7 +57,8 @@ def test_the_ends_of_the_range(tokens):
     got = grouped_mm(tokens_of(torch.eye(128), tokens), q.mT, offs=offsets([128]), out_dtype=F32)
     sound = [0, 1, 2, 4, 5, 6, 7]
     assert got[:, 3].isnan().all()
-    assert_exact(got[:, sound], q.dequantize()[0].mT[:, sound], F32)
+    want = q.dequantize()[0].mT[:, sound]
+    assert_exact(got[:, sound], want if tokens == "f16" else as_bf16_multiplies(want), F32)
 
 
 @pytest.mark.parametrize("tokens", ["fp8_1x128", "f16"])

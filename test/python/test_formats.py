@@ -29,6 +29,7 @@ from support import (
     F16,
     F32,
     HOST_SEES_OFFSETS,
+    as_bf16_multiplies,
     assert_exact,
     assert_exact_gradients,
     assert_same_bits,
@@ -195,7 +196,8 @@ def test_every_fp4_code_at_the_ends_of_the_scales():
     codes = torch.arange(128) % 16
     data = (codes[::2] | codes[1::2] << 4).to(U8).repeat(1, len(scales), 1)
     q = Quantized(data.to(DEVICE), scales[None, :, None].repeat(1, 1, 4).to(DEVICE), "mxfp4")
-    assert_exact(through_identity(q), E2M1[codes] * 2.0 ** (scales[:, None].double() - 127), F32)
+    want = E2M1[codes] * 2.0 ** (scales[:, None].double() - 127)
+    assert_exact(through_identity(q), as_bf16_multiplies(want), F32)
 
 
 @pytest.mark.emulated

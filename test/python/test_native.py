@@ -39,6 +39,16 @@ cases = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.parametrize("side", [0, 1])
+def test_gfx90a_keeps_subnormal_halves(side, monkeypatch):
+    monkeypatch.setenv("GG_EMULATE", "gfx90a")
+    pair = [torch.randint(-3, 4, shape).half() for shape in ((40, 48), (2, 48, 24))]
+    pair[side] *= 2.0**-24
+    offs = torch.tensor([17, 40], dtype=torch.int32)
+    got = grouped_mm(*pair, offs=offs, out_dtype=F32)
+    assert torch.equal(got.double(), reference(*pair, [17, 23])) and got.any()
+
+
 class Operands:
     """Makes pairs of a `Quantized` and its values, with no help from gg."""
 

@@ -12,11 +12,11 @@ import torch
 import torch.nn.functional as F
 from vllm.model_executor.layers.fused_moe import FusedMoEParallelConfig, all2all_utils
 from vllm.model_executor.layers.fused_moe.prepare_finalize import BatchedPrepareAndFinalize
+from vllm.platforms import current_platform
 
 import checkpoints as stored
 import gg
 from gg.vllm import _method
-from vllm.platforms import current_platform
 from vllm_setup import CONFIGS, DEVICE, compressed, finish_loading, make_layer
 
 EXPERTS, HIDDEN, INNER, TOKENS = 4, 256, 128, 7

@@ -103,6 +103,8 @@ struct Target {
   bool dependentLaunches = false;
   /// Loads of 8 x 8 matrices of 16 bits from shared memory, which can transpose (ldmatrix).
   bool matrixLoads = false;
+  /// Its 16-bit matrix instructions take subnormal values for zero.
+  bool flushesSubnormals = false;
 
   /// Best first.
   llvm::SmallVector<const MatrixInstruction *, 3> instructions;
@@ -113,7 +115,8 @@ struct Target {
 };
 
 llvm::ArrayRef<Target> allTargets();
-/// Null if there is none of that name.
+/// Null if there is none of that name. It knows other spellings too, such as "sm_90", "compute_90",
+/// "9.0" and "gfx942:xnack-".
 const Target *findTarget(llvm::StringRef name);
 /// A message for a name that `findTarget` does not know, with the names that it does.
 std::string describeUnknownTarget(llvm::StringRef name);

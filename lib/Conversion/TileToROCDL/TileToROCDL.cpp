@@ -10,6 +10,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace gg {
@@ -151,6 +152,8 @@ private:
     if (instruction.kind == Kind::Wmma)
       return e.make<amdgpu::WMMAOp>(op.getType(), instruction.m, instruction.n, instruction.k,
                                     op.getA(), op.getB(), op.getSums());
+    if (target.flushesSubnormals && getElementTypeOrSelf(op.getA()).isF16())
+      return multiplyAsF32(op);
     auto operand = [&](Value fragment) {
       return instruction.a.registers() == 1 ? bitcast(fragment, getElementTypeOrSelf(fragment))
                                             : fragment;
@@ -158,6 +161,24 @@ private:
     const Value a = operand(op.getA());
     return e.make<amdgpu::MFMAOp>(op.getType(), instruction.m, instruction.n, instruction.k, 1, a,
                                   operand(op.getB()), op.getSums());
+  }
+
+  /// Small gradients are subnormal in f16, and the instruction for f32 keeps them. It takes one k
+  /// from each lane, so a fragment's elements go through it in turn.
+  Value multiplyAsF32(MmaOp op) {
+    const MatrixInstruction &instruction = *op.getInstruction();
+    const int turns = instruction.a.registers();
+    Value sums = op.getSums();
+    for (int turn = 0; turn < turns; ++turn) {
+      auto widen = [&](Value fragment) -> Value {
+        const Value element = e.make<vector::ExtractOp>(fragment, turn);
+        return e.make<arith::ExtFOp>(e.getF32Type(), element);
+      };
+      const Value a = widen(op.getA());
+      sums = e.make<amdgpu::MFMAOp>(op.getType(), instruction.m, instruction.n,
+                                    instruction.k / turns, 1, a, widen(op.getB()), sums);
+    }
+    return sums;
   }
 
   /// The `amdgpu` ops want vectors of FP8 or FP4, where fragments are bytes.

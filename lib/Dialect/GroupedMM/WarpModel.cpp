@@ -77,7 +77,14 @@ struct WarpModel : Chooser {
              config.tileK * bits / 8 < (regime == Regime::Sparse ? 512 : 256))
         config.tileK *= 2;
     config.tileK = pickSize("tile_k", config.tileK);
-    const int wanted = fewTokens() ? 4 : !manyTokens() ? 3 : wideWaves ? 1 : 2;
+    // A lane of RDNA needs about so many registers.
+    constexpr int kRegisters = 192;
+    const int wanted = std::min(
+        fewTokens()     ? 4
+        : !manyTokens() ? 3
+        : wideWaves     ? 1
+                        : 2,
+        wideWaves ? INT_MAX : std::max(target.registers / (kRegisters * config.threads()), 1));
     config.blocksPerMultiprocessor =
         pickSize("blocks", std::clamp(target.multiprocessorSharedBytes / stageBytes(), 1, wanted));
     pick("stages", std::clamp(stagesThatFit(), 1, 2));

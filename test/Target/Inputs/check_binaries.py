@@ -113,7 +113,8 @@ def check_cubin(binary, plan, shared_bytes, instructions, log):
     blocks, registers = plan["blocks_per_multiprocessor"], int(only(r"REG:(\d+)", usage))
     assert (plan["shared_bytes"] + 1024) * blocks <= shared_bytes
     assert -(-registers // 8) * 8 * plan["threads"] * blocks <= 65536
-    require_instructions(run("nvdisasm", "-c", binary), instructions)
+    if instructions:
+        require_instructions(run("nvdisasm", "-c", binary), instructions)
 
 
 def compile_kernel(source, entry, target, *options):
@@ -124,7 +125,7 @@ def main(folder):
     parser = argparse.ArgumentParser()
     parser.add_argument("target")
     parser.add_argument("shared_kib", type=int, help="a multiprocessor's, from the vendor")
-    parser.add_argument("instructions", nargs="+", help="patterns that the code must hold")
+    parser.add_argument("instructions", nargs="*", help="patterns that the code must hold")
     parser.add_argument("--format", choices=FORMATS)
     parser.add_argument("--weights-only", action="store_true", help="keep the tokens in bf16")
     parser.add_argument("--source", type=Path, help="another file, all of whose functions count")

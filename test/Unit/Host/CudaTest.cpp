@@ -391,8 +391,12 @@ TEST_F(CudaCall, WaitsOnlyToCopyABufferThatNoKernelTakes) {
 
 TEST_F(CudaCall, EachChipGetsItsBestTarget) {
   const char *target = nullptr;
-  for (const auto &[capability, best] :
-       {std::pair{80, "sm_80"}, {90, "sm_90a"}, {103, "sm_80"}, {120, "sm_120a"}}) {
+  for (const auto &[capability, best] : {std::pair{80, "sm_80"},
+                                         {90, "sm_90a"},
+                                         {87, "sm_80"},
+                                         {103, "sm_103a"},
+                                         {120, "sm_120a"},
+                                         {121, "sm_121a"}}) {
     mock::cuda.capability = capability;
     EXPECT_THAT(toStatus(ggDeviceTarget(kFirst, &target)), succeeds());
     EXPECT_STREQ(target, best);
