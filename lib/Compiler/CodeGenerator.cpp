@@ -19,6 +19,7 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
@@ -37,15 +38,18 @@ const llvm::Target &findBackEnd(const llvm::Triple &triple) {
   return *backEnd;
 }
 
-/// On the CPU nothing but `features` adds to what every x86-64 has.
+/// On the CPU nothing but `features` adds to what every processor of its architecture has.
 std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, llvm::StringRef features) {
   const bool host = target.backend == Backend::CPU;
   const llvm::Triple triple(host                              ? llvm::sys::getProcessTriple()
                             : target.backend == Backend::NVVM ? "nvptx64-nvidia-cuda"
                                                               : "amdgcn-amd-amdhsa");
   return std::unique_ptr<llvm::TargetMachine>(findBackEnd(triple).createTargetMachine(
-      triple, host ? "x86-64" : target.name, llvm::join_items(",", target.features, features), {},
-      llvm::Reloc::PIC_, std::nullopt,
+      triple,
+      !host            ? target.name
+      : triple.isX86() ? "x86-64"
+                       : "generic",
+      llvm::join_items(",", target.features, features), {}, llvm::Reloc::PIC_, std::nullopt,
       host ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::Aggressive));
 }
 
@@ -120,11 +124,13 @@ Result<Processor> gg::findProcessor(llvm::StringRef name) {
   llvm::SmallVector<llvm::StringRef> features;
   if (!native) {
     llvm::SmallVector<llvm::StringRef> names;
-    llvm::X86::fillValidCPUArchList(names, /*Only64Bit=*/true);
+    const bool x86 = llvm::Triple(llvm::sys::getProcessTriple()).isX86();
+    x86 ? llvm::X86::fillValidCPUArchList(names, /*Only64Bit=*/true)
+        : llvm::AArch64::fillValidCPUArchList(names);
     if (!llvm::is_contained(names, name))
       return invalidArgument("unknown processor '" + name.str() + "'; the processors are native, " +
                              llvm::join(names, ", "));
-    llvm::X86::getFeaturesForCPU(name, features);
+    x86 ? llvm::X86::getFeaturesForCPU(name, features) : features.push_back("neon");
   }
   Processor processor = {
       (native ? llvm::sys::getHostCPUName() : name).str(), {}, readChosenVectors().str()};

@@ -6,11 +6,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
 #define _Bool bool // NOLINT(clang-diagnostic-reserved-*): the header is written for C.
 #include <sys/platform/x86.h>
+#endif
 
 using namespace gg;
 
+#ifdef __x86_64__
 /// Linux saves AMX's registers only for a process that has asked it to.
 static bool obtainAmx() {
   constexpr int kRequestPermission = 0x1023, kTileData = 18;
@@ -41,6 +44,12 @@ const std::vector<Extension> &gg::allExtensions() {
   };
   return all;
 }
+#else
+const std::vector<Extension> &gg::allExtensions() {
+  static const std::vector<Extension> all = {{"neon", true}};
+  return all;
+}
+#endif
 
 Status gg::checkExtensions(const std::vector<std::string> &needed) {
   std::string lacking;

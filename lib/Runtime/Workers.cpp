@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <cstdio>
@@ -23,7 +24,6 @@
 #include <thread>
 #include <utility>
 #include <vector>
-#include <xmmintrin.h>
 
 using namespace gg;
 
@@ -31,20 +31,34 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 
+femode_t currentMode() {
+  femode_t mode;
+  fegetmode(&mode);
+  return mode;
+}
+
+void relax() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#else
+  asm volatile("isb");
+#endif
+}
+
 /// Whichever thread comes first takes the next number, so none waits for one that is asleep.
 struct Job {
   void run() {
-    const unsigned own = _mm_getcsr();
-    _mm_setcsr(mode);
+    const femode_t own = currentMode();
+    fesetmode(&mode);
     for (int index = next++; index < count; index = next++)
       work(index);
-    _mm_setcsr(own);
+    fesetmode(&own);
   }
 
   const std::function<void(int)> &work;
   const int count;
   /// The caller's rounding and flushing, lest the bits depend on which thread made them.
-  const unsigned mode = _mm_getcsr();
+  const femode_t mode = currentMode();
   std::atomic<int> next{0};
   /// The pool's threads that are in `run`.
   std::atomic<int> helpers{0};
@@ -55,7 +69,7 @@ template <typename Condition>
 void spinUntil(Condition holds) {
   const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(50);
   while (!holds() && std::chrono::steady_clock::now() < end)
-    _mm_pause();
+    relax();
 }
 
 /// It is never destroyed: its threads may still run while the process ends.

@@ -8,6 +8,7 @@ using namespace gg;
 
 llvm::ArrayRef<VectorUnit> gg::allVectorUnits() {
   static const VectorUnit units[] = {{"sse2", "", 4, 16},
+                                     {"neon", "neon", 4, 32},
                                      {"avx2", "avx2", 8, 16},
                                      {"avx512", "avx512bw", 16, 32},
                                      {"amx", "amx-bf16", 16, 32, true}};

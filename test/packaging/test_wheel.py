@@ -66,7 +66,7 @@ def test_it_serves_any_python_and_is_small(wheel):
     reason="the headers of a later glibc rename functions",
 )
 def test_it_runs_on_glibc_2_34(wheel):
-    assert int(re.search(r"manylinux_2_(\d+)_x86_64", wheel.name)[1]) <= 34
+    assert int(re.search(r"manylinux_2_(\d+)_", wheel.name)[1]) <= 34
 
 
 def test_the_library_needs_only_the_c_runtime(home):

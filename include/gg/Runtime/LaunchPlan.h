@@ -133,7 +133,7 @@ struct LaunchPlan {
   std::string target;
   /// The kernel's symbol in the binary: letters, digits and underscores.
   std::string entry;
-  /// The extensions of x86-64 that code for the CPU uses, by LLVM's names.
+  /// The extensions that code for the CPU uses, by LLVM's names.
   std::vector<std::string> extensions;
   /// The binary holds a symbol that is named after this plan, and runs with no other.
   bool sealed = false;

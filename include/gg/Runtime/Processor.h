@@ -9,7 +9,8 @@
 
 namespace gg {
 
-/// An extension of x86-64. The compiler uses no others, so a plan can name all that its code needs.
+/// An extension of x86-64 or AArch64. The compiler uses no others, so a plan can name all that its
+/// code needs.
 struct Extension {
   /// LLVM's.
   const char *name;

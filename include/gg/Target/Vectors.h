@@ -17,7 +17,7 @@ namespace gg {
 
 struct VectorUnit {
   llvm::StringRef name;
-  /// The extension of x86-64 that brings it, by LLVM's name. Empty if every processor has it.
+  /// The extension that brings it, by LLVM's name. Empty if every processor has it.
   llvm::StringRef extension;
   /// The f32 of one register, and the registers.
   int lanes, registers;

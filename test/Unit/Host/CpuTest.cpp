@@ -10,7 +10,11 @@
 #include <sched.h>
 #include <set>
 #include <thread>
+#ifdef __x86_64__
 #include <xmmintrin.h>
+#else
+#include <fpu_control.h>
+#endif
 
 using namespace gg;
 
@@ -67,18 +71,31 @@ TEST(Cpu, ThreadsOutliveALaunchAndAChildGetsItsOwn) {
   EXPECT_EXIT(_exit(int(meet(3).size())), testing::ExitedWithCode(3), "");
 }
 
+void setFlushing(bool on) {
+#ifdef __x86_64__
+  _MM_SET_FLUSH_ZERO_MODE(on ? _MM_FLUSH_ZERO_ON : _MM_FLUSH_ZERO_OFF);
+#else
+  _FPU_SETCW(fpu_control_t(on) << 24);
+#endif
+}
+
+bool flushes() {
+  const volatile float least = 0x1p-126F, half = least / 2;
+  return half == 0;
+}
+
 TEST(Cpu, WorkersRoundAsTheirCallerDoes) {
   meet(3);
   std::vector<unsigned> modes(3);
   std::atomic<int> begun{0};
-  _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+  setFlushing(true);
   runWorkers(3, [&](int worker) {
-    modes[worker] = _MM_GET_FLUSH_ZERO_MODE();
+    modes[worker] = flushes();
     for (++begun; begun < 3;)
       std::this_thread::yield();
   });
-  _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_OFF);
-  EXPECT_EQ(modes, std::vector<unsigned>(3, _MM_FLUSH_ZERO_ON));
+  setFlushing(false);
+  EXPECT_EQ(modes, std::vector<unsigned>(3, 1));
 }
 
 TEST(Cpu, SeveralThreadsShareTheWorkers) {
