@@ -160,14 +160,15 @@ Formula describe(Reference &reference, DequantizeOp op) {
   // unless that has parts.
   const bool rounds = op.getPartedDim() || op.getScale().getType().getElementTypeBitWidth() > 8 ||
                       !llvm::all_of(op->getUsers(), llvm::IsaPred<MatmulOp>);
-  auto inGroup = [&data, &scales, &type, factors, zeros, usualZero, rounds, block = op.getBlock(),
-                  swizzled = op.getSwizzled()](At at, int64_t group) {
+  auto inGroup = [&data, &scales, &type, op, factors, zeros, usualZero, rounds,
+                  block = op.getBlock(), swizzled = op.getSwizzled()](At at, int64_t group) {
     const Position place = findScale(block, swizzled, scales.shape.size(), at, group);
     const Bound zero = zeros ? (*zeros)(place) : Bound::exactly(usualZero);
     if (!zero.isExact())
       return Bound::unknown();
-    const Bound code =
-        usualZero == 0 ? data(at) : data(at) + Bound::exactly(-Number(uint8_t(int64_t(zero.low))));
+    const Bound code = usualZero == 0
+                           ? data(exchangeDealt(op, at))
+                           : data(at) + Bound::exactly(-Number(uint8_t(int64_t(zero.low))));
     const Bound scale = scales(place);
     Position part = {!factors || factors->shape[0] == 1 ? 0 : group};
     for (size_t dim = 1; factors && dim < factors->shape.size(); ++dim)

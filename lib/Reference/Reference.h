@@ -101,6 +101,10 @@ std::vector<int64_t> countIds(llvm::ArrayRef<int64_t> ids, At shape);
 /// The largest of the parts that an amax makes of one matrix.
 Bound findLargestPart(Reference &reference, grouped_mm::AmaxOp op, int64_t matrix);
 
+/// Where the value at `at` has its code among those that a quantize writes or a dequantize reads,
+/// and the reverse.
+Position exchangeDealt(mlir::Operation *op, At at);
+
 } // namespace gg::trial
 
 #endif // GG_LIB_REFERENCE_REFERENCE_H

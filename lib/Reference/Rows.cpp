@@ -2,6 +2,7 @@
 
 #include "Reference.h"
 #include "Scalars.h"
+#include "gg/Dialect/GroupedMM/Fusion.h"
 #include "gg/Dialect/GroupedMM/RowOps.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -239,6 +240,13 @@ Formula describe(Reference &reference, AmaxOp op) {
 
 } // namespace
 
+Position gg::trial::exchangeDealt(Operation *op, At at) {
+  Position place(at);
+  if (const int64_t k = at.back() % gg::kDealtDepth; op->hasAttr(kDealtAttribute))
+    place.back() += k / 4 % 4 * 16 + k / 16 * 4 + k % 4 - k;
+  return place;
+}
+
 std::vector<int64_t> gg::trial::countIds(ArrayRef<int64_t> ids, At shape) {
   std::vector<int64_t> counts(countElements(shape));
   const int64_t length = llvm::divideCeilSigned(int64_t(ids.size()), shape[0]);
@@ -278,7 +286,7 @@ Formula gg::trial::describeRows(Reference &reference, OpResult result) {
         const auto quantizer = std::make_shared<Quantizer>(reference, op);
         if (result == op.getScale())
           return {[=](At at) { return quantizer->scale(at); }, true};
-        return {[=](At at) { return quantizer->code(at); }, true};
+        return {[=](At at) { return quantizer->code(exchangeDealt(op, at)); }, true};
       })
       .Default(Formula());
 }
