@@ -75,9 +75,12 @@ void widenHalves(Operation *op, Backend backend) {
   auto isDouble = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
   const SmallVector<Type> types = {op->getResult(0).getType(), op->getOperand(0).getType()};
   const bool converts = isa<arith::ExtFOp, arith::TruncFOp>(op) && llvm::any_of(types, isDouble);
-  const bool hostCalls =
-      backend == Backend::CPU && isa<math::FmaOp, arith::MaxNumFOp, arith::MinNumFOp>(op);
-  if (isNative(op) && !converts && !hostCalls && !isa<arith::SIToFPOp, arith::UIToFPOp>(op))
+  // For a CPU, LLVM makes calls of some, and on AArch64 it skips roundings in a chain of bf16.
+  const bool hostErrs = backend == Backend::CPU &&
+                        (isa<math::FmaOp, arith::MaxNumFOp, arith::MinNumFOp>(op) ||
+                         (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp>(op) &&
+                          getElementTypeOrSelf(types[0]).isBF16()));
+  if (isNative(op) && !converts && !hostErrs && !isa<arith::SIToFPOp, arith::UIToFPOp>(op))
     return;
   Emitter e(op);
   auto widened = [&](Value value) { return withElements(value.getType(), e.getF32Type()); };

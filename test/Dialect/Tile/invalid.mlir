@@ -10,8 +10,8 @@
 
 // -----
 
-// expected-error@+1 {{config's vectors must be one of sse2, avx2, avx512, amx}}
-#config = #tile.config<target = "cpu", tile_m = 16, tile_n = 16, tile_k = 16, width_step = 8, vectors = "neon">
+// expected-error@+1 {{config's vectors must be one of sse2, neon, avx2, avx512, amx}}
+#config = #tile.config<target = "cpu", tile_m = 16, tile_n = 16, tile_k = 16, width_step = 8, vectors = "mmx">
 
 // -----
 

@@ -121,7 +121,7 @@ TEST_F(Hip, RefusesAnotherChipsCode) {
 /// The mock computes nothing, as a spoiled kernel might.
 TEST_F(Hip, ANewKernelIsCheckedBeforeItMeetsTheCallersBuffers) {
   setenv("GG_CACHE_MAX_MB", "0", 1);
-  float x[4 * 8] = {}, w[2 * 8 * 8] = {}, y[4 * 8] = {};
+  alignas(16) float x[4 * 8] = {}, w[2 * 8 * 8] = {}, y[4 * 8] = {};
   int32_t ends[] = {1, 4}, stream = 0;
   Result<Operation> product = Operation::product(
       {packed(x, GG_F32, {4, 8}), packed(w, GG_F32, {2, 8, 8}), packed(ends, GG_I32, {2})}, {},
