@@ -166,14 +166,14 @@ def test_fp8_tokens(folder, monkeypatch):
         gg.transformers.set_token_format(model, token_format)
         return model(TEXT).logits
 
-    monkeypatch.setattr("gg.transformers._experts._has_fp8_units", lambda device: True)
+    monkeypatch.setattr("gg.transformers._experts.has_fp8_units", lambda device: True)
     with torch.no_grad():
         usual = model(TEXT).logits
     differentiated, exact = model(TEXT).logits, run(None)
     assert_same_bits(differentiated, exact)
     assert_same_bits(usual, run("fp8_1x128"))
     assert not torch.equal(usual, exact)
-    monkeypatch.setattr("gg.transformers._experts._has_fp8_units", lambda device: False)
+    monkeypatch.setattr("gg.transformers._experts.has_fp8_units", lambda device: False)
     assert_same_bits(run("auto"), exact)
     with pytest.raises(gg.ArgumentError, match="packed as FP8 or MXFP4"):
         gg.transformers.set_token_format(load(folder.parent / "plain"), "fp8_1x128")

@@ -173,8 +173,8 @@ def test_an_unknown_unit_in_the_environment_is_named():
         except gg.Error as error:
             print(error)
     """
-    assert "GG_CPU_VECTORS is 'neon', but must be one of sse2," in run_python(
-        code, GG_CPU_VECTORS="neon"
+    assert "GG_CPU_VECTORS is 'mmx', but must be one of sse2," in run_python(
+        code, GG_CPU_VECTORS="mmx"
     )
 
 
