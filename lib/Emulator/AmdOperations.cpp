@@ -119,16 +119,16 @@ struct BufferPart {
   int bytes;
 };
 
-/// The part in range of an access whose operands, from `first` on, are resource, offset and
-/// soffset.
-BufferPart partInRange(Lane &lane, int first, int bytes, bool write) {
+/// The part in range of an access whose operands, from `first` on, are the resource, `between`
+/// other bytes, offset and soffset.
+BufferPart partInRange(Lane &lane, int first, int bytes, bool write, int between = 0) {
   uint64_t place = lane.operand<uint64_t>(first);
   if (place >= lane.block->resources.size())
     lane.fail("uses a buffer resource that it did not make");
-  if (lane.operand<uint32_t>(first + 12) != 0)
+  if (lane.operand<uint32_t>(first + between + 12) != 0)
     lane.fail("uses an soffset, which only some chips check against the buffer's size");
   auto [base, size] = lane.block->resources[place];
-  uint32_t offset = lane.operand<uint32_t>(first + 8);
+  uint32_t offset = lane.operand<uint32_t>(first + between + 8);
   if (offset >= size)
     return {nullptr, 0};
   // The range is checked for each dword.
@@ -149,9 +149,45 @@ void storeToBuffer(Lane &lane, int bytes) {
   std::copy_n(lane.mailbox, part.bytes, part.memory);
 }
 
+/// Operands: the resource, an address in LDS, the size, offset, soffset and a constant offset.
+void loadDirectly(Wave wave, int) {
+  requireUniform(wave, 8, 4, "a direct load an address");
+  for (Lane &lane : wave) {
+    const int bytes = lane.operand<int>(16);
+    if ((bytes != 4 && bytes != 16) || lane.operand<int>(28) != 0)
+      lane.fail("gives a direct load a size or a constant offset that is not emulated");
+    AsyncCopy copy = {
+        lane.operand<uint32_t>(8) + lane.index * bytes, bytes, lane.committedGroups++, {}};
+    const BufferPart part = partInRange(lane, 0, bytes, false, 12);
+    std::copy_n(part.memory, part.bytes, copy.value);
+    lane.start(copy);
+  }
+}
+
+/// Other accesses count too, so a card's wait may cover more direct loads than this one does.
+void waitForCounters(Lane &lane, int) {
+  const auto fields = lane.operand<uint32_t>();
+  lane.awaitCopies(int((fields & 15) | (fields >> 14 & 3) << 4));
+  if ((fields >> 8 & 15) == 0)
+    lane.unfenced = false;
+}
+
 //===----------------------------------------------------------------------===//
 // Matrices
 //===----------------------------------------------------------------------===//
+
+/// The 8 bytes of each 16 lanes, one after the other, are rows of 16 elements.
+template <typename Element>
+void loadColumns(Wave wave, int) {
+  constexpr int kRows = 8 / sizeof(Element);
+  Element rows[4][kRows][16];
+  for (Lane &lane : wave)
+    std::memcpy(reinterpret_cast<char *>(rows) + ptrdiff_t(8) * lane.index,
+                lane.readShared(lane.operand<uint32_t>(), 8, 8), 8);
+  for (Lane &lane : wave)
+    for (int row = 0; row < kRows; ++row)
+      lane.setResult(rows[lane.index / 16][row][lane.index % 16], row * sizeof(Element));
+}
 
 template <int K, typename Type>
 void mfma(Wave wave, int bytes) {
@@ -195,7 +231,8 @@ constexpr Operation kOperations[] = {
     {"amdgcn.rsq.f32", Amd, approximate<reciprocalRoot>},
 
     {kReleaseFence, Amd, fence},
-    {"amdgcn.s.waitcnt", Chips(Cdna | Rdna3), fence},
+    {"amdgcn.s.waitcnt", Cdna, waitForCounters},
+    {"amdgcn.s.waitcnt", Rdna3, fence},
     {"amdgcn.s.wait.dscnt", Rdna4, fence},
     {"amdgcn.s.barrier", Amd, barrier},
     {"amdgcn.s.barrier.signal", Rdna4, signalBarrier},
@@ -210,6 +247,9 @@ constexpr Operation kOperations[] = {
     {"amdgcn.make.buffer.rsrc", Rdna, makeResource<Rdna>},
     {"amdgcn.raw.ptr.buffer.load", Amd, loadFromBuffer},
     {"amdgcn.raw.ptr.buffer.store", Amd, storeToBuffer},
+    {"amdgcn.raw.ptr.buffer.load.lds", Cdna4, collective<loadDirectly>},
+    {"amdgcn.ds.read.tr16.b64", Cdna4, collective<loadColumns<uint16_t>>},
+    {"amdgcn.ds.read.tr8.b64", Cdna4, collective<loadColumns<uint8_t>>},
 
     {"amdgcn.mfma.f32.16x16x4f32", Cdna, collective<mfma<4, F32>>},
     {"amdgcn.mfma.f32.16x16x16f16", Cdna2, collective<mfma<16, Flushed<F16, 0x7c00>>>},

@@ -15,6 +15,7 @@
 
 #include "gg/Emulator/Emulator.h"
 
+#include <bitset>
 #include <cstring>
 #include <map>
 #include <random>
@@ -26,11 +27,11 @@ class Cluster;
 struct Lane;
 
 /// The most that one instruction's operands, or its result, may weigh.
-constexpr int kMailboxBytes = 256;
+constexpr int kMailboxBytes = 528;
 /// The most operands that inline assembly may have.
 constexpr int kAssemblyOperands = 320;
 
-/// A cp.async that has not landed.
+/// A cp.async, or a direct load, that has not landed.
 struct AsyncCopy {
   uint32_t address;
   int bytes;
@@ -68,6 +69,10 @@ struct WaveState {
   Stamp now;
   Clock clock;
   GroupQueue products;
+
+  /// What its accesses to tensor memory follow. Only a fence joins this and `clock`.
+  Clock tensorClock;
+  GroupQueue tensorLoads, tensorStores;
 };
 
 struct Barrier {
@@ -142,6 +147,9 @@ struct Lane {
   const char *readShared(uint32_t address, int bytes, int alignment, Stamp async = {});
   /// A null `value` writes poison.
   void writeShared(uint32_t address, int bytes, int alignment, const char *value, Stamp async = {});
+  /// Its place holds poison until a wait leaves fewer groups pending than follow it.
+  void start(const AsyncCopy &copy);
+  void awaitCopies(int pending);
   char *global(uint64_t address, int bytes, int alignment, bool write);
 
   /// Ends the launch with an error.
@@ -158,6 +166,17 @@ inline uint32_t toClusterAddress(uint32_t address, uint32_t rank) {
   return toOwnAddress(address) | (kFirstRank + rank) << 24;
 }
 
+/// Blackwell's, of words. An address is `lane << 16 | column`.
+struct TensorMemory {
+  static constexpr int kLanes = 128, kColumns = 512;
+
+  SharedMemory words{size_t(4) * kLanes * kColumns};
+  std::bitset<kColumns> allocated;
+  bool mayAllocate = true;
+  /// The blocks for which its tcgen05 work: all of a kernel's must agree.
+  int group = 0;
+};
+
 struct Block {
   Block(Cluster &cluster, const LaunchPlan &plan, int waveLanes);
   Block(const Block &) = delete;
@@ -170,9 +189,13 @@ struct Block {
 
   Cluster &cluster;
   int index = 0;
+  /// When its first wave began.
+  Stamp started;
   std::vector<Lane> lanes;
   std::vector<WaveState> waves;
   SharedMemory shared;
+  /// From its first allocation on.
+  std::optional<TensorMemory> tensor;
   std::array<Barrier, 16> barriers;
   /// By their own addresses.
   std::map<uint32_t, Mbarrier> mbarriers;

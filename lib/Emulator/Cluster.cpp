@@ -39,6 +39,7 @@ Block::Block(Cluster &cluster, const LaunchPlan &plan, int waveLanes)
 void Block::reset(int number) {
   index = number;
   shared.poison();
+  tensor.reset();
   barriers = {};
   mbarriers.clear();
   visitors.clear();
@@ -52,6 +53,7 @@ void Block::reset(int number) {
     wave.clock.pass(wave.now);
     wave.wakeAll();
   }
+  started = waves.front().now;
   for (Lane &lane : lanes) {
     lane.unfenced = lane.signalled = false;
     lane.copies.clear();

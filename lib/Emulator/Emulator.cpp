@@ -27,7 +27,7 @@ constexpr size_t kHelperStackBytes = 64 << 10;
 
 std::optional<Chips> chipsOf(const gg::Target &target) {
   constexpr std::pair<StringRef, Chips> kFamilies[] = {
-      {"sm_89", Ada},   {"sm_8", Ampere}, {"sm_90", Hopper}, {"sm_10", Ada},   {"sm_12", Sm120},
+      {"sm_89", Ada},   {"sm_8", Ampere}, {"sm_90", Hopper}, {"sm_10", Sm100}, {"sm_12", Sm120},
       {"gfx95", Cdna4}, {"gfx94", Cdna3}, {"gfx9", Cdna2},   {"gfx11", Rdna3}, {"gfx120", Rdna4}};
   for (auto [prefix, chips] : kFamilies)
     if (target.name.starts_with(prefix))
@@ -52,8 +52,10 @@ Expected<const gg::Target &> targetOf(const LaunchPlan &plan) {
 
 SmallVector<Operation, 0> operationsOf(const gg::Target &target) {
   Chips chips = *chipsOf(target);
-  return filter_to_vector<0>(chips & Nvidia ? nvidiaOperations() : amdOperations(),
-                             [&](const Operation &operation) { return operation.chips & chips; });
+  SmallVector<Operation, 0> own;
+  for (const ArrayRef<Operation> list : {nvidiaOperations(), tensorOperations(), amdOperations()})
+    copy_if(list, std::back_inserter(own), [&](const Operation &one) { return one.chips & chips; });
+  return own;
 }
 
 Error initializeHost() {

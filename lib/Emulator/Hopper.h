@@ -1,4 +1,4 @@
-//===- Hopper.h - The operations that only sm_90a has -----------*- C++ -*-===//
+//===- Hopper.h - The operations that came with sm_90a ----------*- C++ -*-===//
 
 #ifndef GG_LIB_EMULATOR_HOPPER_H
 #define GG_LIB_EMULATOR_HOPPER_H
@@ -9,6 +9,7 @@ namespace gg::emulator {
 
 // Mbarriers.cpp. The first operand of each is the barrier's address.
 void initMbarrier(Lane &lane, int);
+void invalidateMbarrier(Lane &lane, int);
 void arriveOnce(Lane &lane, int);
 void arriveWithCount(Lane &lane, int);
 void arriveExpectingBytes(Lane &lane, int);

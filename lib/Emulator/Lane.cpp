@@ -82,7 +82,7 @@ void Lane::meet(Barrier &barrier, int threads) {
     barrier.waiting.clear();
     barrier.clock.clear();
     // Without mbarriers no work is in flight that the barrier would not order.
-    if (size_t(threads) == block->lanes.size() && block->mbarriers.empty())
+    if (size_t(threads) == block->lanes.size() && block->mbarriers.empty() && !block->tensor)
       block->shared.settle();
   } else {
     wave->ready = 0;
@@ -103,6 +103,8 @@ void Lane::finish() {
     fail("leaves the kernel while a bulk store reads shared memory");
   arrive();
   wave->finished = true;
+  if (block->hasLeft() && block->tensor && block->tensor->allocated.any())
+    fail("leaves the kernel, and its block has not freed its tensor memory");
   if (block->hasLeft() && !block->hasAwaitedVisitors())
     fail("races: it leaves the kernel while another block may reach into its shared memory");
   suspend();
@@ -154,6 +156,18 @@ void Lane::writeShared(uint32_t address, int bytes, int alignment, const char *v
           shared.write(async.time != 0 ? async : wave->now, wave->clock, offset, bytes, value))
     fail("races: it writes byte %u of shared memory, and nothing orders that after its last %s",
          offset, race->withWrite ? "write" : "read");
+}
+
+void Lane::start(const AsyncCopy &copy) {
+  writeShared(copy.address, copy.bytes, copy.bytes, nullptr);
+  copies.push_back(copy);
+}
+
+void Lane::awaitCopies(int pending) {
+  auto copy = copies.begin();
+  for (; copy != copies.end() && copy->group < committedGroups - pending; ++copy)
+    writeShared(copy->address, copy->bytes, copy->bytes, copy->value);
+  copies.erase(copies.begin(), copy);
 }
 
 char *Lane::global(uint64_t address, int bytes, int alignment, bool write) {

@@ -26,6 +26,11 @@ void gg::emulator::initMbarrier(Lane &lane, int) {
   barrier.expected = barrier.pending = lane.operand<int>(8);
 }
 
+void gg::emulator::invalidateMbarrier(Lane &lane, int) {
+  mbarrierAt(lane, lane.operand<uint32_t>());
+  lane.block->mbarriers.erase(lane.operand<uint32_t>());
+}
+
 Mbarrier &gg::emulator::mbarrierAt(Lane &lane, uint32_t address) {
   lane.readShared(address, kMbarrierBytes, kMbarrierBytes);
   std::map<uint32_t, Mbarrier> &all = lane.ownerOf(address).mbarriers;

@@ -50,9 +50,12 @@ struct Tabulated {
   static float widen(uint32_t code) {
     static const auto values = [] {
       std::array<float, 1 << Bits> all{};
-      for (unsigned each = 0; each < all.size(); ++each)
-        all[each] = llvm::APFloat(llvm::APFloat::EnumToSemantics(Kind), llvm::APInt(Bits, each))
-                        .convertToFloat();
+      for (unsigned each = 0; each < all.size(); ++each) {
+        const llvm::APFloat value(llvm::APFloat::EnumToSemantics(Kind), llvm::APInt(Bits, each));
+        // LLVM would make infinity of e8m0's NaN, which has no fraction.
+        all[each] =
+            value.isNaN() ? std::numeric_limits<float>::quiet_NaN() : value.convertToFloat();
+      }
       return all;
     }();
     return values[code];

@@ -27,6 +27,13 @@ void shuffleByIndex(Wave wave, int) {
   });
 }
 
+/// Any lane may be the one, so it is not the first.
+void elect(Wave wave, int) {
+  constexpr int kLeader = 5;
+  for (Lane &lane : wave)
+    lane.setResult(std::array{kLeader, int(lane.index == kLeader)});
+}
+
 Barrier &namedBarrier(Lane &lane) {
   if (lane.operand<uint32_t>() >= lane.block->barriers.size())
     lane.fail("uses barrier %u, which a block does not have", lane.operand<uint32_t>());
@@ -121,19 +128,12 @@ void copyAsync(Lane &lane, int) {
   AsyncCopy copy = {lane.operand<uint32_t>(), Bytes, lane.committedGroups, {}};
   if (read != 0)
     std::memcpy(copy.value, lane.global(lane.operand<uint64_t>(8), int(read), Bytes, false), read);
-  lane.writeShared(copy.address, Bytes, Bytes, nullptr);
-  lane.copies.push_back(copy);
+  lane.start(copy);
 }
 
 void commitCopies(Lane &lane, int) { ++lane.committedGroups; }
 
-void waitForCopies(Lane &lane, int) {
-  int firstPending = lane.committedGroups - lane.operand<int>();
-  auto copy = lane.copies.begin();
-  for (; copy != lane.copies.end() && copy->group < firstPending; ++copy)
-    lane.writeShared(copy->address, copy->bytes, copy->bytes, copy->value);
-  lane.copies.erase(lane.copies.begin(), copy);
-}
+void waitForCopies(Lane &lane, int) { lane.awaitCopies(lane.operand<int>()); }
 
 template <void (*Copy)(Lane &, int), int Rank>
 void ofRank(Lane &lane, int) {
@@ -191,7 +191,7 @@ constexpr Operation kOperations[] = {
     {"nvvm.ldmatrix.sync.aligned.m8n8.x4.trans.b16", Nvidia, collective<loadMatrices<true>>},
     {"nvvm.mma.m16n8k8.row.col.tf32", Nvidia, collective<multiply<kMma16x8<8>, TF32>>},
     {"nvvm.mma.m16n8k16.row.col.bf16", Nvidia, collective<multiply<kMma16x8<16>, BF16>>},
-    {"nvvm.mma.m16n8k32.row.col.f32.e4m3.e4m3.f32", Chips(Ada | Sm120),
+    {"nvvm.mma.m16n8k32.row.col.f32.e4m3.e4m3.f32", Chips(Ada | Sm100 | Sm120),
      collective<multiply<kMma16x8<32>, E4M3>>},
     {"nvvm.mma.block.scale.m16n8k32.row.col.mxf8f6f4.scale.1x.f32.e4m3.e4m3.f32.ue8m0", Sm120,
      collective<multiplyScaled<32, E4M3, E8M0, 1>>},
@@ -213,41 +213,44 @@ constexpr Operation kOperations[] = {
     {"nvvm.cp.async.wait.group", Nvidia, waitForCopies},
 
     {kAssembly, Hopper, collective<runStatement>},
+    {"nvvm.elect.sync", WithBulkCopies, withAllMembers<elect>},
     {"nvvm.prmt", Nvidia, permuteBytes},
-    {"nvvm.e4m3x2.to.f16x2.rn", Hopper, widenPair},
-    {"nvvm.stmatrix.sync.aligned.m8n8.x4.b16", Hopper, collective<storeMatrices<false>>},
-    {"nvvm.stmatrix.sync.aligned.m8n8.x4.trans.b16", Hopper, collective<storeMatrices<true>>},
+    {"nvvm.e4m3x2.to.f16x2.rn", WithBulkCopies, widenPair},
+    {"nvvm.stmatrix.sync.aligned.m8n8.x4.b16", WithBulkCopies, collective<storeMatrices<false>>},
+    {"nvvm.stmatrix.sync.aligned.m8n8.x4.trans.b16", WithBulkCopies,
+     collective<storeMatrices<true>>},
 
-    {"nvvm.barrier.cluster.arrive", Hopper, arriveInCluster},
-    {"nvvm.barrier.cluster.wait", Hopper, waitInCluster},
-    {"nvvm.mapa.shared.cluster", Hopper, mapToBlock},
-    {"nvvm.mbarrier.init.shared", Hopper, initMbarrier},
-    {"nvvm.mbarrier.arrive.shared", Hopper, arriveOnce},
-    {"nvvm.mbarrier.arrive.scope.cta.space.cluster", Hopper, arriveWithCount},
-    {"nvvm.mbarrier.arrive.expect.tx.scope.cta.space.cta", Hopper, arriveExpectingBytes},
-    {"nvvm.mbarrier.try.wait.parity.tl.scope.cta.space.cta", Hopper, awaitParity},
-    {"nvvm.cp.async.mbarrier.arrive.shared", Hopper, arriveAfterCopies},
+    {"nvvm.barrier.cluster.arrive", WithBulkCopies, arriveInCluster},
+    {"nvvm.barrier.cluster.wait", WithBulkCopies, waitInCluster},
+    {"nvvm.mapa.shared.cluster", WithBulkCopies, mapToBlock},
+    {"nvvm.mbarrier.init.shared", WithBulkCopies, initMbarrier},
+    {"nvvm.mbarrier.inval.shared", WithBulkCopies, invalidateMbarrier},
+    {"nvvm.mbarrier.arrive.shared", WithBulkCopies, arriveOnce},
+    {"nvvm.mbarrier.arrive.scope.cta.space.cluster", WithBulkCopies, arriveWithCount},
+    {"nvvm.mbarrier.arrive.expect.tx.scope.cta.space.cta", WithBulkCopies, arriveExpectingBytes},
+    {"nvvm.mbarrier.try.wait.parity.tl.scope.cta.space.cta", WithBulkCopies, awaitParity},
+    {"nvvm.cp.async.mbarrier.arrive.shared", WithBulkCopies, arriveAfterCopies},
 
-    {"nvvm.cp.async.bulk.tensor.g2s.tile.2d", Hopper, ofRank<loadBox, 2>},
-    {"nvvm.cp.async.bulk.tensor.g2s.tile.3d", Hopper, ofRank<loadBox, 3>},
-    {"nvvm.cp.async.bulk.tensor.g2s.tile.4d", Hopper, ofRank<loadBox, 4>},
-    {"nvvm.cp.async.bulk.tensor.g2s.tile.5d", Hopper, ofRank<loadBox, 5>},
-    {"nvvm.cp.async.bulk.tensor.s2g.tile.2d", Hopper, ofRank<storeBox, 2>},
-    {"nvvm.cp.async.bulk.tensor.s2g.tile.3d", Hopper, ofRank<storeBox, 3>},
-    {"nvvm.cp.async.bulk.tensor.s2g.tile.4d", Hopper, ofRank<storeBox, 4>},
-    {"nvvm.cp.async.bulk.tensor.s2g.tile.5d", Hopper, ofRank<storeBox, 5>},
-    {"nvvm.cp.async.bulk.commit.group", Hopper, commitBulkStores},
-    {"nvvm.cp.async.bulk.wait.group.read", Hopper, waitForBulkStores},
+    {"nvvm.cp.async.bulk.tensor.g2s.tile.2d", WithBulkCopies, ofRank<loadBox, 2>},
+    {"nvvm.cp.async.bulk.tensor.g2s.tile.3d", WithBulkCopies, ofRank<loadBox, 3>},
+    {"nvvm.cp.async.bulk.tensor.g2s.tile.4d", WithBulkCopies, ofRank<loadBox, 4>},
+    {"nvvm.cp.async.bulk.tensor.g2s.tile.5d", WithBulkCopies, ofRank<loadBox, 5>},
+    {"nvvm.cp.async.bulk.tensor.s2g.tile.2d", WithBulkCopies, ofRank<storeBox, 2>},
+    {"nvvm.cp.async.bulk.tensor.s2g.tile.3d", WithBulkCopies, ofRank<storeBox, 3>},
+    {"nvvm.cp.async.bulk.tensor.s2g.tile.4d", WithBulkCopies, ofRank<storeBox, 4>},
+    {"nvvm.cp.async.bulk.tensor.s2g.tile.5d", WithBulkCopies, ofRank<storeBox, 5>},
+    {"nvvm.cp.async.bulk.commit.group", WithBulkCopies, commitBulkStores},
+    {"nvvm.cp.async.bulk.wait.group.read", WithBulkCopies, waitForBulkStores},
 
-    {"nvvm.fence.proxy.async.shared_cta", Hopper, collective<fenceProxy>},
+    {"nvvm.fence.proxy.async.shared_cta", WithBulkCopies, collective<fenceProxy>},
 
     // Launches do not overlap, and registers are not counted.
-    {"nvvm.griddepcontrol.wait", Hopper, nullptr},
-    {"nvvm.griddepcontrol.launch.dependents", Hopper, nullptr},
-    {"nvvm.setmaxnreg.inc.sync.aligned.u32", Hopper, nullptr},
-    {"nvvm.setmaxnreg.dec.sync.aligned.u32", Hopper, nullptr},
-    {"nvvm.prefetch.tensormap", Hopper, nullptr},
-    {"nvvm.fence.mbarrier_init.release.cluster", Hopper, nullptr},
+    {"nvvm.griddepcontrol.wait", WithBulkCopies, nullptr},
+    {"nvvm.griddepcontrol.launch.dependents", WithBulkCopies, nullptr},
+    {"nvvm.setmaxnreg.inc.sync.aligned.u32", WithBulkCopies, nullptr},
+    {"nvvm.setmaxnreg.dec.sync.aligned.u32", WithBulkCopies, nullptr},
+    {"nvvm.prefetch.tensormap", WithBulkCopies, nullptr},
+    {"nvvm.fence.mbarrier_init.release.cluster", WithBulkCopies, nullptr},
 };
 
 } // namespace

@@ -12,7 +12,6 @@ namespace gg::emulator {
 /// Families of chips, as bits.
 enum Chips : uint16_t {
   Ampere = 1,
-  /// Also sm_100a, as far as `mma.sync` goes.
   Ada = 2,
   Sm120 = 4,
   Cdna2 = 8,
@@ -21,7 +20,9 @@ enum Chips : uint16_t {
   Rdna3 = 64,
   Rdna4 = 128,
   Hopper = 256,
-  Nvidia = Ampere | Ada | Hopper | Sm120,
+  Sm100 = 512,
+  WithBulkCopies = Hopper | Sm100,
+  Nvidia = Ampere | Ada | Hopper | Sm100 | Sm120,
   Cdna = Cdna2 | Cdna3 | Cdna4,
   Rdna = Rdna3 | Rdna4,
   Amd = Cdna | Rdna,
@@ -43,6 +44,7 @@ constexpr llvm::StringLiteral kAssembly = "asm";
 
 llvm::ArrayRef<Operation> amdOperations();
 llvm::ArrayRef<Operation> nvidiaOperations();
+llvm::ArrayRef<Operation> tensorOperations();
 
 /// The `run` of an operation that the whole wave does together.
 template <void (*Work)(llvm::MutableArrayRef<Lane>, int)>

@@ -5,8 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Hopper.h"
-#include "Numbers.h"
+#include "Descriptor.h"
 
 #include "gg/Emulator/LaneMaps.h"
 
@@ -16,31 +15,7 @@ using Wave = llvm::MutableArrayRef<Lane>;
 
 namespace {
 
-constexpr int kWarpRows = 16, kMostColumns = 256, kMostDepth = 32;
-
-/// A matrix descriptor. Rows are those of A or the columns of B.
-struct Descriptor {
-  Descriptor(Lane &lane, uint64_t bits, bool transposed) : transposed(transposed) {
-    auto field = [&](int first) { return uint32_t(bits >> first & 0x3fff) << 4; };
-    start = kSharedBase + field(0);
-    leading = field(16);
-    stride = field(32);
-    if (bits >> 62 != 1 || (bits >> 49 & 7) != 0)
-      lane.fail("gives wgmma a swizzle other than 128 bytes, which is not emulated");
-  }
-
-  /// Of the 16 bytes that start with an element.
-  uint32_t addressOf(int row, int k, int elementBytes) const {
-    const int inRow = 128 / elementBytes;
-    const int line = transposed ? k : row, along = transposed ? row : k;
-    return swizzle(start + line / 8 * stride + line % 8 * 128 + along / inRow * leading +
-                       along % inRow * elementBytes,
-                   128);
-  }
-
-  uint32_t start, leading, stride;
-  bool transposed;
-};
+constexpr int kWarpRows = 16, kMostDepth = 32;
 
 /// The operands of one `wgmma.mma_async`.
 struct Product {
@@ -49,21 +24,6 @@ struct Product {
   int d[kMostColumns / 2], a[4], b = 0;
   bool aInRegisters = false, adds = false, aTransposed = false, bTransposed = false;
 };
-
-/// Reads `count` rows from `first` on, into `values[k * kMostColumns + row]`.
-template <typename Type>
-void readMatrix(Lane &lane, const Descriptor &matrix, int first, int count, int depth, Stamp stamp,
-                float *values) {
-  constexpr int kBytes = Type::kBits / 8, kRun = 16 / kBytes;
-  const int rowStep = matrix.transposed ? kRun : 1, kStep = matrix.transposed ? 1 : kRun;
-  for (int row = 0; row < count; row += rowStep)
-    for (int k = 0; k < depth; k += kStep) {
-      const char *run = lane.readShared(matrix.addressOf(first + row, k, kBytes), 16, 16, stamp);
-      for (int index = 0; index < kRun; ++index)
-        values[k * kMostColumns + row + index * (matrix.transposed ? 1 : kMostColumns)] =
-            element<Type>(run, index);
-    }
-}
 
 template <typename Type>
 void multiply(Wave wave, const Product &product) {
@@ -86,11 +46,11 @@ void multiply(Wave wave, const Product &product) {
             element<Type>(reinterpret_cast<const char *>(word), index % kInRegister);
       }
   } else {
-    readMatrix<Type>(lane, {lane, lane.registers[product.a[0]], product.aTransposed},
-                     lane.thread / 32 % 4 * kWarpRows, kWarpRows, product.depth, stamp, a);
+    Descriptor(lane, lane.registers[product.a[0]], 0, product.aTransposed)
+        .read<Type>(lane, lane.thread / 32 % 4 * kWarpRows, kWarpRows, product.depth, stamp, a);
   }
-  readMatrix<Type>(lane, {lane, lane.registers[product.b], product.bTransposed}, 0, product.columns,
-                   product.depth, stamp, b);
+  Descriptor(lane, lane.registers[product.b], 0, product.bTransposed)
+      .read<Type>(lane, 0, product.columns, product.depth, stamp, b);
 
   auto forEachSum = [&](auto visit) {
     for (Lane &holder : wave)

@@ -115,6 +115,13 @@ inline constexpr MatrixLayout kWmmaRdna4Fp8 = {
     {8, [](int l, int e) { return Element{l / 16 * 8 + e, l % 16}; }},
     kWmmaRdna4.d};
 
+/// The lane and the column of tensor memory of a thread's word, after the PTX ISA's "Matrix
+/// fragments for shape" of `tcgen05.ld`.
+constexpr Element tensor32x32b(int thread, int word) { return {thread, word}; }
+constexpr Element tensor16x256b(int thread, int word) {
+  return {thread / 4 + word / 2 % 2 * 8, word / 4 * 8 + thread % 4 * 2 + word % 2};
+}
+
 } // namespace gg::emulator
 
 #endif // GG_EMULATOR_LANEMAPS_H
