@@ -6,7 +6,7 @@ gg_mlir_library(GGTileToLLVM
   TileToLLVM/Elementary.cpp TileToLLVM/Exponentials.cpp TileToLLVM/Trigonometry.cpp
   TileToCPU/Blocks.cpp TileToCPU/Codes.cpp TileToCPU/TileToCPU.cpp
   TileToNVVM/BulkCopies.cpp TileToNVVM/Mma.cpp TileToNVVM/Ring.cpp
-  TileToNVVM/TileToNVVM.cpp TileToNVVM/Wgmma.cpp
+  TileToNVVM/Tcgen05.cpp TileToNVVM/TileToNVVM.cpp TileToNVVM/Wgmma.cpp
   TileToROCDL/Overlap.cpp TileToROCDL/TileToROCDL.cpp
   LINK GGLaunchPlan GGTileDialect MLIRAMDGPUToROCDL MLIRArithToLLVM MLIRArithTransforms
     MLIRMathToLLVM MLIRMathTransforms

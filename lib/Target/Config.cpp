@@ -144,6 +144,7 @@ void visitConfig(Visitor &keys, Choices &config) {
                       &usualVectorUnit());
   keys.choice("copy", config.copy, kCopies);
   keys.integer("stages", config.stages, config.copy == Copy::Registers ? 1 : 2, 32);
+  keys.flag("alternate", config.alternate);
   keys.flag("evict_weights", config.evictWeights);
   keys.flag("evict_result", config.evictResult);
   keys.integer("store_buffers", config.storeBuffers, 0, 4, 0);
@@ -170,9 +171,10 @@ int TeamLayout::depth() const {
 }
 
 std::array<int, 2> TeamLayout::storeBox() const {
+  constexpr int kWidest = 64;
   std::array<int, 2> box = {instruction->m, instruction->m};
   const int columns = 1 - rowAxis();
-  box[columns] = std::min(box[columns], tile[columns] / teams[columns]);
+  box[columns] = std::min(kWidest, tile[columns] / teams[columns]);
   return box;
 }
 

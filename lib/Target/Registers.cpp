@@ -6,16 +6,16 @@ using namespace gg;
 
 namespace {
 
-/// Of one thread: the most that it can be given, and what a producer needs.
-constexpr int kMost = 232, kProducer = 40;
+/// Of one thread: the most that it can be given, and what a producer and an issuer need.
+constexpr int kMost = 232, kProducer = 40, kIssuer = 72;
 /// Beside its sums: the least with which it runs, what keeps it from spilling, and what it can use.
 constexpr int kLeast = 32, kEnough = 64, kAmple = 80;
 
-/// An asynchronous product works on one row of instructions at a time.
+/// A warp group works on one row of instructions at a time.
 int countSumsAtOnce(const TeamLayout &layout) {
   const int rows = layout.rowAxis();
   const int strips =
-      layout.instruction->isAsynchronous() ? layout.tile[rows] / layout.span(rows) : 1;
+      layout.instruction->takesFragments() ? layout.tile[rows] / layout.span(rows) : 1;
   return layout.tile[0] * layout.tile[1] / layout.multiplyingThreads() / std::max(1, strips);
 }
 
@@ -25,7 +25,7 @@ int roundDown(int registers) { return registers / kRegisterUnit * kRegisterUnit;
 
 int gg::countSums(const TeamLayout &layout, bool promotes) {
   const int columns = 1 - layout.rowAxis();
-  const int parts = layout.instruction->isAsynchronous()
+  const int parts = layout.instruction->takesFragments()
                         ? countApartParts(layout.tile[columns] / layout.teams[columns])
                         : 1;
   return layout.tile[0] * layout.tile[1] / layout.multiplyingThreads() +
@@ -41,8 +41,8 @@ bool gg::fitsRegisters(const Config &config, bool promotes) {
 }
 
 bool gg::hasRoomToDefer(const Config &config, bool promotes) {
-  return !promotes && config.countTeams() <= 2 && countSums(config, false) <= 128 &&
-         config.blocksPerMultiprocessor == 1;
+  return !config.instruction->usesTensorMemory() && !promotes && config.countTeams() <= 2 &&
+         countSums(config, false) <= 128 && config.blocksPerMultiprocessor == 1;
 }
 
 int gg::countSpareRegisters(const TeamLayout &layout, int held) {
@@ -53,16 +53,18 @@ int gg::countSpareRegisters(const TeamLayout &layout, int held) {
 
 std::optional<RegisterShares> gg::shareRegisters(const Config &config, bool promotes, int beside,
                                                  bool loaders) {
-  const int teams = config.countTeams();
+  const int teams = config.countTeams() * config.instruction->warps() / kHelpingWarps;
   const int even =
       roundDown(config.target->registers / (config.threads() * config.blocksPerMultiprocessor));
   int sums = countSums(config, promotes);
   sums += (config.defer ? sums / 2 : 0) + beside;
-  if (even >= std::min(kMost, sums + kEnough))
+  const bool issuer = config.instruction->usesTensorMemory();
+  if (even >= std::min(kMost, sums + (issuer ? kAmple : kEnough)))
     return std::nullopt;
-  const int all = even * (teams + 1), most = std::min(kMost, roundDown((all - kProducer) / teams));
+  const int least = issuer ? kIssuer : kProducer;
+  const int all = even * (teams + 1), most = std::min(kMost, roundDown((all - least) / teams));
   if (!loaders)
-    return RegisterShares{most, kProducer};
-  const int taken = std::min(most, roundDown(sums + kAmple));
+    return RegisterShares{most, least};
+  const int taken = std::min(most, roundDown(sums + kAmple + (issuer ? beside : 0)));
   return RegisterShares{taken, std::min(even, all - teams * taken)};
 }

@@ -4,6 +4,7 @@
 
 #include "gg/Target/Registers.h"
 #include "gg/Target/SharedMemory.h"
+#include "gg/Target/TensorMemory.h"
 
 using namespace mlir;
 using namespace gg;
@@ -35,7 +36,8 @@ Broken checkFeatures(const Config &config) {
   const Target &target = *config.target;
   const bool bulk = config.copy == Copy::Bulk;
   return findBroken(
-      {{config.instruction->isAsynchronous() == bulk, "wgmma and bulk copies go together"},
+      {{config.instruction->isAsynchronous() == bulk,
+        "wgmma and tcgen05 go together with bulk copies"},
        {config.copy != Copy::Async || target.asyncCopies, "the target has no async copies"},
        {!bulk || target.bulkCopies, "the target has no bulk copies"},
        {!config.hasRoles() || target.warpRoles, "the target's warps cannot take roles"},
@@ -54,15 +56,39 @@ Broken checkSizes(const Config &config) {
        {config.multiplyingThreads() <= 512, "the teams may have 512 threads at most"},
        {fitsRegisters(config, false), kRegistersRule},
        {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
-       {!bulk || rowBytes == kSwizzleBytes || (deep && !config.shorten), kDepthRule},
+       {!bulk || rowBytes == kSwizzleBytes || (deep && !config.shorten) ||
+            (config.instruction->bits == 4 && rowBytes == kSwizzleBytes / 2),
+        kDepthRule},
        {bulk || rowBytes == kSwizzleBytes || rowBytes == kSwizzleBytes / 2 ||
             (config.copy == Copy::Registers && deep),
         "tile_k must be 64 or 128 bytes; copies through registers also take 256 or 512"},
        {config.copy != Copy::Registers || config.stages <= 2,
         "copies through registers use 1 or 2 stages"},
+       {config.copy != Copy::Async || !config.target->directLoads || config.stages == 2,
+        "direct loads use 2 stages"},
        {config.exchange == 0 || config.storeBuffers == 0,
         "an exchange takes the place of store_buffers"},
        {!config.defer || (config.storeBuffers > 0 && hasRoomToDefer(config, false)), kDeferRule}});
+}
+
+Broken checkTensorMemory(const Config &config, int wide, const Formats &formats) {
+  const int columns = 1 - config.rowAxis(), bits = config.instruction->bits;
+  auto fillsPanels = [&](int axis) {
+    const OperandFormat &format = formats[axis];
+    const int line = format.contiguousK
+                         ? config.tileK
+                         : config.staged(axis, config.cluster) / (format.halved ? 2 : 1);
+    return line * bits / 8 % kSwizzleBytes == 0 || (format.contiguousK && !format.gathered);
+  };
+  return findBroken(
+      {{config.countTeams() == 1 && columns == wide && config.blocksPerMultiprocessor == 1,
+        "tcgen05 takes one team and one block, with the tile's width on its N"},
+       {TensorMemoryPlan(config, config.tileK).countColumns() <= kTensorColumns,
+        "two sets of sums, and a step's scales, must fit the 512 columns of tensor memory"},
+       {fillsPanels(0) && fillsPanels(1), "tcgen05 needs its operands in lines of 128 bytes"},
+       {config.cluster == 1 || canPair(config, formats),
+        "a pair needs a width that it can halve: into whole lines of 128 bytes, if it is "
+        "contiguous"}});
 }
 
 Broken checkWidth(const Config &config, int wide) {
@@ -127,6 +153,10 @@ Broken gg::findBrokenRule(const Config &config, int wide) {
 Broken gg::findBrokenRule(const Config &config, int wide, const Formats &formats) {
   if (const Broken broken = findBrokenRule(config, wide))
     return broken;
+  if (const Broken broken = config.instruction->usesTensorMemory()
+                                ? checkTensorMemory(config, wide, formats)
+                                : Broken())
+    return broken;
   const bool promotes = promotesSums(config, formats), async = config.instruction->isAsynchronous();
   const int rows = config.rowAxis();
   const Staging a = planStaging(config, formats[rows], rows);
@@ -145,7 +175,10 @@ Broken gg::findBrokenRule(const Config &config, int wide, const Formats &formats
        {fitsRegisters(config, promotes), kRegistersRule},
        {countSharedBytes(config, formats, wide) <= config.target->blockSharedBytes,
         "the stages must fit the target's shared memory"},
-       {config.cluster == 1 || !planStaging(config, formats[wide], wide).byLanes,
+       {!config.alternate || canAlternate(config, formats),
+        "alternate needs direct loads of plain operands, 8 teams, and two instructions in a step"},
+       {config.cluster == 1 || config.instruction->usesTensorMemory() ||
+            !planStaging(config, formats[wide], wide).byLanes,
         "blocks cannot share an operand that is gathered or unpacked, so cluster must be 1"},
        {!formats[rows].dealt && (!formats[1 - rows].dealt || sharesUnit(config, formats)),
         "codes that are dealt must meet FP4 on the M of an instruction for FP8"},

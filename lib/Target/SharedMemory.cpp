@@ -2,19 +2,22 @@
 
 #include "gg/Target/SharedMemory.h"
 
+#include "gg/Target/TensorMemory.h"
+
 using namespace mlir;
 using namespace gg;
 using Layout = SharedBuffer::Layout;
 
 int SharedBuffer::planeBytes() const {
   const int padding = layout == Layout::Padded ? kLinePadding * std::max(shape[0], shape[1]) : 0;
-  return int(llvm::alignTo((shape[0] * shape[1] + padding) * bits() / 8, kVectorBytes));
+  const int rows = int(llvm::alignTo(shape[0], tiled ? kSwizzledRows : 1));
+  return int(llvm::alignTo((rows * shape[1] + padding) * bits() / 8, kVectorBytes));
 }
 
 bool gg::operator==(const SharedBuffer &one, const SharedBuffer &other) {
   auto fields = [](const SharedBuffer &of) {
     return std::tie(of.slots, of.shape, of.element, of.layout, of.contiguous, of.alike, of.parts,
-                    of.planes);
+                    of.planes, of.tiled);
   };
   return fields(one) == fields(other);
 }
@@ -23,14 +26,21 @@ llvm::hash_code gg::hash_value(const SharedBuffer &buffer) {
   return llvm::hash_combine(buffer.slots, buffer.shape[0], buffer.shape[1], buffer.element);
 }
 
-/// A tile lies as it does in its buffer, unless all pass through registers: there it can be turned,
-/// so that k is always contiguous.
+/// A tile lies as it does in its buffer. But AMD's pass through registers to be turned there, so
+/// that k is always contiguous, unless they are loaded directly.
 SharedBuffer gg::planStages(const Config &config, const OperandFormat &format, int axis) {
-  const bool turns = config.copy == Copy::Registers;
+  const Staging staging = planStaging(config, format, axis);
+  const bool turns =
+      config.copy == Copy::Registers || (config.target->directLoads && staging.byLanes);
   std::array<int, 2> shape = {config.tileK, config.tileK};
-  shape[axis] = config.tile[axis];
-  return {config.stages, shape, planStaging(config, format, axis).element,
-          turns ? Layout::Spread : Layout::Swizzled, turns || format.contiguousK ? 1 - axis : axis};
+  shape[axis] = config.staged(axis, config.cluster);
+  const bool skewed = config.target->columnLoads && !format.contiguousK && staging.bits() <= 16 &&
+                      shape[axis] * staging.bits() / 8 >= kSwizzleBytes;
+  return {config.stages, shape, staging.element,
+          turns    ? Layout::Spread
+          : skewed ? Layout::Skewed
+                   : Layout::Swizzled,
+          turns || format.contiguousK ? 1 - axis : axis};
 }
 
 SharedBuffer gg::planScales(const Config &config, const Formats &formats, int axis) {
@@ -56,7 +66,8 @@ SharedBuffer gg::planScales(const Config &config, const Formats &formats, int ax
           onColumns ? 0 : 1,
           alike,
           parts,
-          planes};
+          planes,
+          staging.scaled == Moment::Instruction && config.instruction->usesTensorMemory()};
 }
 
 SharedBuffer gg::planStoreBuffers(const Config &config, Type element, int contiguous) {
@@ -86,9 +97,11 @@ int gg::countSharedBytes(const Config &config, const Formats &formats, int wide)
   memory.allocate(planStoreBuffers(config, Float16Type::get(context), 1).bytes());
   const int exchange = config.exchange > 0 ? planExchange(config, context, wide, 1).bytes() : 0;
   if (config.hasRoles())
-    memory.allocate(exchange + config.stages * getRingSlotBytes(0) +
-                    kQueueSlots * getRingSlotBytes(kQueueWords));
+    memory.allocate(exchange + getRingBytes(config.stages, 0) +
+                    getRingBytes(kQueueSlots, kQueueWords));
   else
     memory.overlay(exchange);
+  if (config.instruction->usesTensorMemory())
+    memory.allocate(getRingBytes(TensorMemoryPlan(config, config.tileK).slots, 0, true));
   return memory.bytes();
 }

@@ -16,9 +16,11 @@ bool takes(const MatrixInstruction &instruction, const OperandFormat &format) {
   // OCP's e4m3 fits FNUZ's at half its value. The reverse would lose the largest or the smallest.
   if (isa<Float8E4M3FNUZType>(format.stored) && !instruction.unsignedZero)
     return false;
-  // Narrow fragments cannot be read transposed, and only bytes can be turned by a copy.
+  // Narrow fragments cannot be read transposed, and only bytes can be turned, by a copy or by
+  // tcgen05.
   const bool turnsInCopy = instruction.kind == Kind::Mfma || instruction.kind == Kind::Wmma;
-  if (format.narrow() && !format.contiguousK && !(turnsInCopy && instruction.bits == 8))
+  if (format.narrow() && !format.contiguousK &&
+      !((turnsInCopy || instruction.usesTensorMemory()) && instruction.bits == 8))
     return false;
   if (instruction.scaleBlock == 0)
     return !format.scale || scalesSums(format);
@@ -38,9 +40,18 @@ bool unpacksFragments(const Config &config, const OperandFormat &format, int axi
       (block == 0 || block >= config.instruction->k) &&
       (!exceedsItsType(format) || needsFolding(*config.instruction, format)) &&
       (!format.contiguousK || !wide || format.stored.isInteger() || exceedsItsType(format));
-  return config.instruction->isAsynchronous() && axis == config.rowAxis() && format.aligned &&
+  return config.instruction->takesFragments() && axis == config.rowAxis() && format.aligned &&
          !format.gathered && (format.contiguousK || !format.halved) &&
          (!format.scale || scalesSums(format) || inFragment);
+}
+
+/// A warp's 1024 bytes must not reach from one half of a tile into the other.
+bool loadsDirectly(const Config &config, const OperandFormat &format, int axis) {
+  const int side = config.tile[axis] / (format.halved ? 2 : 1);
+  const int line = (format.contiguousK ? config.tileK : side) * config.instruction->bits / 8;
+  const int warpBytes = config.target->warpLanes * kVectorBytes;
+  return !format.gathered &&
+         (format.contiguousK ? side * line >= warpBytes : line >= kSwizzleBytes);
 }
 
 } // namespace
@@ -52,7 +63,7 @@ bool gg::scalesSums(const OperandFormat &format) {
 
 bool gg::needsFolding(const MatrixInstruction &instruction, const OperandFormat &format) {
   constexpr int kLeastBlock = 32;
-  if (!instruction.isAsynchronous() || !format.scale || format.blockK < kLeastBlock ||
+  if (!instruction.takesFragments() || !format.scale || format.blockK < kLeastBlock ||
       !format.contiguousK || !format.aligned || format.gathered)
     return false;
   return instruction.bits == 16
@@ -86,7 +97,7 @@ bool gg::exceedsItsType(const OperandFormat &format) {
 }
 
 int gg::getHeadroom(const Config &config, const OperandFormat &format) {
-  if (!config.instruction || !config.instruction->isAsynchronous() ||
+  if (!config.instruction || !config.instruction->takesFragments() ||
       config.instruction->bits != 16)
     return 0;
   if (format.stored.isInteger())
@@ -135,8 +146,10 @@ Staging gg::planStaging(const Config &config, const OperandFormat &format, int a
     // Folded, a bf16 is exact in f16.
     staging.rests = inHalves && wide && format.scale != format.value && !format.scale.isBF16();
   }
-  staging.byLanes =
-      staging.element != format.stored || (format.gathered && config.copy == Copy::Bulk);
+  staging.byLanes = staging.element != format.stored ||
+                    (format.gathered && config.copy == Copy::Bulk) ||
+                    (config.copy == Copy::Async && config.target->directLoads &&
+                     !loadsDirectly(config, format, axis));
   return staging;
 }
 
@@ -163,8 +176,23 @@ bool gg::canScaleValues(const Config &config, const Formats &formats) {
          planStaging(config, formats[rows], rows).unpacked == Moment::Fragment;
 }
 
+bool gg::canPair(const Config &config, const Formats &formats) {
+  const OperandFormat &format = formats[1 - config.rowAxis()];
+  const int halfBytes = config.widthStep / 2 * config.instruction->bits / 8;
+  return !format.halved && (format.contiguousK || halfBytes % kSwizzleBytes == 0);
+}
+
+bool gg::canAlternate(const Config &config, const Formats &formats) {
+  constexpr int kTwoForEachSimd = 8;
+  return config.copy == Copy::Async && config.target->directLoads &&
+         config.countTeams() == kTwoForEachSimd && config.tileK > config.depth() &&
+         llvm::none_of(ArrayRef{0, 1}, [&](int axis) {
+           return formats[axis].narrow() || planStaging(config, formats[axis], axis).byLanes;
+         });
+}
+
 bool gg::promotesSums(const Config &config, const Formats &formats) {
-  return config.instruction->bits == 8 ||
+  return (config.instruction->bits == 8 && !config.instruction->usesTensorMemory()) ||
          needsFolding(*config.instruction, formats[config.rowAxis()]) ||
          (llvm::any_of(formats, scalesSums) && !config.scaleValues);
 }

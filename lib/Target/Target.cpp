@@ -13,7 +13,7 @@ using Kind = MatrixInstruction::Kind;
 /// NVIDIA's driver keeps this much of each block's shared memory.
 constexpr int kDriversSharedBytes = 1024;
 
-using Steps = llvm::SmallVector<Place, 7>;
+using Steps = llvm::SmallVector<Place, 8>;
 
 /// Steps of `first`, `2 * first`, ... below `end`.
 Steps doubling(Place unit, int first, int end) {
@@ -79,6 +79,13 @@ MatrixInstruction scaledMfma(llvm::StringRef name, MatrixInstruction instruction
   return instruction;
 }
 
+/// A warp reaches only its quarter of tensor memory, which two of them share by halves.
+MatrixInstruction tcgen05Of(llvm::StringRef name, int bits, int block = 0) {
+  const LaneMap d =
+      lanesAndRegisters(quads() + rows(32, 128) + rows(16, 32), columns(1, 2) + rows(8, 16));
+  return {name, Kind::Tcgen05, bits, 128, 8, 256 / bits, {}, {}, d, false, block, block != 16};
+}
+
 MatrixInstruction withUnsignedZero(MatrixInstruction instruction) {
   instruction.unsignedZero = true;
   return instruction;
@@ -126,6 +133,12 @@ struct Instructions {
       lanesAndRegisters(quads() + rows(16, 64), columns(1, 2) + rows(8, 16))};
 
   const MatrixInstruction wgmmaFp8{"wgmma_64x8x32_fp8", Kind::Wgmma, 8, 64, 8, 32, {}, {}, wgmma.d};
+
+  const MatrixInstruction tcgen05 = tcgen05Of("tcgen05_128x8x16", 16);
+  const MatrixInstruction tcgen05Fp8 = tcgen05Of("tcgen05_128x8x32_fp8", 8);
+  const MatrixInstruction tcgen05Mxfp8 = tcgen05Of("tcgen05_128x8x32_mxfp8", 8, 32);
+  const MatrixInstruction tcgen05Mxfp4 = tcgen05Of("tcgen05_128x8x64_mxfp4", 4, 32);
+  const MatrixInstruction tcgen05Nvfp4 = tcgen05Of("tcgen05_128x8x64_nvfp4", 4, 16);
 
   const LaneMap cdnaResult = lanesAndRegisters(columns(1, 16) + rows(4, 16), rows(1, 4));
   const MatrixInstruction mfma16 =
@@ -183,12 +196,11 @@ Target nvidia(llvm::StringRef name, llvm::StringRef ptx, int sharedKiB, int mult
   return target;
 }
 
-Target hopper() {
-  Target target = nvidia("sm_90a", "+ptx80", 228, 132);
+/// With what came with Hopper, and these instructions first.
+Target withRoles(Target target, llvm::ArrayRef<const MatrixInstruction *> asynchronous) {
   target.bulkCopies = target.warpRoles = target.clusters = target.dependentLaunches = true;
   target.prefillRows = 160;
-  target.instructions.insert(target.instructions.begin(),
-                             {&instructions().wgmma, &instructions().wgmmaFp8});
+  target.instructions.insert(target.instructions.begin(), asynchronous.begin(), asynchronous.end());
   return target;
 }
 
@@ -229,6 +241,13 @@ Target with(Target target, llvm::ArrayRef<const MatrixInstruction *> narrow) {
   return target;
 }
 
+Target sm10x(llvm::StringRef name, llvm::StringRef ptx) {
+  const Instructions &all = instructions();
+  return withRoles(
+      with(nvidia(name, ptx, 228, 148), {&all.mmaSyncFp8}),
+      {&all.tcgen05, &all.tcgen05Fp8, &all.tcgen05Mxfp8, &all.tcgen05Mxfp4, &all.tcgen05Nvfp4});
+}
+
 Target sm12x(llvm::StringRef name, llvm::StringRef ptx, int multiprocessors) {
   const Instructions &all = instructions();
   return with(nvidia(name, ptx, 100, multiprocessors),
@@ -239,6 +258,13 @@ Target cdna2() {
   Target target = cdna("gfx90a", 64, 104, 1, instructions().mfma16);
   target.flushesSubnormals = true;
   return target;
+}
+
+Target cdna4() {
+  const Instructions &all = instructions();
+  Target target = cdna("gfx950", 160, 256, 8, all.mfma32);
+  target.asyncCopies = target.directLoads = target.columnLoads = true;
+  return with(target, {&all.mfmaFp8, &all.mfmaMxfp8, &all.mfmaMxfp4});
 }
 
 /// A chip's name without what its spellings differ in: "90" for "sm_90a", "sm90" and "9.0".
@@ -277,6 +303,10 @@ bool Target::hasAsyncProducts() const {
   return llvm::any_of(instructions, [](const auto *one) { return one->isAsynchronous(); });
 }
 
+bool Target::hasTensorMemory() const {
+  return llvm::any_of(instructions, [](const auto *one) { return one->usesTensorMemory(); });
+}
+
 int Target::sharedBytesFor(int blocks) const {
   const int reserved = backend == Backend::NVVM ? kDriversSharedBytes : 0;
   return std::min(blockSharedBytes, multiprocessorSharedBytes / blocks - reserved);
@@ -289,14 +319,14 @@ llvm::ArrayRef<Target> gg::allTargets() {
       nvidia("sm_80", "+ptx78", 164, 108),
       nvidia("sm_86", "+ptx78", 100, 84),
       with(nvidia("sm_89", "+ptx78", 100, 128), {&all.mmaSyncFp8}),
-      hopper(),
-      with(nvidia("sm_100a", "+ptx86", 228, 148), {&all.mmaSyncFp8}),
-      with(nvidia("sm_103a", "+ptx88", 228, 148), {&all.mmaSyncFp8}),
+      withRoles(nvidia("sm_90a", "+ptx80", 228, 132), {&all.wgmma, &all.wgmmaFp8}),
+      sm10x("sm_100a", "+ptx86"),
+      sm10x("sm_103a", "+ptx88"),
       sm12x("sm_120a", "+ptx87", 170),
       sm12x("sm_121a", "+ptx88", 48),
       cdna2(),
       with(cdna("gfx942", 64, 304, 8, all.mfma16), {&all.mfmaFnuz}),
-      with(cdna("gfx950", 160, 256, 8, all.mfma32), {&all.mfmaFp8, &all.mfmaMxfp8, &all.mfmaMxfp4}),
+      cdna4(),
       rdna("gfx1100", 48, 768, all.wmmaRdna3),
       rdna("gfx1101", 30, 768, all.wmmaRdna3),
       rdna("gfx1102", 16, 512, all.wmmaRdna3),

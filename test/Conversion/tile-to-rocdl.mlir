@@ -1,5 +1,5 @@
 // RUN: gg-opt %s --gg-pipeline=target=gfx942 | FileCheck %s -DPRODUCT=mfma.f32.16x16x16bf16.1k
-// RUN: gg-opt %s --gg-pipeline=target=gfx950 | FileCheck %s -DPRODUCT=mfma.f32.16x16x32.bf16
+// RUN: gg-opt %s --gg-pipeline=target=gfx950 | FileCheck %s --check-prefix=DIRECT
 // RUN: gg-opt %s --gg-pipeline=target=gfx1201 | FileCheck %s -DPRODUCT=wmma.f32.16x16x16.bf16
 // RUN: gg-opt %s --gg-tile --gg-convert-tile-to-rocdl | FileCheck %s --check-prefix=CPU
 
@@ -11,6 +11,10 @@
 // CHECK: rocdl.raw.ptr.buffer.load {{.*}} : vector<4xi32>
 // CHECK: rocdl.[[PRODUCT]]
 // CHECK: rocdl.raw.ptr.buffer.store
+
+// DIRECT: rocdl.raw.ptr.buffer.load.lds {{.*}}{alias_scopes = [#[[SCOPE:.*]]]}
+// DIRECT: rocdl.ds.read.tr16.b64 {{.*}}{noalias_scopes = [#[[SCOPE]]]}
+// DIRECT: rocdl.mfma.f32.16x16x32.bf16
 
 // CPU: tile.kernel
 !transposed = tensor<256x?xbf16, #grouped_mm.layout<column_major>>

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from functions import FEATURES, Function
 
-TARGETS = ["cpu", "sm_80", "sm_90a", "sm_90a", "sm_90a", "sm_120a", "gfx942", "gfx950", "gfx1201"]
+TARGETS = ["cpu", "sm_80", "sm_90a", "sm_90a", "sm_100a", "sm_120a", "gfx942", "gfx950", "gfx1201"]
 SIZES = [8, 64, 72, 128, 256]
 PASSES = [
     "--gg-tile",
@@ -43,12 +43,12 @@ ALIKE = [
     ["zero", "any", "none"],
     ["m", "n", "k"],
     ["true", "false"],
-    ["swizzled", "spread", "padded"],
+    ["swizzled", "spread", "skewed", "padded"],
     ["row_major", "column_major"],
     ["bulk", "async", "registers"],
     ["fixed", "even", "equal"],
     sorted(set(TARGETS)),
-    ["wgmma_64x8x16", "wgmma_64x8x32_fp8", "mma_16x8x16", "mfma_16x16x16", "fma_16x32x4"],
+    ["wgmma_64x8x16", "wgmma_64x8x32_fp8", "mma_16x8x16", "mfma_16x16x16", "tcgen05_128x8x16"],
     ["acquire", "wait", "turn"],
     ["release", "pass", "drain", "supply"],
 ]

@@ -9,7 +9,7 @@ import sys
 
 from functions import FEATURES, Function
 
-TARGETS = ["cpu", "sm_80", "sm_90a", "sm_120a", "gfx942", "gfx1201"]
+TARGETS = ["cpu", "sm_80", "sm_90a", "sm_100a", "sm_120a", "gfx942", "gfx950", "gfx1201"]
 SIZES = [64, 256, 576, 2048, 4096]
 ROWS_OF_A_GROUP = [0, 4, 64, 128, 1024]
 COLUMNS = "#grouped_mm.layout<column_major>"

@@ -106,7 +106,7 @@ TEST(LaneMaps, NoInstructionOfTheCompilerIsLeftOut) {
   for (const gg::Target &target : gg::allTargets())
     for (const gg::MatrixInstruction *used : target.instructions)
       EXPECT_TRUE(
-          used->kind == Kind::Fma || used->kind == Kind::Wgmma ||
+          used->kind == Kind::Fma || used->isAsynchronous() ||
           llvm::any_of(kInstructions, [&](auto &known) { return used->name == known.name; }))
           << used->name.str();
 }

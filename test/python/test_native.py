@@ -18,7 +18,11 @@ N, K = 264, 416
 MMA, MFMA = "nvvm.mma.m16n8k32.row.col.f32.e4m3", "amdgcn.mfma.scale.f32.16x16x128.f8f6f4"
 CASES = [
     ("sm_89", "fp8_1x128", OCP, MMA),
-    ("sm_100a", "fp8_row", OCP, MMA),
+    ("sm_100a", "fp8_row", OCP, "tcgen05_mma_kind<f8f6f4>"),
+    ("sm_100a", "fp8_1x128", OCP, "tcgen05_mma_kind<f8f6f4>"),
+    ("sm_100a", "mxfp8", OCP, "block_scale_kind<mxf8f6f4>"),
+    ("sm_100a", "mxfp4", None, "block_scale_kind<mxf4>"),
+    ("sm_100a", "nvfp4", None, "block_scale_kind<mxf4nvf4>"),
     ("sm_120a", "fp8_1x128", OCP, MMA),
     ("sm_120a", "mxfp8", OCP, "mxf8f6f4.scale.1x.f32.e4m3.e4m3.f32.ue8m0"),
     ("sm_120a", "mxfp4", None, "mxf4nvf4.scale.2x.f32.e2m1.e2m1.f32.ue8m0"),
@@ -131,8 +135,20 @@ def test_decoding(operands):
     check(operands.small(19, K), operands.every_byte(3, N, K), counts)
 
 
-@pytest.mark.parametrize("target, format, dtype, instruction", [CASES[i] for i in (0, 5, 7, 10)])
+@pytest.mark.parametrize(
+    "target, format, dtype, instruction", [CASES[i] for i in (0, 3, 5, 9, 11, 14)]
+)
 def test_groups_along_k(operands):
     block = BLOCKS[operands.format]
     counts = [block, 0, 256, K - 256 - block]
     check(operands.small(72, K), operands.small(N, K), counts)
+
+
+@pytest.mark.parametrize("target, format, dtype, instruction", CASES[3:6])
+def test_a_nan_scale_stays_in_its_group(operands):
+    block = BLOCKS[operands.format]
+    a, b = operands.small(72, K), operands.small(N, K)
+    for row, at in enumerate((0, 1, 2)):
+        a[0].scale.view(torch.uint8)[row, at] = 255
+        a[1][row, at * block : (at + 1) * block] = torch.nan
+    check(a, b, [block, block, K - 2 * block])

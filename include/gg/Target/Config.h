@@ -27,6 +27,9 @@ enum class Split {
   Equal, ///< One width for the whole group, so that its blocks stay in step and share L2.
 };
 
+/// Beside the teams that multiply, a kernel with roles has so many warps.
+constexpr int kHelpingWarps = 4;
+
 /// How the teams of a block share a tile's sums. Arrays are indexed by the result's axis: 0 for M,
 /// 1 for N.
 struct TeamLayout {
@@ -48,6 +51,11 @@ struct TeamLayout {
   bool isBlocked(int axis) const { return axis != rowAxis() && instruction->isAsynchronous(); }
   /// From one of a team's instructions to its next.
   int stride(int axis) const { return isBlocked(axis) ? instruction->n : span(axis); }
+  /// What a block holds of the operand along an axis, in a cluster of so many. A pair that
+  /// multiplies together shares out the one on the instruction's N.
+  int staged(int axis, int cluster) const {
+    return tile[axis] / (instruction->usesTensorMemory() && axis != rowAxis() ? cluster : 1);
+  }
   int countTeams() const { return teams[0] * teams[1]; }
   int multiplyingThreads() const { return countTeams() * instruction->lanes(); }
   /// The k that a team consumes at a time: one instruction's, or as many as 16 bytes a lane feed.
@@ -73,6 +81,8 @@ struct Config : TeamLayout {
 
   Copy copy = Copy::Registers;
   int stages = 1;
+  /// Half of the warps multiply while the others load, and then they change places.
+  bool alternate = false;
   /// Before anything else, the cache gives up the weights that bulk copies have read, or the result
   /// that they have written.
   bool evictWeights = false, evictResult = false;
@@ -88,7 +98,7 @@ struct Config : TeamLayout {
   /// neighbouring ones; 0 finishes them where they are.
   int exchange = 0;
 
-  /// Blocks that take neighbouring tiles and share the loads of one operand.
+  /// Blocks that take neighbouring tiles and share the loads of one operand, or its halves.
   int cluster = 1;
   int blocksPerMultiprocessor = 1;
   /// Tiles visited along the ragged axis before moving along the other one.
@@ -104,10 +114,12 @@ struct Config : TeamLayout {
   /// Skip the instructions of the last K step that would multiply only zeros.
   bool shorten = false;
 
-  /// Whether one more team, which does not multiply, fills the stages.
+  /// Whether more warps, which do not multiply, fill the stages.
   bool hasRoles() const { return copy == Copy::Bulk; }
   int threads() const {
-    return !instruction ? 1 : multiplyingThreads() + (hasRoles() ? instruction->lanes() : 0);
+    return !instruction
+               ? 1
+               : multiplyingThreads() + (hasRoles() ? kHelpingWarps * target->warpLanes : 0);
   }
 
   /// These are as a layout's.
@@ -118,6 +130,9 @@ struct Config : TeamLayout {
 bool operator==(const TeamLayout &one, const TeamLayout &other);
 bool operator==(const Config &one, const Config &other);
 llvm::hash_code hash_value(const TeamLayout &layout); // NOLINT(readability-identifier-naming)
+
+/// Pinned as the instruction, it stands for the best one that takes its operands from registers.
+constexpr llvm::StringLiteral kSynchronous = "synchronous";
 
 /// Shared memory is swizzled in rows of this many bytes, which is also the width of a bulk copy.
 constexpr int kSwizzleBytes = 128;

@@ -27,6 +27,8 @@ struct SharedBuffer {
     /// The same, and rows that lie 8, 16 and 24 apart are spread too: lanes that turn a tile write
     /// those together.
     Spread,
+    /// Swizzled, and the rows that neighbouring sixteens of lanes take columns of are apart too.
+    Skewed,
     Padded,
     /// No gaps. A row holds the scales of `alike` rows of a tile.
     Scales,
@@ -52,8 +54,10 @@ struct SharedBuffer {
   int parts = 1;
   /// A bit for each `Plane`.
   unsigned planes = 0;
+  /// Scales lie in tiles of `kSwizzledRows` by `kSwizzledBlocks`, as tensor memory takes them.
+  bool tiled = false;
 
-  bool isSwizzled() const { return layout <= Layout::Spread; }
+  bool isSwizzled() const { return layout <= Layout::Skewed; }
   int bits() const { return int(element.getIntOrFloatBitWidth()); }
   bool has(Plane plane) const { return planes >> int(plane) & 1; }
   int planeBytes() const;
@@ -78,6 +82,10 @@ SharedBuffer planExchange(const Config &config, mlir::MLIRContext *context, int 
 constexpr int kBarrierBytes = 16;
 inline int getRingSlotBytes(int words) {
   return kBarrierBytes + int(llvm::alignTo(4 * words, kVectorBytes));
+}
+/// One in tensor memory also holds its address.
+inline int getRingBytes(int slots, int words, bool inTensorMemory = false) {
+  return slots * getRingSlotBytes(words) + (inTensorMemory ? kBarrierBytes : 0);
 }
 /// The ring through which a producer tells the other warps of each tile.
 constexpr int kQueueSlots = 4, kQueueWords = 6;

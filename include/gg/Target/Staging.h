@@ -85,6 +85,10 @@ bool sharesUnit(const Config &config, const Formats &formats);
 bool takesScalesAlong(const Config &config, const Formats &formats, int axis);
 /// Whether the f32 scales of the operand on the instruction's M can multiply its fragments.
 bool canScaleValues(const Config &config, const Formats &formats);
+/// Whether two blocks can each hold half of the operand on tcgen05's N, at every width.
+bool canPair(const Config &config, const Formats &formats);
+/// Whether the warps can take turns, with copies that no register waits for.
+bool canAlternate(const Config &config, const Formats &formats);
 /// Whether each K step's products are summed apart, and then added to the rest.
 bool promotesSums(const Config &config, const Formats &formats);
 

@@ -26,7 +26,7 @@ struct Place {
 /// Which element of a matrix a register of a lane holds: the sum of one step for each bit that is
 /// set in the lane's number and in the register's.
 struct LaneMap {
-  llvm::SmallVector<Place, 7> laneBits;
+  llvm::SmallVector<Place, 8> laneBits;
   llvm::SmallVector<Place, 4> registerBits;
 
   int registers() const { return 1 << registerBits.size(); }
@@ -40,6 +40,7 @@ struct MatrixInstruction {
     Fma,     ///< Scalar multiply-adds: each lane owns a block of D.
     MmaSync, ///< NVIDIA, one warp.
     Wgmma,   ///< NVIDIA, four warps. A and B stay in shared memory; one issue spans all of N.
+    Tcgen05, ///< NVIDIA. One lane issues it, and eight warps take its sums from tensor memory.
     Mfma,    ///< AMD CDNA.
     Wmma,    ///< AMD RDNA.
   };
@@ -62,9 +63,12 @@ struct MatrixInstruction {
 
   int lanes() const { return 1 << d.laneBits.size(); }
   /// It reads its operands from shared memory, and runs on until it is waited for.
-  bool isAsynchronous() const { return kind == Kind::Wgmma; }
+  bool isAsynchronous() const { return kind == Kind::Wgmma || usesTensorMemory(); }
+  bool usesTensorMemory() const { return kind == Kind::Tcgen05; }
+  /// It is asynchronous, but can take A from registers.
+  bool takesFragments() const { return kind == Kind::Wgmma; }
   /// Those of its team.
-  int warps() const { return kind == Kind::Wgmma ? 4 : 1; }
+  int warps() const { return usesTensorMemory() ? 8 : isAsynchronous() ? 4 : 1; }
   /// It reads of an f32 only as many digits as f16 has.
   bool isTf32() const { return kind == Kind::MmaSync && bits == 32; }
 };
@@ -93,6 +97,8 @@ struct Target {
 
   /// Copies from global to shared memory that bypass registers (cp.async).
   bool asyncCopies = false;
+  /// Those of a warp land side by side, reach 2 GiB from a tile, and are all awaited at once.
+  bool directLoads = false;
   /// Copies of whole boxes that one thread starts (TMA), and the barriers that count their bytes.
   bool bulkCopies = false;
   /// Warps can run different code, meet at barriers of their own, and trade registers.
@@ -103,6 +109,8 @@ struct Target {
   bool dependentLaunches = false;
   /// Loads of 8 x 8 matrices of 16 bits from shared memory, which can transpose (ldmatrix).
   bool matrixLoads = false;
+  /// Loads from there in which 16 lanes each get a column of 8 or 16 bits (ds_read_tr).
+  bool columnLoads = false;
   /// Its 16-bit matrix instructions take subnormal values for zero.
   bool flushesSubnormals = false;
 
@@ -110,6 +118,7 @@ struct Target {
   llvm::SmallVector<const MatrixInstruction *, 3> instructions;
 
   bool hasAsyncProducts() const;
+  bool hasTensorMemory() const;
   /// What each of so many blocks on a multiprocessor can have.
   int sharedBytesFor(int blocks) const;
 };

@@ -240,10 +240,14 @@ void KernelLowering::lowerStore(GlobalStoreOp op) {
   e.when(op.getActive(), [&] { e.make<LLVM::StoreOp>(bits, lanePointer(op), alignmentOf(type)); });
 }
 
-/// A block's last thread is one that reports, whichever roles its warps have.
+/// A block's last thread is one that reports, whichever roles its warps have, but for an issuer.
 void KernelLowering::lowerReport(ReportOp op) {
   const Bool first = toIndex(readBlockId()).is(0);
-  e.when(first & threadId().is(arguments.plan.threads - 1), [&] {
+  const int issuers = llvm::any_of(function.getOps<RingOp>(),
+                                   [](RingOp ring) { return ring.getType().getIssuer(); })
+                          ? target.warpLanes
+                          : 0;
+  e.when(first & threadId().is(threads - issuers - 1), [&] {
     const Value record = arguments.read(e, pointerTo(globalSpace()), Field::Fault);
     e.make<LLVM::StoreOp>(op.getRecord(), record, kVectorBytes, /*isVolatile=*/true);
   });

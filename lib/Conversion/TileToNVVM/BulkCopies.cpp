@@ -66,9 +66,18 @@ void gg::declareTensorMaps(KernelLowering &lowering) {
   }
 }
 
+void gg::meetCluster(Emitter &e) {
+  e.make<NVVM::ClusterArriveOp>(UnitAttr());
+  e.make<NVVM::ClusterWaitOp>(UnitAttr());
+}
+
 static void prepareRings(KernelLowering &lowering, int consumers) {
   Emitter &e = lowering.e;
-  e.when(lowering.threadId().is(consumers * lowering.target.warpLanes), [&] {
+  // Blackwell's ptxas spills the maps' address if its first use is not uniform.
+  const Bool prefetches = lowering.target.hasTensorMemory()
+                              ? lowering.warpId().is(consumers)
+                              : lowering.threadId().is(consumers * lowering.target.warpLanes);
+  e.when(prefetches, [&] {
     for (const ArgumentPlan &field : lowering.arguments.plan.arguments)
       if (field.kind == ArgumentPlan::Kind::TensorMap)
         e.make<NVVM::PrefetchOp>(NVVM::PrefetchCacheLevelAttr(), NVVM::CacheEvictionPriorityAttr(),
@@ -76,12 +85,10 @@ static void prepareRings(KernelLowering &lowering, int consumers) {
                                  /*tensormap=*/true, false, false);
   });
   e.make<NVVM::FenceMbarrierInitOp>();
-  if (lowering.launch.getCluster() > 1) {
-    e.make<NVVM::ClusterArriveOp>(UnitAttr());
-    e.make<NVVM::ClusterWaitOp>(UnitAttr());
-  } else {
+  if (lowering.launch.getCluster() > 1)
+    meetCluster(e);
+  else
     e.make<NVVM::Barrier0Op>();
-  }
 }
 
 void gg::lowerStart(KernelLowering &lowering, StartOp op, int consumers) {

@@ -1,13 +1,15 @@
-//===- Hopper.h - Rings, bulk copies and warp-group products ----*- C++ -*-===//
+//===- Hopper.h - Rings, bulk copies and asynchronous products --*- C++ -*-===//
 
 #ifndef GG_LIB_CONVERSION_TILETONVVM_HOPPER_H
 #define GG_LIB_CONVERSION_TILETONVVM_HOPPER_H
 
 #include "../TileToLLVM/KernelLowering.h"
 
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
 namespace gg {
 
-constexpr unsigned kSharedSpace = 3, kClusterSpace = 7;
+constexpr unsigned kSharedSpace = 3, kTensorSpace = 6, kClusterSpace = 7;
 
 /// A ring as two mbarriers for each slot. One completes a phase each time that the slot is filled,
 /// the other each time that it is released.
@@ -22,12 +24,14 @@ public:
   void supply(bool async);
   void pass();
   tile::Int wait();
-  void release();
+  void release(bool issued = false);
   void drain();
   void send(mlir::ValueRange values);
   tile::Values receive();
   /// The barrier on which copies into the acquired slot count their bytes.
   mlir::Value arrivals() { return full(read(producer.slot)); }
+  /// In its tensor memory, once a slot has been acquired or waited for.
+  mlir::Value tensorPointer(tile::Int offset);
 
 private:
   /// Variables on the stack, which LLVM turns into registers.
@@ -40,6 +44,12 @@ private:
   tile::Int read(mlir::Value variable);
   void advance(const Cursor &cursor);
   void awaitPhase(mlir::Value barrier, const Cursor &cursor);
+  /// Lets tcgen05 follow what has been awaited.
+  void enterSlot();
+  void arriveAfterProducts(mlir::Value barrier, mlir::Value relayed = {});
+  void arriveIn(tile::Int block, mlir::Value barrier);
+  /// In the cluster.
+  tile::Int rank();
   mlir::Value pointerInto(tile::Int slot, int offset);
   mlir::Value full(tile::Int slot) { return pointerInto(slot, 0); }
   mlir::Value empty(tile::Int slot) { return pointerInto(slot, kBarrierBytes / 2); }
@@ -54,6 +64,7 @@ private:
   Cursor producer, waiter, releaser;
   /// The loader that helps with the producer's slot.
   mlir::Value helper;
+  mlir::Value tensorAddress;
 };
 
 /// Puts the tensor maps first in the argument block, those of one buffer side by side.
@@ -63,6 +74,19 @@ void lowerStart(KernelLowering &lowering, tile::StartOp op, int consumers);
 void lowerFollow(KernelLowering &lowering);
 void lowerBulkLoad(KernelLowering &lowering, tile::BulkLoadOp op, Ring &ring);
 void lowerBulkStore(KernelLowering &lowering, tile::BulkStoreOp op);
+
+/// A matrix descriptor of lines of `lineBytes`, which are swizzled if they are longer than 16. It
+/// starts `shift` bytes past `address`. Lines that lie across k go on in the next `panel`.
+mlir::Value describeMatrix(KernelLowering &lowering, mlir::Value address, int64_t shift,
+                           int lineBytes, int64_t panel, bool forTensorMemory);
+
+mlir::Value elect(tile::Emitter &e);
+/// All tcgen05 of a kernel are for one block, or for a pair.
+mlir::NVVM::CTAGroupKind groupOf(const KernelLowering &lowering);
+void meetCluster(tile::Emitter &e);
+void lowerTensorMma(KernelLowering &lowering, tile::TensorMmaOp op, Ring &ring);
+void lowerTensorCopy(KernelLowering &lowering, tile::TensorCopyOp op, Ring &ring);
+tile::Values lowerTensorLoad(KernelLowering &lowering, tile::TensorLoadOp op, Ring &ring);
 
 tile::Values lowerSharedMma(KernelLowering &lowering, tile::SharedMmaOp op);
 tile::Values lowerAwaitDots(KernelLowering &lowering, tile::AwaitDotsOp op);

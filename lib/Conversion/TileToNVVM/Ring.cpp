@@ -11,18 +11,34 @@ using namespace gg::tile;
 /// Whether loaders write into the slots, beside the bulk copies.
 static bool hasLoaders(RingType type) { return type.getLoaders() > 0 && type.getWords() == 0; }
 
+static bool releasesByLanes(RingType type) { return hasLoaders(type) || type.getColumns() > 0; }
+
 // A wait for parity 1 passes on a new barrier, so the producer finds every slot free at first.
 Ring::Ring(KernelLowering &lowering, RingOp op)
     : lowering(lowering), e(lowering.e), op(op), type(op.getType()), producer(createCursor(1)),
       waiter(createCursor(0)), releaser(createCursor(0)), helper(createVariable(0)) {
   const int lanes = lowering.target.warpLanes, loaders = type.getLoaders();
-  const int writers = 1 + (hasLoaders(type) ? lanes : 0);
-  const int readers = type.getConsumers() + (type.getWords() ? loaders : 0);
-  const int ofReader = type.getBlocks() + (hasLoaders(type) ? lanes - 1 : 0);
+  Int writers = e(1 + (hasLoaders(type) ? lanes : 0));
+  if (type.getIssuer() && type.getBlocks() > 1) // The first block's slots wait for the second's.
+    writers = writers + 1 - rank();
+  const int readers = (type.getAlone() ? 0 : type.getConsumers()) + (type.getWords() ? loaders : 0);
+  const int ofReader = type.getBlocks() + (releasesByLanes(type) ? lanes - 1 : 0);
+  const int releases = readers * ofReader + type.getIssuer();
   const Int slot = lowering.threadId();
   e.when(slot < type.getSlots(), [&] {
-    e.make<NVVM::MBarrierInitOp>(full(slot), e.integer(writers), Value());
-    e.make<NVVM::MBarrierInitOp>(empty(slot), e.integer(int64_t(readers) * ofReader), Value());
+    e.make<NVVM::MBarrierInitOp>(full(slot), lowering.toI32(writers), Value());
+    e.make<NVVM::MBarrierInitOp>(empty(slot), e.integer(releases), Value());
+  });
+  if (type.getColumns() == 0)
+    return;
+  tensorAddress = createVariable(0);
+  if (type.getBlocks() > 1) // Both must have started.
+    meetCluster(e);
+  e.when(lowering.warpId().is(lowering.launch.getWarps() - 1), [&] {
+    e.make<NVVM::Tcgen05AllocOp>(pointerInto(e(type.getSlots()), 0), e.integer(type.getColumns()),
+                                 groupOf(lowering));
+    e.make<NVVM::Tcgen05RelinquishAllocPermitOp>(groupOf(lowering));
+    e.make<NVVM::Tcgen05FenceOp>(NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
   });
 }
 
@@ -62,16 +78,58 @@ void Ring::awaitPhase(Value barrier, const Cursor &cursor) {
       [](ValueRange) {});
 }
 
+void Ring::enterSlot() {
+  e.make<NVVM::Tcgen05FenceOp>(NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
+  if (tensorAddress)
+    e.make<LLVM::StoreOp>(e.make<LLVM::LoadOp>(e.getI32Type(), pointerInto(e(type.getSlots()), 0)),
+                          tensorAddress);
+}
+
+Value Ring::tensorPointer(Int offset) {
+  return e.make<LLVM::IntToPtrOp>(lowering.pointerTo(kTensorSpace),
+                                  lowering.toI32(read(tensorAddress) + offset));
+}
+
+Int Ring::rank() {
+  return lowering.toIndex(e.make<NVVM::BlockIdXOp>(e.getI32Type())) % type.getBlocks();
+}
+
+void Ring::arriveIn(Int block, Value barrier) {
+  if (type.getBlocks() > 1)
+    barrier =
+        e.make<NVVM::MapaOp>(lowering.pointerTo(kClusterSpace), barrier, lowering.toI32(block));
+  e.make<NVVM::MBarrierArriveOp>(Type(), barrier, Value());
+}
+
+/// The lane that has issued them tells both blocks of a pair. Its twin has issued nothing, and
+/// arrives at the first block's `relayed` instead.
+void Ring::arriveAfterProducts(Value barrier, Value relayed) {
+  const Value both = type.getBlocks() > 1 ? e.integer(0b11, 16) : Value();
+  e.when(elect(e), [&] {
+    e.when(
+        rank().is(0), [&] { e.make<NVVM::Tcgen05CommitOp>(barrier, both, groupOf(lowering)); },
+        [&] {
+          if (relayed)
+            arriveIn(e(0), relayed);
+        });
+  });
+}
+
 Int Ring::acquire() {
   const Int slot = read(producer.slot);
   awaitPhase(empty(slot), producer);
+  if (tensorAddress)
+    enterSlot();
   return slot;
 }
 
 void Ring::commit(int bytes) {
   const Value barrier = arrivals();
-  e.make<NVVM::MBarrierArriveExpectTxOp>(Type(), barrier, e.integer(bytes), NVVM::MemScopeKind::CTA,
-                                         false, Value());
+  if (tensorAddress)
+    arriveAfterProducts(barrier);
+  else
+    e.make<NVVM::MBarrierArriveExpectTxOp>(Type(), barrier, e.integer(bytes),
+                                           NVVM::MemScopeKind::CTA, false, Value());
   advance(producer);
 }
 
@@ -98,29 +156,29 @@ void Ring::pass() {
 Int Ring::wait() {
   const Int slot = read(waiter.slot);
   awaitPhase(full(slot), waiter);
+  if (tensorAddress || (type.getIssuer() && type.getWords() == 0))
+    enterSlot();
   advance(waiter);
   return slot;
 }
 
 /// Lane `i` of each warp tells block `i` of the cluster. Where lanes have read what loaders wrote,
 /// each tells its own block itself: racecheck follows no order that passes through another lane.
-void Ring::release() {
+void Ring::release(bool issued) {
   const Int lane = lowering.laneId();
   const Value barrier = empty(read(releaser.slot));
-  auto tell = [&](Int block) {
-    Value theirs = barrier;
-    if (type.getBlocks() > 1)
-      theirs =
-          e.make<NVVM::MapaOp>(lowering.pointerTo(kClusterSpace), barrier, lowering.toI32(block));
-    e.make<NVVM::MBarrierArriveOp>(Type(), theirs, Value());
-  };
-  if (!hasLoaders(type)) {
-    e.when(lane < type.getBlocks(), [&] { tell(lane); });
+  if (tensorAddress) {
+    e.make<NVVM::Tcgen05WaitOp>(NVVM::Tcgen05WaitKind::LOAD);
+    e.make<NVVM::Tcgen05FenceOp>(NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
+  }
+  if (issued) {
+    arriveAfterProducts(barrier, full(read(releaser.slot)));
+  } else if (!releasesByLanes(type)) {
+    e.when(lane < type.getBlocks(), [&] { arriveIn(lane, barrier); });
   } else {
     e.make<NVVM::MBarrierArriveOp>(Type(), barrier, Value());
     if (type.getBlocks() > 1) // A cluster is a pair.
-      e.when(lane.is(0),
-             [&] { tell(lowering.toIndex(e.make<NVVM::BlockIdXOp>(e.getI32Type())) % 2 ^ 1); });
+      e.when(lane.is(0), [&] { arriveIn(rank() ^ 1, barrier); });
   }
   advance(releaser);
 }
@@ -130,6 +188,9 @@ void Ring::drain() {
     acquire();
     advance(producer);
   });
+  if (tensorAddress)
+    e.make<NVVM::Tcgen05DeallocOp>(tensorPointer(e(0)), e.integer(type.getColumns()),
+                                   groupOf(lowering));
 }
 
 void Ring::send(ValueRange values) {

@@ -62,8 +62,8 @@ private:
     // Without this a tensor map would be copied to the stack, where a bulk copy cannot read it.
     function.setArgAttr(0, NVVM::NVVMDialect::getGridConstantAttrName(), e.getUnitAttr());
     // Only the kernels that need this PTX ask for it, so that the others load on older drivers.
-    if (multipliesFp8)
-      function.setTargetFeaturesAttr(LLVM::TargetFeaturesAttr::get(e.getContext(), "+ptx84"));
+    if (!laterPtx.empty())
+      function.setTargetFeaturesAttr(LLVM::TargetFeaturesAttr::get(e.getContext(), laterPtx));
     function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), e.getUnitAttr());
     function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(), e.getDenseI32ArrayAttr({threads}));
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
@@ -125,7 +125,8 @@ private:
         .Case([&](LoadMatricesOp load) { return Values{lowerLoadMatrices(load)}; })
         .Case([&](MmaOp mma) {
           const MatrixInstruction &instruction = *mma.getInstruction();
-          multipliesFp8 |= instruction.bits == 8;
+          if (instruction.bits == 8 && !target.hasTensorMemory()) // Those start later.
+            laterPtx = "+ptx84";
           return instruction.kind == MatrixInstruction::Kind::MmaSync
                      ? Values{lowerMmaSync(*this, mma)}
                      : KernelLowering::lower(op);
@@ -152,7 +153,7 @@ private:
         .Case([&](SupplyOp user) { return ring(user).supply(user.getAsync()), Values(); })
         .Case([&](PassOp user) { return ring(user).pass(), Values(); })
         .Case([&](WaitOp user) { return Values{ring(user).wait()}; })
-        .Case([&](ReleaseOp user) { return ring(user).release(), Values(); })
+        .Case([&](ReleaseOp user) { return ring(user).release(user.getIssued()), Values(); })
         .Case([&](DrainOp user) { return ring(user).drain(), Values(); })
         .Case([&](SendOp user) { return ring(user).send(user.getValues()), Values(); })
         .Case([&](ReceiveOp user) { return ring(user).receive(); })
@@ -192,6 +193,14 @@ private:
   Result lowerAsyncProducts(Operation *op) {
     return TypeSwitch<Operation *, Result>(op)
         .Case([&](SharedMmaOp mma) { return lowerSharedMma(*this, mma); })
+        .Case([&](ElectOp) { return Values{elect(e)}; })
+        .Case([&](TensorMmaOp mma) {
+          if (!mma.getScales().empty())
+            laterPtx = "+ptx88";
+          return lowerTensorMma(*this, mma, ring(mma)), Values();
+        })
+        .Case([&](TensorCopyOp copy) { return lowerTensorCopy(*this, copy, ring(copy)), Values(); })
+        .Case([&](TensorLoadOp load) { return lowerTensorLoad(*this, load, ring(load)); })
         .Case([&](AwaitDotsOp await) -> Result {
           if (llvm::any_of(await.getResultTypes(), llvm::IsaPred<TensorType>))
             return std::nullopt;
@@ -251,7 +260,7 @@ private:
   }
 
   std::map<Operation *, Ring> rings;
-  bool multipliesFp8 = false;
+  StringRef laterPtx;
 };
 
 struct ConvertTileToNVVM : gg::impl::ConvertTileToNVVMPassBase<ConvertTileToNVVM> {

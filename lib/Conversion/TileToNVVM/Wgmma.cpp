@@ -77,30 +77,13 @@ private:
   SmallVector<std::string> constraints;
 };
 
-/// Describes step `step` of a tile with the 128-byte swizzle. Fields count units of 16 bytes.
 Value describeTile(KernelLowering &lowering, SharedMmaOp op, Value address, bool transposed,
                    int step) {
-  constexpr int64_t kUnit = 16, kAddressUnits = 1 << 14, kSwizzle128 = int64_t(1) << 62;
-  Emitter &e = lowering.e;
   const MatrixInstruction &instruction = *op.getInstruction();
-  const int64_t panel = int64_t(op.getDepth()) * kSwizzleBytes,
-                eightRows = int64_t(8) * kSwizzleBytes;
   const int64_t stepBytes =
       int64_t(instruction.k) * (transposed ? kSwizzleBytes : instruction.bits / 8);
-  // A step's descriptors all differ from one by constants, and none carries out of its field.
-  int64_t shift = step * stepBytes;
-  while (auto sum = address.getDefiningOp<arith::AddIOp>()) {
-    const std::optional<int64_t> constant = getConstantIntValue(sum.getRhs());
-    if (!constant)
-      break;
-    shift += *constant;
-    address = sum.getLhs();
-  }
-  const Int start =
-      lowering.toIndex(e.make<LLVM::PtrToIntOp>(e.getI32Type(), lowering.sharedPointer(address)));
-  const Int low = start / kUnit % kAddressUnits + ((panel / kUnit << 16) + shift / kUnit);
-  const Value wide = e.make<arith::IndexCastUIOp>(e.getI64Type(), low);
-  return e.make<arith::OrIOp>(wide, e.integer(eightRows / kUnit << 32 | kSwizzle128, 64));
+  return describeMatrix(lowering, address, step * stepBytes, kSwizzleBytes,
+                        int64_t(op.getDepth()) * kSwizzleBytes, false);
 }
 
 StringRef spellType(Type element) {
@@ -116,6 +99,30 @@ std::string spellTransposes(SharedMmaOp op) {
 }
 
 } // namespace
+
+/// Fields count units of 16 bytes.
+Value gg::describeMatrix(KernelLowering &lowering, Value address, int64_t shift, int lineBytes,
+                         int64_t panel, bool forTensorMemory) {
+  constexpr int64_t kUnit = 16, kAddressUnits = 1 << 14;
+  Emitter &e = lowering.e;
+  // A step's descriptors all differ from one by constants, and none carries out of its field.
+  while (auto sum = address.getDefiningOp<arith::AddIOp>()) {
+    const std::optional<int64_t> constant = getConstantIntValue(sum.getRhs());
+    if (!constant)
+      break;
+    shift += *constant;
+    address = sum.getLhs();
+  }
+  const Int start =
+      lowering.toIndex(e.make<LLVM::PtrToIntOp>(e.getI32Type(), lowering.sharedPointer(address)));
+  const Int low = start / kUnit % kAddressUnits + ((panel / kUnit << 16) + shift / kUnit);
+  const Value wide = e.make<arith::IndexCastUIOp>(e.getI64Type(), low);
+  const uint64_t eightLines = uint64_t(8) * lineBytes / kUnit;
+  const uint64_t swizzle = lineBytes == kUnit ? 0 : 8 - llvm::Log2_32(lineBytes);
+  return e.make<arith::OrIOp>(
+      wide,
+      e.integer(int64_t(eightLines << 32 | uint64_t(forTensorMemory) << 46 | swizzle << 62), 64));
+}
 
 Values gg::lowerSharedMma(KernelLowering &lowering, SharedMmaOp op) {
   SumsStatement statement(lowering, op.getResultTypes(), op.getSums());

@@ -28,9 +28,9 @@ void overlapStep(Block &step) {
   SmallVector<SmallVector<MmaOp>> runs;
   Operation *lastRead = nullptr;
   for (Operation &op : step) {
-    if (isa<SharedLoadOp>(op))
+    if (isa<SharedLoadOp, LoadColumnsOp>(op))
       lastRead = &op;
-    if (isa<SharedLoadOp>(op) && (runs.empty() || !runs.back().empty())) {
+    if (isa<SharedLoadOp, LoadColumnsOp>(op) && (runs.empty() || !runs.back().empty())) {
       // RDNA's fragments are large, and there are enough waves to cover the wait for them.
       if (!runs.empty() &&
           runs.back().back().getInstruction()->kind != gg::MatrixInstruction::Kind::Mfma)
@@ -75,5 +75,6 @@ void overlapStep(Block &step) {
 
 void gg::overlapCopies(KernelOp kernel) {
   for (scf::ForOp loop : collect<scf::ForOp>(kernel))
-    overlapStep(*loop.getBody());
+    if (loop.getOps<PhaseOp>().empty()) // Phases fix the order themselves.
+      overlapStep(*loop.getBody());
 }

@@ -71,6 +71,23 @@ private:
     const int waves = launch.getBlocks() * threads / target.warpLanes;
     dialect->getWavesPerEuAttrHelper().setAttr(
         function, e.getI32IntegerAttr(int(llvm::divideCeil(waves, kSimds))));
+    setDirectLoadsApart();
+  }
+
+  /// LLVM would wait for all direct loads before any access to LDS. But those go to the other slot.
+  void setDirectLoadsApart() {
+    if (!holds<ROCDL::RawPtrBufferLoadLdsOp>(function))
+      return;
+    const ArrayAttr scope = e.getArrayAttr(LLVM::AliasScopeAttr::get(
+        e.getContext(), e.getStringAttr("direct loads"),
+        LLVM::AliasScopeDomainAttr::get(e.getContext(), e.getStringAttr("LDS"), StringAttr()),
+        StringAttr()));
+    function.walk([&](LLVM::AliasAnalysisOpInterface access) {
+      if (isa<ROCDL::RawPtrBufferLoadLdsOp>(*access))
+        access.setAliasScopes(scope);
+      else if (llvm::is_contained(access->getOperandTypes(), pointerTo(kLdsSpace)))
+        access.setNoAliasScopes(scope);
+    });
   }
 
   void addPatterns(LLVMTypeConverter &converter, RewritePatternSet &patterns) override {
@@ -86,7 +103,12 @@ private:
   Result lower(Operation *op) override {
     if (op->hasAttr("far")) // Its offset may not fit a buffer's 32 bits.
       return KernelLowering::lower(op);
+    if (Result results = target.directLoads ? lowerDirectLoads(op) : std::nullopt)
+      return results;
     return TypeSwitch<Operation *, Result>(op)
+        .Case([&](LoadColumnsOp load) {
+          return target.columnLoads ? Result(Values{lowerLoadColumns(load)}) : std::nullopt;
+        })
         .Case([&](BarrierOp) { return e.make<amdgpu::LDSBarrierOp>(), Values(); })
         .Case([&](GlobalLoadOp load) { return Values{lowerBufferLoad(load)}; })
         .Case([&](GlobalStoreOp store) {
@@ -100,6 +122,50 @@ private:
                                                          : Values{lowerMma(mma)};
         })
         .Default([&](Operation *) { return KernelLowering::lower(op); });
+  }
+
+  Result lowerDirectLoads(Operation *op) {
+    return TypeSwitch<Operation *, Result>(op)
+        .Case([&](AsyncCopyOp copy) {
+          Values operands = placeOf(copy);
+          operands.insert(operands.begin() + 1,
+                          {sharedPointer(copy.getAddress()), e.integer(kVectorBytes)});
+          operands.push_back(e.integer(0));
+          e.make<ROCDL::RawPtrBufferLoadLdsOp>(TypeRange(), operands);
+          return Values();
+        })
+        .Case([&](CommitCopiesOp) { return Values(); })
+        .Case([&](AwaitCopiesOp await) {
+          return await.getPending() == 0 ? Result((awaitAll("load"), Values())) : std::nullopt;
+        })
+        .Case([&](PhaseOp phase) { return lowerPhase(phase), Values(); })
+        .Default(std::nullopt);
+  }
+
+  void awaitAll(StringRef counter) {
+    e.make<amdgpu::MemoryCounterWaitOp>(TypeRange(), ValueRange(),
+                                        e.getNamedAttr(counter, e.getI32IntegerAttr(0)));
+  }
+
+  /// It has no fence, for which LLVM would await the direct loads too.
+  void lowerPhase(PhaseOp op) {
+    e.make<ROCDL::SchedBarrier>(0);
+    if (op.getMultiplies())
+      awaitAll("ds");
+    else
+      e.make<ROCDL::SetPrioOp>(0);
+    e.make<ROCDL::SBarrierOp>();
+    if (op.getMultiplies())
+      e.make<ROCDL::SetPrioOp>(1);
+    e.make<ROCDL::SchedBarrier>(0);
+  }
+
+  Value lowerLoadColumns(LoadColumnsOp op) {
+    const Values from = {sharedPointer(op.getAddress())};
+    if (op.getType().getElementTypeBitWidth() == 16)
+      return e.make<ROCDL::ds_read_tr16_b64>(TypeRange(op.getType()), from);
+    const Type words = carrierOf(op.getType());
+    return bitcast(e.make<ROCDL::ds_read_tr8_b64>(TypeRange(words), from), op.getType());
   }
 
   Value lowerBufferLoad(GlobalLoadOp op) {

@@ -34,6 +34,8 @@ SmallVector<NamedAttribute> listConcessions(Chooser &model) {
   for (const StringRef flag : {"scale_values", "shorten", "defer", "swap"})
     all.emplace_back(flag, b.getBoolAttr(false));
   all.emplace_back("swap", b.getBoolAttr(true));
+  if (model.target.directLoads)
+    all.emplace_back("copy", b.getStringAttr(spell(Copy::Registers)));
   auto add = [&](ArrayRef<StringRef> keys, ArrayRef<int> values) {
     for (const int value : values)
       for (const StringRef key : keys)
@@ -78,6 +80,7 @@ Chooser::Chooser(MatmulOp op, const Target &target)
   const unsigned narrower = std::min(formats[0].stored.getIntOrFloatBitWidth(),
                                      formats[1].stored.getIntOrFloatBitWidth());
   regime = classify(rows, groups, target, int(narrower));
+  config.target = &target;
   values.set("target", builder.getStringAttr(target.name));
 }
 
@@ -131,9 +134,13 @@ int Chooser::stagesThatFit() const {
 
 /// The narrowest that takes the operands, and among those the target's best.
 void Chooser::pickInstruction() {
+  const bool synchronous = values.get("instruction") == builder.getStringAttr(kSynchronous);
+  if (synchronous)
+    values.erase("instruction");
   const MatrixInstruction *best = nullptr;
   for (const MatrixInstruction *offered : target.instructions)
-    if (suitsOperands(op, *offered) && (!best || offered->bits < best->bits))
+    if (suitsOperands(op, *offered) && !(synchronous && offered->isAsynchronous()) &&
+        (!best || offered->bits < best->bits))
       best = offered;
   const MatrixInstruction *alongK = findInstruction(best->name.str() + "_k");
   if (llvm::is_contained(target.instructions, alongK) &&

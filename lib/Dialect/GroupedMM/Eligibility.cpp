@@ -19,8 +19,8 @@ bool canTrim(MatmulOp op, const MatrixInstruction &instruction) {
   const Fusion fusion(op);
   auto isPlain = [&](int operand) {
     const OperandFormat format = fusion.format(operand);
-    return int(format.stored.getIntOrFloatBitWidth()) == instruction.bits && !format.scale &&
-           !format.gathered && !format.halved &&
+    return int(format.stored.getIntOrFloatBitWidth()) == instruction.bits &&
+           (!format.scale || instruction.scaleBlock > 0) && !format.gathered && !format.halved &&
            getLayout(fusion.sources[operand].stored).getAlign() == kVectorBytes;
   };
   return op.getForm() == Form::RaggedK && !endsOnSteps(op) && isPlain(0) && isPlain(1) &&
@@ -153,6 +153,11 @@ bool gg::grouped_mm::suitsOperands(MatmulOp op, const MatrixInstruction &instruc
          (!instruction.isAsynchronous() || allowsBulkLoads(op, instruction)) &&
          llvm::all_of(ArrayRef{0, 1}, [&](int operand) {
            const OperandFormat format = Fusion(op).format(operand);
+           // Two loaders are too few to unpack for it, and tokens of a byte would need tiles of
+           // 128.
+           if (instruction.usesTensorMemory())
+             return int(format.stored.getIntOrFloatBitWidth()) == instruction.bits &&
+                    (instruction.bits == 16 || format.contiguousK || tokenAxis != operand);
            if (needsFolding(instruction, format))
              return tokenAxis == 1 - operand;
            return instruction.bits != 16 || !exceedsItsType(format);

@@ -1,8 +1,8 @@
-//===- WarpGroupModel.cpp - Configurations with a producer and wgmma ------===//
+//===- WarpGroupModel.cpp - Configurations with a producer ----------------===//
 //
-// Features lie on the instruction's M, which is 64, and tokens on its N, which steps by 8. Only
-// many tokens of FP8 lie on M: a thread holds two rows but a quarter of the columns, and shared
-// memory has no bandwidth left to give it a scale for each of those in every K step.
+// Features lie on the instruction's M, which is 64 for wgmma and 128 for tcgen05, and tokens on its
+// N. With wgmma many tokens of FP8 lie on M: a thread holds two rows but a quarter of the columns,
+// and shared memory has no bandwidth left to give it a scale for each of those in every K step.
 //
 //===----------------------------------------------------------------------===//
 
@@ -29,7 +29,8 @@ struct WarpGroupModel : Chooser {
     config.swap = pickFlag("swap", prefersTokensOnRows() ? wide == 1 : tall == 1);
     config.scaleValues = pickFlag("scale_values", !raggedSum() && hasNarrowResults(op) &&
                                                       canScaleValues(config, formats));
-    const auto [tallSide, wideSide] = fewTokens()                  ? tileForFew()
+    const auto [tallSide, wideSide] = issued()                     ? tileForTensorMemory()
+                                      : fewTokens()                ? tileForFew()
                                       : packed() && narrowGroups() ? tileForNarrowGroups()
                                       : promotes()                 ? tileForPromotion()
                                                                    : tileForMany();
@@ -38,19 +39,21 @@ struct WarpGroupModel : Chooser {
     config.tileK = pickSize("tile_k", depth());
     // Two teams with two instructions each leave the sums their registers.
     const int onRows = ceilDiv(config.tile[config.rowAxis()], kTeamRows);
-    pickTeams(config.rowAxis(), onRows == 4 ? 2 : onRows);
+    pickTeams(config.rowAxis(), issued() ? 1 : onRows == 4 ? 2 : onRows);
     pickTeams(1 - config.rowAxis(), 1);
-    pick("cluster", pairsUp(config.tile[tall]) ? 2 : 1);
+    config.widthStep = pickSize("width_step", tokenAxis ? widthStep() : config.tile[wide]);
+    config.cluster = pickSize(
+        "cluster", pairsUp(config.tile[tall]) && (!issued() || canPair(config, formats)) ? 2 : 1);
 
     // Unpacking takes more registers.
-    const bool small = fewTokens() && config.teams[tall] == 1 && config.tile[wide] <= 32;
+    const bool small =
+        !issued() && fewTokens() && config.teams[tall] == 1 && config.tile[wide] <= 32;
     config.blocksPerMultiprocessor = pickSize("blocks", !small ? 1 : packed() ? 2 : 3);
     pickWayOut();
     pick("stages", std::clamp(stagesThatFit(), 2, 16));
     // They are read once. But the kernels for more tokens, with their few stages, lose 8% by it.
     pickFlag("evict_weights", fewTokens() && !sharesLines());
 
-    pick("width_step", tokenAxis ? widthStep() : config.tile[wide]);
     pickFlag("shorten", raggedSum() && !quantized());
     evenOutBlocks();
     // Blocks that mostly write drift apart, so the result must not push out the operands that they
@@ -61,6 +64,7 @@ struct WarpGroupModel : Chooser {
     pickOrder(k >= kLongSum && !tokensOnRows() ? Split::Equal : Split::Even);
   }
 
+  bool issued() const { return config.instruction->usesTensorMemory(); }
   /// Whether the features stay packed until they are in registers.
   bool packed() const { return staging(tall).unpacked == Moment::Fragment; }
   /// Whether a line of the cache holds the end of one short row of weights and the start of the
@@ -73,8 +77,8 @@ struct WarpGroupModel : Chooser {
   bool gathers() const { return formats[0].gathered || formats[1].gathered; }
   bool tokensOnRows() const { return config.rowAxis() == wide; }
   bool prefersTokensOnRows() const {
-    return bits == 8 && tokenAxis && manyTokens() && !needsExchange(op) && !gathers() &&
-           !needsFolding(*config.instruction, formats[tall]) &&
+    return !issued() && bits == 8 && tokenAxis && manyTokens() && !needsExchange(op) &&
+           !gathers() && !needsFolding(*config.instruction, formats[tall]) &&
            (formats[tall].alike > 1 || (!formats[tall].scale && formats[wide].scale));
   }
 
@@ -100,7 +104,7 @@ struct WarpGroupModel : Chooser {
   bool pairsUp(int side) const {
     const int many = readsTiles(op) ? 16 : 32;
     const int tiles = ceilDiv(extent[tall], side);
-    return manyTokens() && !staging(wide).byLanes && (tiles % 2 == 0 || tiles > many);
+    return manyTokens() && (issued() || !staging(wide).byLanes) && (tiles % 2 == 0 || tiles > many);
   }
 
   /// The area that tiles of these sides cover, as far as it is known before the launch.
@@ -117,6 +121,24 @@ struct WarpGroupModel : Chooser {
 
   /// Contiguous tokens come in whole panels.
   int leastWide() const { return hasContiguousTokens(op) ? 64 : 16; }
+
+  /// The largest of which tensor memory holds two beside the scales, and the registers one beside
+  /// the sums that it is promoted to, or the tiles that an epilogue reads.
+  Sides tileForTensorMemory() const {
+    const int m = config.instruction->m, panel = kSwizzleBytes * 8 / bits;
+    const int columns = bits == 4 && gathers()               ? 96
+                        : promotes() || readsTiles(op)       ? 128
+                        : config.instruction->scaleBlock > 0 ? 192
+                                                             : 256;
+    const bool halvesArePanels = formats[tall].halved && !formats[tall].contiguousK && panel == m;
+    const bool twoStrips = (tall == 1 && Fusion(op).leastColumns() > m) || halvesArePanels ||
+                           (!fewTokens() && columns == 256 && tall == 1 && canPairInPlace(op));
+    const int64_t wanted = !tokenAxis ? extent[wide] : fewTokens() ? 32 : manyTokens() ? 256 : 128;
+    const int unit = !formats[wide].contiguousK ? panel : tokenAxis ? 32 : 64;
+    return {twoStrips ? 2 * m : m, std::clamp(ceilDiv(wanted, unit), 1,
+                                              std::max(1, columns / (twoStrips ? 2 : 1) / unit)) *
+                                       unit};
+  }
 
   Sides tileForFew() const {
     // Where unpacking bounds the call, small tiles keep all multiprocessors busy to the end.
@@ -190,7 +212,8 @@ struct WarpGroupModel : Chooser {
 
   /// Rows of 128 bytes, or more where reading packed features bounds the call.
   int depth() const {
-    if (promotes())
+    // A loader holds all scales of a step. But it gathers only whole lines.
+    if (promotes() || (bits == 4 && (endsOnSteps(op) || !gathers())))
       return kPromotionDepth * (staging(tall).folded && staging(tall).bits() == 4 &&
                                         (fewTokens() || narrowGroups()) && k > kPromotionDepth
                                     ? 2
@@ -241,7 +264,8 @@ struct WarpGroupModel : Chooser {
     pickFlag("defer", manyTokens() && config.storeBuffers > 0 && !quantized() && !wideResult() &&
                           !isSeparate(op.getResult()) && hasRoomToDefer(config, promotes()));
     // Beside loaders, the registers hold less of what an epilogue reads.
-    const bool slim = config.tile[tall] > 128 || (manyTokens() && readsTiles(op) && gathers());
+    const bool slim =
+        config.tile[tall] > 128 || (readsTiles(op) && (issued() || (manyTokens() && gathers())));
     const int chunk = std::gcd(config.tile[wide], slim ? 16 : 32);
     config.exchange = pick("exchange", needsExchange(op) ? chunk : 0);
   }

@@ -14,9 +14,13 @@ struct WarpModel : Chooser {
     // A lane's neighbouring registers should be neighbours in the result, for wide stores.
     const bool runsAlongRows = config.instruction->d.registerBits.front().row != 0;
     config.swap = pickFlag("swap", runsAlongRows != isColumnMajor(op.getResult()));
-    config.copy = target.asyncCopies ? Copy::Async : Copy::Registers;
-    const bool async = pickName("copy", spell(config.copy)) == spell(Copy::Async);
-    async ? chooseForAsyncCopies() : chooseForRegisterCopies();
+    const bool async = target.directLoads ? prefersDirectLoads() : target.asyncCopies;
+    config.copy =
+        pickName("copy", spell(async ? Copy::Async : Copy::Registers)) == spell(Copy::Async)
+            ? Copy::Async
+            : Copy::Registers;
+    config.copy == Copy::Async && !target.directLoads ? chooseForSmallBlocks()
+                                                      : chooseForLargeTiles();
     pick("cluster", 1);
     pick("store_buffers", 0);
     pick("exchange", needsExchange(op) ? std::max(16, config.span(wide)) : 0);
@@ -24,8 +28,17 @@ struct WarpModel : Chooser {
     pickOrder(Split::Even);
   }
 
+  /// Decoding wants steps that are deeper than two stages allow.
+  bool prefersDirectLoads() const {
+    return !fewTokens() && llvm::all_of(formats, [&](const OperandFormat &format) {
+      return format.aligned && !format.gathered &&
+             int(format.stored.getIntOrFloatBitWidth()) == bits &&
+             (bits <= 16 || format.contiguousK);
+    });
+  }
+
   /// Several blocks share a multiprocessor, so that one multiplies while another starts or stores.
-  void chooseForAsyncCopies() {
+  void chooseForSmallBlocks() {
     pickTile(wide, fewTokens() ? std::max(16, config.span(wide))
                                : fitted(wide, manyTokens() ? 128 : 64, 64));
     pickTile(tall, fewTokens() ? 64 : fitted(tall, 128, 64));
@@ -51,8 +64,9 @@ struct WarpModel : Chooser {
     pick("width_step", tokenAxis ? step : config.tile[wide]);
   }
 
-  /// Registers hold the step that is on its way, so shared memory may go to one deep stage.
-  void chooseForRegisterCopies() {
+  /// Where registers hold the step that is on its way, shared memory may go to one deep stage.
+  void chooseForLargeTiles() {
+    const bool direct = config.copy == Copy::Async;
     // A wave of 64 lanes holds twice the sums of one of 32.
     const bool wideWaves = target.warpLanes == 64;
     const bool roomy = bits <= 16 && !promotes() && (wideWaves || !quantized());
@@ -72,7 +86,7 @@ struct WarpModel : Chooser {
     config.tileK = kSwizzleBytes * 8 / bits;
     if (used.kind == Kind::Fma)
       config.tileK /= 2;
-    else if (fewTokens() && !promotes())
+    else if (fewTokens() && !promotes() && !direct)
       while (config.tileK < std::min<int64_t>(k, 256) &&
              config.tileK * bits / 8 < (regime == Regime::Sparse ? 512 : 256))
         config.tileK *= 2;
@@ -85,9 +99,13 @@ struct WarpModel : Chooser {
         : wideWaves     ? 1
                         : 2,
         wideWaves ? INT_MAX : std::max(target.registers / (kRegisters * config.threads()), 1));
-    config.blocksPerMultiprocessor =
-        pickSize("blocks", std::clamp(target.multiprocessorSharedBytes / stageBytes(), 1, wanted));
-    pick("stages", std::clamp(stagesThatFit(), 1, 2));
+    const int least = direct ? 2 : 1;
+    config.blocksPerMultiprocessor = pickSize(
+        "blocks", std::clamp(target.multiprocessorSharedBytes / (least * stageBytes()), 1, wanted));
+    pick("stages", std::clamp(stagesThatFit(), least, 2));
+    // Several blocks take turns by themselves.
+    if (direct)
+      pickFlag("alternate", config.blocksPerMultiprocessor == 1 && canAlternate(config, formats));
 
     const int step = std::max({16, config.span(wide), config.tile[wide] / (bits <= 16 ? 8 : 2)});
     pick("width_step", tokenAxis ? step : config.tile[wide]);

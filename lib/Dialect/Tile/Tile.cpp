@@ -143,7 +143,14 @@ bool SharedDotOp::folds() {
   });
 }
 
+const gg::TeamLayout *SharedDotOp::getLayout() {
+  auto kernel = (*this)->getParentOfType<KernelOp>();
+  return kernel.getConfig() ? &kernel.getChoices() : getTeamLayout(getType());
+}
+
 bool SharedDotOp::promotes() {
-  return folds() || (!unpacks() && getSharedBuffer(getLhs()).bits() == 8) || scalesSums(0) ||
-         scalesSums(1);
+  return folds() ||
+         (!unpacks() && getSharedBuffer(getLhs()).bits() == 8 &&
+          !getLayout()->instruction->usesTensorMemory()) ||
+         scalesSums(0) || scalesSums(1);
 }

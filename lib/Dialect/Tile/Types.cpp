@@ -3,6 +3,7 @@
 #include "gg/Dialect/Tile/Tile.h"
 #include "gg/Runtime/LaunchPlan.h"
 #include "gg/Target/Rules.h"
+#include "gg/Target/TensorMemory.h"
 
 #include "mlir/IR/DialectImplementation.h"
 
@@ -14,7 +15,7 @@ using EmitError = function_ref<InFlightDiagnostic()>;
 
 namespace {
 
-constexpr StringRef kLayouts[] = {"swizzled", "spread", "padded", "scales"};
+constexpr StringRef kLayouts[] = {"swizzled", "spread", "skewed", "padded", "scales"};
 constexpr StringRef kOrders[] = {"column_major", "row_major"};
 constexpr int kMostSlots = 32, kLongestSide = 256;
 
@@ -159,6 +160,7 @@ Type SharedType::parse(AsmParser &parser) {
   if (buffer.layout == SharedBuffer::Layout::Scales &&
       succeeded(parser.parseOptionalKeyword("for_columns")))
     buffer.contiguous = 0;
+  buffer.tiled = succeeded(parser.parseOptionalKeyword("tiled"));
   if (succeeded(parser.parseOptionalKeyword("parts")) && parser.parseInteger(buffer.parts))
     return {};
   for (auto [plane, name] : llvm::enumerate(kPlanes))
@@ -175,6 +177,8 @@ void SharedType::print(AsmPrinter &printer) const {
     printer << buffer.alike << (buffer.contiguous == 0 ? " for_columns" : "");
   else
     printer << kOrders[buffer.contiguous];
+  if (buffer.tiled)
+    printer << " tiled";
   if (buffer.parts != 1)
     printer << " parts " << buffer.parts;
   for (auto [plane, name] : llvm::enumerate(kPlanes))
@@ -197,6 +201,9 @@ LogicalResult SharedType::verify(EmitError emitError, SharedBuffer buffer) {
       gg::findBroken(
           {{!buffer.isSwizzled() || (panels && buffer.slotBytes() % gg::kSwizzlePeriod == 0),
             "a swizzled slot is a multiple of 1024 bytes, in lines of 32, 64 or a multiple of 128"},
+           {buffer.layout != SharedBuffer::Layout::Skewed ||
+                (line >= gg::kSwizzleBytes && within(buffer.bits(), 8, 16)),
+            "only lines of 128 bytes or more are skewed, of 8 or 16 bits"},
            {buffer.layout != SharedBuffer::Layout::Padded || buffer.element.isF32(),
             "only f32 is padded"},
            {buffer.layout != SharedBuffer::Layout::Scales || buffer.contiguous == 1 ||
@@ -206,6 +213,9 @@ LogicalResult SharedType::verify(EmitError emitError, SharedBuffer buffer) {
                                   buffer.layout == SharedBuffer::Layout::Scales &&
                                   buffer.contiguous == 0 && buffer.planes == 0),
             "only scales for columns have parts: 4 at most, and then no planes"},
+           {!buffer.tiled || (buffer.layout == SharedBuffer::Layout::Scales && buffer.bits() == 8 &&
+                              buffer.alike == 1 && buffer.shape[1] >= gg::kSwizzledBlocks),
+            "only scales of a byte are tiled, four or more for each row"},
            {buffer.planes == 0 ||
                 (buffer.layout == SharedBuffer::Layout::Scales &&
                  buffer.bits() == (buffer.has(SharedBuffer::Plane::Bare) ? 32 : 16) &&
@@ -217,11 +227,18 @@ LogicalResult SharedType::verify(EmitError emitError, SharedBuffer buffer) {
 }
 
 LogicalResult RingType::verify(EmitError emitError, int slots, int consumers, int loaders,
-                               int blocks, int words) {
-  return report(emitError,
-                gg::findBroken({{within(slots, 1, kMostSlots), "a ring has 1 to 32 slots"},
-                                {within(consumers, 1, 32) && within(loaders, 0, 32),
-                                 "a ring has 1 to 32 consumers, and at most as many loaders"},
-                                {within(blocks, 1, 2), "a ring serves 1 or 2 blocks"},
-                                {within(words, 0, 16), "a slot has 16 words at most"}}));
+                               int blocks, int words, bool issuer, bool alone, int columns) {
+  return report(
+      emitError,
+      gg::findBroken(
+          {{within(slots, 1, kMostSlots), "a ring has 1 to 32 slots"},
+           {within(consumers, 1, 32) && within(loaders, 0, 32),
+            "a ring has 1 to 32 consumers, and at most as many loaders"},
+           {within(blocks, 1, 2), "a ring serves 1 or 2 blocks"},
+           {within(words, 0, 16), "a slot has 16 words at most"},
+           {!alone || (issuer && words == 0), "only an issuer reads alone, and not words"},
+           {columns == 0 || (isPowerOf2_32(columns) && within(columns, 32, gg::kTensorColumns) &&
+                             !issuer && loaders + words == 0),
+            "a ring in tensor memory has a power of two of columns, from 32 to 512, and only "
+            "consumers"}}));
 }

@@ -391,3 +391,13 @@ func.func @f(%x: !tensor) -> !tensor {
   }
   return %y : !tensor
 }
+
+// -----
+
+// expected-error@+1 {{direct loads use 2 stages}}
+#config = #tile.config<target = "gfx950", instruction = "mfma_16x16x32", copy = "async", stages = 3, tile_m = 64, tile_n = 64, tile_k = 64, width_step = 16>
+
+// -----
+
+// expected-error@+1 {{only lines of 128 bytes or more are skewed}}
+!stages = !tile.shared<2x64x32xbf16, skewed row_major>

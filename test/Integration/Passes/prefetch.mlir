@@ -1,6 +1,6 @@
 // DEFINE: %{passes} = --gg-tile --gg-mask --gg-elide-padding --gg-schedule --gg-stage-loads --gg-prefetch
 // RUN: gg-opt %s --gg-select-config=target=sm_80 %{passes} | FileCheck %s --implicit-check-not=tile.ring
-// RUN: gg-opt %s --gg-select-config=target=gfx950 %{passes} \
+// RUN: gg-opt %s --gg-select-config=target=gfx942 %{passes} \
 // RUN:   | FileCheck %s --check-prefix=REGISTERS --implicit-check-not=tile.ring
 // RUN: gg-opt %s --gg-select-config=target=sm_90a %{passes} | FileCheck %s --check-prefix=BULK
 
@@ -33,7 +33,7 @@
 !transposed = tensor<256x?xbf16, #grouped_mm.layout<column_major>>
 func.func @weight_gradient(%x: !transposed, %dy: tensor<?x512xbf16>, %offs: tensor<8xi32>) -> tensor<8x256x512xbf16> {
   %dw = grouped_mm.matmul %x, %dy offsets %offs : tensor<8xi32>
-      {config = {stages = 2}}
+      {config = {stages = 2, tile_m = 128, tile_n = 128}}
       : !transposed, tensor<?x512xbf16> -> tensor<8x256x512xbf16>
   return %dw : tensor<8x256x512xbf16>
 }

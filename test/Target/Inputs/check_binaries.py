@@ -97,7 +97,7 @@ def check_hsaco(binary, plan, shared_bytes, instructions, source):
 
 
 def check_cubin(binary, plan, shared_bytes, instructions, log):
-    assert not re.search(r"C75\d\d", log), log
+    assert not re.search(r"C75\d\d|warning", log), log
     assert only(r"(\d+) bytes stack frame, (\d+) bytes spill stores", log) == ("0", "0"), log
     usage, elf = run("cuobjdump", "-res-usage", binary), run("cuobjdump", "-elf", binary)
 

@@ -27,6 +27,7 @@ def Tile_GlobalStoreOp : Tile_GlobalOp<"global_store", MemWrite, (ins Tile_Vecto
 
 def Tile_AsyncCopyOp : Tile_GlobalOp<"async_copy", MemRead, (ins Arg<Index, "", [MemWrite]>:$address)> {
   let summary = "Starts a copy of 16 bytes to shared memory; zeros where a lane is not active";
+  let description = [{ On AMD the lanes share `address`, from which their bytes land in turn. }];
   let assemblyFormat = place # "`to` $address attr-dict `:` type($buffer)";
 }
 
@@ -48,6 +49,13 @@ def Tile_LoadMatricesOp : Tile_CheckedOp<"load_matrices", [MemoryEffects<[MemRea
   let arguments = (ins Index:$address, UnitAttr:$transpose);
   let results = (outs Tile_Vector:$result);
   let assemblyFormat = "$address (`transpose` $transpose^)? attr-dict `:` type($result)";
+}
+
+def Tile_LoadColumnsOp : Tile_CheckedOp<"load_columns", [MemoryEffects<[MemRead]>]> {
+  let summary = "Each 16 lanes address rows of 16 elements, 8 bytes each in turn, and each gets a column";
+  let arguments = (ins Index:$address);
+  let results = (outs Tile_Vector:$result);
+  let assemblyFormat = "$address attr-dict `:` type($result)";
 }
 
 def Tile_StoreMatricesOp : Tile_CheckedOp<"store_matrices"> {

@@ -18,7 +18,9 @@ def Tile_RingOp : Tile_CheckedOp<"ring"> {
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
   let extraClassDeclaration = [{
     int getSlotBytes() { return ::gg::getRingSlotBytes(getType().getWords()); }
-    int getBytes() { return getType().getSlots() * getSlotBytes(); }
+    int getBytes() {
+      return ::gg::getRingBytes(getType().getSlots(), getType().getWords(), getType().getColumns() > 0);
+    }
   }];
 }
 
@@ -33,7 +35,7 @@ def Tile_AcquireOp : Tile_RingUser<"acquire"> {
 }
 
 def Tile_CommitOp : Tile_RingUser<"commit", (ins I32Attr:$bytes)> {
-  let summary = "Hands the acquired slot over, once its copies have brought `bytes`";
+  let summary = "Hands the acquired slot over, once its copies have brought `bytes` or its products are done";
   let assemblyFormat = "$ring `bytes` $bytes attr-dict `:` qualified(type($ring))";
 }
 
@@ -55,12 +57,17 @@ def Tile_WaitOp : Tile_RingUser<"wait"> {
   let results = (outs Index:$slot);
 }
 
-def Tile_ReleaseOp : Tile_RingUser<"release"> {
-  let summary = "Gives back the oldest slot that this consumer holds";
+def Tile_ReleaseOp : Tile_RingUser<"release", (ins UnitAttr:$issued)> {
+  let summary = "Gives back the oldest slot that this consumer holds, once what it has `issued` is done";
+  let description = [{
+    In a pair, the second block's issuer hands the slot to the first's, which gives back both.
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$ring), [{ build($_builder, $_state, ring, false); }]>];
 }
 
 def Tile_DrainOp : Tile_RingUser<"drain"> {
   let summary = "Waits until every slot is free: a block must outlive its partner's releases";
+  let description = [{ A ring in tensor memory then frees that. }];
 }
 
 def Tile_SendOp : Tile_RingUser<"send", (ins Variadic<Index>:$values)> {
@@ -128,12 +135,19 @@ def Tile_BarrierOp : Tile_CheckedOp<"barrier"> {
   let assemblyFormat = "(`team` $team^)? attr-dict";
 }
 
+def Tile_PhaseOp : Tile_Op<"phase"> {
+  let summary = "A barrier of the block that copies may outlast; past it the warp `multiplies`, or else loads";
+  let arguments = (ins UnitAttr:$multiplies);
+  let assemblyFormat = "(`multiplies` $multiplies^)? attr-dict";
+}
+
 def Tile_ClearOp : Tile_CheckedOp<"clear"> {
   let summary = "The consumers make a `tile.trim` of both operands in a slot that they hold";
+  let description = [{ It clears their `scales` too, as another group's may be NaN. }];
   let arguments = (ins Arg<Tile_SharedType, "", [MemWrite]>:$lhs, Arg<Tile_SharedType, "", [MemWrite]>:$rhs,
-                       Index:$slot, Index:$first, Index:$end);
+                       Index:$slot, Index:$first, Index:$end, Arg<Variadic<Tile_SharedType>, "", [MemWrite]>:$scales);
   let assemblyFormat = [{
-    $lhs `,` $rhs `[` $slot `]` `outside` $first `to` $end attr-dict
+    $lhs `,` $rhs `[` $slot `]` `outside` $first `to` $end (`scales` $scales^ `:` qualified(type($scales)))? attr-dict
     `:` qualified(type($lhs)) `,` qualified(type($rhs))
   }];
 }
@@ -147,22 +161,29 @@ def Tile_SharedDotOp : Tile_CheckedOp<"shared_dot", [AllTypesMatch<["sums", "res
     The scales of an operand that is unpacked may be `by_k`: a row of them for each k. Or they go
     in `passes`, as their type says. Other f32 scales multiply the sums, but with `scale_values`
     that operand's multiply its values. With `dealt`, the other operand's k lie as in such a view.
+    With `products`, another role has multiplied the slot, and this one only promotes. One that
+    `alternates` has a `tile.phase` around each run of products, and awaits all copies before the last.
   }];
   let arguments = (ins Arg<Tile_SharedType, "", [MemRead]>:$lhs, Arg<Tile_SharedType, "", [MemRead]>:$rhs,
                        Index:$slot, Tile_F32Tensor:$sums, Optional<Index>:$depth,
                        Arg<Optional<Tile_SharedType>, "", [MemRead]>:$lhs_scales,
                        Arg<Optional<Tile_SharedType>, "", [MemRead]>:$rhs_scales,
+                       Optional<Tile_F32Tensor>:$products,
                        DefaultValuedAttr<I32Attr, "1">:$factor, UnitAttr:$async,
-                       UnitAttr:$by_k, UnitAttr:$scale_values, UnitAttr:$dealt);
+                       UnitAttr:$by_k, UnitAttr:$scale_values, UnitAttr:$dealt,
+                       UnitAttr:$alternates);
   let results = (outs Tile_F32Tensor:$result);
   let assemblyFormat = [{
     (`async` $async^)? $lhs `,` $rhs `[` $slot `]` `,` $sums (`depth` $depth^)?
     (`lhs_scales` $lhs_scales^ `:` qualified(type($lhs_scales)))?
     (`rhs_scales` $rhs_scales^ `:` qualified(type($rhs_scales)))?
+    (`products` $products^ `:` type($products))?
     attr-dict `:` qualified(type($lhs)) `,` qualified(type($rhs)) `->` type($result)
   }];
   let extraClassDeclaration = [{
     ::mlir::Value getScales(int operand) { return operand == 0 ? getLhsScales() : getRhsScales(); }
+    /// Of its kernel's config, or else of its sums; null without either.
+    const ::gg::TeamLayout *getLayout();
     /// The k of a slot.
     int getStep() { return getLhs().getType().getBuffer().shape[1]; }
     /// Whether the products are summed apart, and then added to the sums.

@@ -62,6 +62,7 @@ include "gg/Dialect/Tile/TileOps.td"
 include "gg/Dialect/Tile/FusedOps.td"
 include "gg/Dialect/Tile/StageOps.td"
 include "gg/Dialect/Tile/LaneOps.td"
+include "gg/Dialect/Tile/TensorMemoryOps.td"
 include "gg/Dialect/Tile/CpuOps.td"
 
 #endif // GG_DIALECT_TILE_TILE_TD

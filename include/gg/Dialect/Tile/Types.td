@@ -119,10 +119,17 @@ def Tile_RingType : TypeDef<Tile_Dialect, "Ring"> {
     free once the consumers of both blocks of the cluster have released it. Each slot has room for
     `words` integers. `loaders` are the warps after the producer that help to fill the slots, or
     that read the words.
+
+    With `issuer`, the block's last warp, which issues the products, waits for slots and releases them
+    too; with `alone` the consumers do not. A ring with `columns` allocates so many of tensor memory.
+    Its slots hold sums, and its producer is the issuer.
   }];
   let parameters = (ins "int":$slots, "int":$consumers, DefaultValuedParameter<"int", "0">:$loaders,
                         DefaultValuedParameter<"int", "1">:$blocks,
-                        DefaultValuedParameter<"int", "0">:$words);
+                        DefaultValuedParameter<"int", "0">:$words,
+                        DefaultValuedParameter<"bool", "false">:$issuer,
+                        DefaultValuedParameter<"bool", "false">:$alone,
+                        DefaultValuedParameter<"int", "0">:$columns);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
   let genMnemonicAlias = 1;

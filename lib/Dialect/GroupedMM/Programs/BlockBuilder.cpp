@@ -93,7 +93,8 @@ bool BlockBuilder::canAbut(StringRef kernel, Value first, Value second, int64_t 
   };
   auto isAligned = [](int64_t length) { return length % (kVectorBytes / 2) == 0; };
   const bool rowsInBulk = getLayout(x).getAlign() == kVectorBytes;
-  return target && target->warpRoles && !element.isF32() &&
+  // A kernel that uses tensor memory must be able to give way to one without bulk copies.
+  return target && target->warpRoles && !target->hasTensorMemory() && !element.isF32() &&
          !(configs && configs.contains(kernel)) && isPlain(first) && isPlain(second) &&
          rowsInBulk && isAligned(hidden) && isAligned(inner) && depth % (kSwizzleBytes / 2) == 0;
 }

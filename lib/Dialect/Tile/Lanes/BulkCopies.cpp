@@ -16,7 +16,7 @@ LogicalResult gg::tile::copyInBulk(CopyOp op) {
   const SharedLayout layout = SharedLayout::of(op.getStages());
   const int inner = window.contiguous(), columns = layout.panelColumns();
   const int blocks = op.getRing().getType().getBlocks();
-  if (window.buffer != window.stored() || layout.spreadsEights ||
+  if (window.buffer != window.stored() || layout.kind != SharedBuffer::Layout::Swizzled ||
       (window.mask[inner] == Mask::Zero && !window.endsAtEdge(inner)))
     return op.emitOpError(
         "cannot be a bulk copy, which takes whole rows of a buffer to a swizzled slot");
@@ -56,29 +56,60 @@ LogicalResult gg::tile::copyInBulk(CopyOp op) {
   return success();
 }
 
+static bool isOneWarp(Operation *op) {
+  auto role = op->getParentOfType<RoleOp>();
+  return role && role.countWarps() == 1;
+}
+
+static Int idInRole(Emitter &e, Operation *op) {
+  return e.id(isOneWarp(op) ? IdKind::Lane : IdKind::Thread);
+}
+
+void gg::tile::publishInRole(Emitter &e, Operation *op) {
+  // After those of the one team and of the producer's warps.
+  constexpr int kIssuersBarrier = 2;
+  e.make<PublishOp>();
+  e.make<BarrierOp>(isOneWarp(op) ? Value(e(kIssuersBarrier)) : Value(), countThreads(op));
+}
+
 /// Zeroes the elements of one operand's slot whose k lies outside the op's range.
 static void clearSlot(Emitter &e, ClearOp op, int axis) {
   const SharedLayout layout = SharedLayout::of(op->getOperand(axis));
   const int inner = layout.contiguous, length = kVectorBytes * 8 / layout.bits;
   const int across = layout.shape[inner] / length, alongK = inner == axis ? 1 : length;
-  const auto type = VectorType::get(length, e.getIntegerType(layout.bits));
+  // FP4 ends on whole bytes.
+  const int bits = std::max(8, layout.bits), count = kVectorBytes * 8 / bits;
+  const auto type = VectorType::get(count, e.getIntegerType(bits));
   const Int first = e(op.getFirst()), end = e(op.getEnd());
-  e.loop(e.id(IdKind::Thread), layout.bytes() / kVectorBytes, countThreads(op), [&](Int unit) {
+  e.loop(idInRole(e, op), layout.bytes() / kVectorBytes, countThreads(op), [&](Int unit) {
     const Point at = along<Value>(inner, unit % across * length, unit / across);
     const Int k = e(at[1 - axis]);
     e.when((k < first) | (k + alongK > end), [&] {
       const Int address = layout.slotAddress(e, op.getSlot()) + layout.offsetOf(e, at);
       Value kept = e.number(type, 0);
       if (alongK > 1) {
-        const auto inside = llvm::map_to_vector(llvm::seq(length), [&](int step) -> Value {
+        const auto inside = llvm::map_to_vector(llvm::seq(count), [&](int index) -> Value {
+          const int step = index * length / count;
           return (first - k <= step) & (end - k > step);
         });
         kept = e.make<arith::SelectOp>(
-            e.make<vector::FromElementsOp>(VectorType::get(length, e.getI1Type()), inside),
+            e.make<vector::FromElementsOp>(VectorType::get(count, e.getI1Type()), inside),
             e.make<SharedLoadOp>(type, address), kept);
       }
       e.make<SharedStoreOp>(kept, address);
     });
+  });
+}
+
+static void clearScales(Emitter &e, ClearOp op, Value stages) {
+  const ScaleLayout scales(stages);
+  const int depth = getSharedBuffer(op.getLhs()).shape[1] / scales.count;
+  e.loop(idInRole(e, op), scales.rows, countThreads(op), [&](Int row) {
+    for (int block = 0; block < scales.count; ++block)
+      e.when((e(op.getFirst()) > block * depth) | (e(op.getEnd()) <= block * depth), [&] {
+        e.make<SharedStoreOp>(e.number(VectorType::get(1, e.getI8Type()), 0),
+                              scales.addressOf(e, op.getSlot(), row) + scales.offsetOf(0, block));
+      });
   });
 }
 
@@ -88,8 +119,9 @@ void gg::tile::distributeClear(ClearOp op) {
   e.when((e(op.getFirst()) > 0) | (e(op.getEnd()) < getSharedBuffer(op.getLhs()).shape[1]), [&] {
     for (const int axis : {0, 1})
       clearSlot(e, op, axis);
-    e.make<PublishOp>();
-    e.make<BarrierOp>(Value(), countThreads(op));
+    for (const Value scales : op.getScales())
+      clearScales(e, op, scales);
+    publishInRole(e, op);
   });
   op.erase();
 }

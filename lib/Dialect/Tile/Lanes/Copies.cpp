@@ -43,7 +43,9 @@ public:
       : e(e), window(op.getWindow()), layout(SharedLayout::of(op.getStages())),
         element(getSharedBuffer(op.getStages()).element),
         shape{int(op.getShape()[0]), int(op.getShape()[1])},
-        covered{layout.shape[0], int(llvm::PowerOf2Ceil(shape[1]))}, shift{0, int(op.getShift())},
+        direct(isa<CopyOp>(*op) &&
+               op->template getParentOfType<KernelOp>().getTarget().directLoads),
+        covered{layout.shape[0], countCoveredColumns()}, shift{0, int(op.getShift())},
         inner(window.contiguous()), length(kVectorBytes * 8 / layout.bits),
         depth(inner == layout.contiguous ? 1 : 4), threads(countThreads(op)),
         thread(e.id(IdKind::Thread)),
@@ -53,6 +55,9 @@ public:
     const Steps steps = findSteps();
     const size_t threadBits = std::min<size_t>(llvm::Log2_32(threads), steps.size());
     origin = placeOf(e, thread, ArrayRef(steps).take_front(threadBits));
+    if (direct)
+      warpOrigin = placeOf(e, e.id(IdKind::Warp),
+                           ArrayRef(steps).take_front(threadBits).drop_front(kDirectLaneBits));
     // Through registers, spare threads repeat the work of others: a branch would cut the K step.
     if (1 << threadBits < threads && isa<CopyOp>(*op))
       busy = thread < 1 << threadBits;
@@ -64,9 +69,10 @@ public:
 
   void copyAsynchronously(Value slot) {
     write(slot, [&](size_t turn, function_ref<Int(Offset)> addressOf) {
-      const Address from = locate(e, window, origin, turns[turn]);
+      const Offset at = turns[turn];
+      const Address from = locate(e, window, direct ? unswizzle(at) : origin, at);
       e.make<AsyncCopyOp>(from.buffer, from.indices, from.own[0], from.own[1], from.active,
-                          addressOf(turns[turn]));
+                          direct ? startOfWarp(slot, at) : addressOf(at));
     });
   }
 
@@ -98,6 +104,34 @@ public:
   }
 
 private:
+  static constexpr int kDirectLaneBits = 6;
+
+  /// A warp that loads directly fills its 1024 bytes, even of a narrow tile.
+  int countCoveredColumns() const {
+    const int least = !direct ? 1
+                      : layout.contiguous == 1
+                          ? layout.panelColumns()
+                          : (kVectorBytes << kDirectLaneBits) / layout.rowBytes();
+    return std::max(least, int(llvm::PowerOf2Ceil(shape[1])));
+  }
+
+  /// Lanes cannot choose where their bytes land, so each reads those that belong there. The swizzle
+  /// is its own inverse.
+  Point unswizzle(Offset turn) const {
+    const int swapped = layout.offsetOf(turn + shift) % layout.rowBytes();
+    const Int bytes = (layout.offsetOf(e, origin) % layout.rowBytes()) ^ swapped;
+    Point point = origin;
+    point[inner] = e(origin[inner]) / layout.panelColumns() * layout.panelColumns() +
+                   bytes / kVectorBytes * length;
+    return point;
+  }
+
+  Int startOfWarp(Value slot, Offset turn) const {
+    return layout.slotAddress(e, slot) +
+           layout.offsetOf(e, warpOrigin) / kSwizzleBytes * kSwizzleBytes +
+           layout.offsetOf(turn + shift) / kSwizzleBytes * kSwizzleBytes;
+  }
+
   Value finish(const Fetched &piece) {
     const Value values = piece.finish(e, window, element);
     if (truncated && !piece.scales.empty() &&
@@ -110,6 +144,12 @@ private:
   /// Neighbouring threads read neighbouring bytes. Where they turn the tile, four do so and the
   /// next four take other rows, so that their writes reach different banks.
   Steps findSteps() const {
+    if (direct) { // In the order of the slot's bytes.
+      Steps steps = doubling(inner, length, layout.panelColumns());
+      steps.append(doubling(1 - inner, 1, covered[1 - inner]));
+      steps.append(doubling(inner, layout.panelColumns(), covered[inner]));
+      return steps;
+    }
     Steps steps = doubling(inner, length, covered[inner]);
     const Steps rows = doubling(1 - inner, depth, covered[1 - inner]);
     const size_t early = depth == 1 ? 0 : std::min<size_t>(2, rows.size());
@@ -146,8 +186,10 @@ private:
   const Window window;
   const SharedLayout layout;
   const Type element;
-  /// The tile, what the threads may cover of the slot, and where in the slot that starts.
-  const Offset shape, covered, shift;
+  const Offset shape;
+  const bool direct;
+  /// What the threads may cover of the slot, and where in the slot that starts.
+  const Offset covered, shift;
   /// A thread takes `depth` rows of `length` elements along `inner` in each turn.
   const int inner, length, depth;
   const int threads;
@@ -155,7 +197,7 @@ private:
   const Bool aligned;
   Bool busy;
   const bool truncated;
-  Point origin;
+  Point origin, warpOrigin;
   SmallVector<Offset> turns;
 };
 

@@ -194,12 +194,17 @@ LogicalResult distributeKernel(KernelOp kernel) {
   rewriteAll(kernel, distributeLoadScale);
   rewriteAll(kernel, distributeFill);
   rewriteAll(kernel, distributeClear);
+  rewriteAll(kernel, distributeIssue);
   removeDeadCode(kernel);
   if (failed(verifyOnlySums(kernel)))
     return failure();
+  for (SharedDotOp dot : collect<SharedDotOp>(kernel))
+    if (dot.getLayout()->instruction->usesTensorMemory() && !dot.getProducts())
+      return dot.emitOpError("has no role to issue it; run --gg-specialize-warps first");
   rewriteAll(kernel, distributeRoles);
   rewriteAll(kernel, distributeAwait);
   rewriteAll(kernel, distributeDot);
+  rewriteAll(kernel, distributeTake);
   rewriteAll(kernel, distributeWiden);
   rewriteAll(kernel, distributeSplat);
   return passPieces(kernel, [](ShapedType tile) {

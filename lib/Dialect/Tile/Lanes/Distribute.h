@@ -16,7 +16,11 @@ mlir::LogicalResult copyInBulk(CopyOp op);
 /// One warp makes the whole copy.
 mlir::LogicalResult copyByLoader(CopyOp op);
 void distributeClear(ClearOp op);
+/// What the threads that run `op` have written can then be multiplied by any of them.
+void publishInRole(Emitter &e, mlir::Operation *op);
 void distributeDot(SharedDotOp op);
+void distributeIssue(IssueOp op);
+void distributeTake(TakeOp op);
 void storeFromSums(llvm::ArrayRef<StoreOp> stores);
 void distributeStoreBox(StoreBoxOp op);
 void distributeHold(HoldOp op);

@@ -20,7 +20,9 @@ public:
         rows(teams.rowAxis()), columns(1 - rows), sums(layout.unwrap(e, op.getSums())) {}
 
   void run() {
-    if (teams.instruction->isAsynchronous())
+    if (op.getProducts())
+      promote(layout.unwrap(e, op.getProducts()));
+    else if (teams.instruction->isAsynchronous())
       op.folds()      ? promoteInPasses()
       : op.promotes() ? promoteInSharedMemory()
                       : multiplyInSharedMemory();
@@ -37,6 +39,11 @@ private:
     for (int k = 0; k < op.getStep(); k += teams.depth()) {
       const Values left = a.read(k), right = b.read(k);
       const Values leftScales = a.readScales(k), rightScales = b.readScales(k);
+      if (op.getAlternates()) {
+        if (k + teams.depth() == op.getStep())
+          e.make<AwaitCopiesOp>(0);
+        e.make<PhaseOp>(/*multiplies=*/true);
+      }
       for (int issue = 0; issue < teams.depth() / teams.instruction->k; ++issue) {
         for (const Offset at : layout.positions()) {
           Value &sum = pieces[layout.indexOf(at)];
@@ -45,22 +52,25 @@ private:
                               leftScales[at[rows]], rightScales[at[columns]]);
         }
       }
+      if (op.getAlternates())
+        e.make<PhaseOp>(/*multiplies=*/false);
     }
   }
 
   void promoteInRegisters() {
     Values products(sums.size(), e.number(sums.front().getType(), 0));
     multiplyInRegisters(products);
+    promote(products);
+  }
+
+  void promote(const Values &products) {
     Promoter promoter(e, op, layout);
     for (auto [at, part, sum] : llvm::zip(layout.positions(), products, sums))
       sum = promoter.add(at, part, sum);
   }
 
-  /// Where an instruction's operand starts. Within a panel its descriptor steps along k.
   Int addressOf(int axis, Term row, int k) {
-    const SharedLayout tile = SharedLayout::of(op->getOperand(axis));
-    const int rowBytes = tile.contiguous == axis ? op.getStep() * tile.bits / 8 : kSwizzleBytes;
-    return tile.slotAddress(e, op.getSlot()) + e(row) * rowBytes + tile.offsetOf(along(axis, 0, k));
+    return SharedLayout::of(op->getOperand(axis)).operandAddress(e, op.getSlot(), axis, row, k);
   }
 
   /// The instructions of one row, for `depth` k from `first` on.

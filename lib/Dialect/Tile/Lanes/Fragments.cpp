@@ -22,7 +22,9 @@ FragmentReader::FragmentReader(Emitter &e, SharedDotOp op, int axis, int count)
 Values FragmentReader::read(int k) {
   const bool matrices =
       teams.instruction->kind == MatrixInstruction::Kind::MmaSync && !teams.instruction->isTf32();
-  Values fragments = matrices ? readMatrices(k) : readVectors(k);
+  const bool columns = layout.contiguous == axis && layout.bits <= 16 &&
+                       op->getParentOfType<KernelOp>().getTarget().columnLoads;
+  Values fragments = matrices ? readMatrices(k) : columns ? readColumns(k) : readVectors(k);
   if (dropsSigns())
     for (auto [index, fragment] : llvm::enumerate(fragments))
       fragment = takeSigns(fragment, startOf(int(index), k));
@@ -130,6 +132,27 @@ Values FragmentReader::readVectors(int k) {
                                          carrierOf(element, length),
                                          layout.addressOf(slot, own, startOf(fragment, k) + at));
                                    }));
+  return fragments;
+}
+
+/// Sixteen lanes hold neighbouring rows of the operand, and a load gives each its next few k.
+Values FragmentReader::readColumns(int k) {
+  constexpr int kLanes = 16;
+  const int length = 64 / layout.bits;
+  const auto [byLane, byRegister] = regroupDepth();
+  Steps steps = doubling(axis, length, kLanes);
+  steps.append(doubling(1 - axis, 1, length));
+  llvm::append_range(steps, ArrayRef(byLane).drop_front(steps.size()));
+  const Int own = layout.offsetOf(e, lanePlace(steps));
+  Values fragments;
+  for (int fragment = 0; fragment < count; ++fragment) {
+    Values runs;
+    for (int index = 0; index < 1 << byRegister.size(); index += length)
+      runs.push_back(e.make<LoadColumnsOp>(
+          carrierOf(element, length),
+          layout.addressOf(slot, own, startOf(fragment, k) + placeOf(index, byRegister))));
+    fragments.push_back(e.join(runs));
+  }
   return fragments;
 }
 

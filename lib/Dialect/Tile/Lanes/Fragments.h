@@ -27,6 +27,7 @@ private:
   Values readMatrices(int k);
   std::pair<Steps, Steps> regroupDepth() const;
   Values readVectors(int k);
+  Values readColumns(int k);
 
   Emitter &e;
   SharedDotOp op;

@@ -47,8 +47,7 @@ int gg::tile::getAddress(Value shared) {
 
 SharedLayout SharedLayout::of(Value stages) {
   const SharedBuffer &buffer = getSharedBuffer(stages);
-  return {getAddress(stages), buffer.shape, buffer.contiguous, buffer.bits(),
-          buffer.layout == SharedBuffer::Layout::Spread};
+  return {getAddress(stages), buffer.shape, buffer.contiguous, buffer.bits(), buffer.layout};
 }
 
 /// One formula serves constants and run-time values.
@@ -59,7 +58,13 @@ static T swizzle(const SharedLayout &layout, T row, T column) {
                   row * rowBytes +
                   (layout.bits < 8 ? column % columns / 2 : column % columns * (layout.bits / 8));
   const T swapped = plain ^ (plain / kSwizzleBytes % (rowBytes / kVectorBytes) * kVectorBytes);
-  return layout.spreadsEights ? swapped ^ (row / 8 % 4 * (2 * kVectorBytes)) : swapped;
+  if (layout.kind == SharedBuffer::Layout::Spread)
+    return swapped ^ (row / 8 % 4 * (2 * kVectorBytes));
+  if (layout.kind != SharedBuffer::Layout::Skewed)
+    return swapped;
+  // The next sixteen lanes read 8 rows further on; in bytes, 16 or 32.
+  return layout.bits == 16 ? swapped ^ (row / 8 % 2 * (4 * kVectorBytes))
+                           : swapped ^ (((row / 16) ^ (row / 32)) % 2 * kVectorBytes);
 }
 
 int SharedLayout::offsetOf(Offset offset) const {
@@ -68,6 +73,11 @@ int SharedLayout::offsetOf(Offset offset) const {
 
 Int SharedLayout::offsetOf(Emitter &e, Point point) const {
   return swizzle(*this, e(point[1 - contiguous]), e(point[contiguous]));
+}
+
+Int SharedLayout::operandAddress(Emitter &e, Term slot, int axis, Term row, int k) const {
+  const int stride = contiguous == axis ? shape[1 - axis] * bits / 8 : rowBytes();
+  return slotAddress(e, slot) + e(row) * stride + offsetOf(along(axis, 0, k));
 }
 
 Int SharedLayout::addressOf(Int slotAddress, Int laneOffset, Offset offset) const {
@@ -80,7 +90,7 @@ ScaleLayout::ScaleLayout(Value stages) : address(getAddress(stages)) {
   const SharedBuffer &buffer = getSharedBuffer(stages);
   element = buffer.element, slotBytes = buffer.slotBytes(), planeBytes = buffer.planeBytes();
   rows = buffer.shape[0], count = buffer.shape[1], alike = buffer.alike, parts = buffer.parts;
-  planes = buffer.planes, forColumns = buffer.contiguous == 0;
+  planes = buffer.planes, forColumns = buffer.contiguous == 0, tiled = buffer.tiled;
 }
 
 /// A lane has the columns 2q, 2q + 1, 2q + 8 and 2q + 9 of each 16.
@@ -89,13 +99,23 @@ static Row orderForColumns(Row row) {
   return row + row / 2 % 4 * 2 - row / 8 % 2 * 6;
 }
 
+/// Rows that lie 32 apart share 16 bytes.
+template <typename Row>
+static Row placeInTiles(Row row, int blocks) {
+  return row / kSwizzledRows * (kSwizzledRows * blocks) + row % 32 * kVectorBytes +
+         row / 32 % 4 * kSwizzledBlocks;
+}
+
 Int ScaleLayout::addressOf(Emitter &e, Term slot, Term row) const {
-  const Int own =
-      forColumns ? orderForColumns(e(row)) * offsetOf(1, 0) : e(row) / alike * offsetOf(alike, 0);
+  const Int own = tiled        ? placeInTiles(e(row), count)
+                  : forColumns ? orderForColumns(e(row)) * offsetOf(1, 0)
+                               : e(row) / alike * offsetOf(alike, 0);
   return e(slot) * slotBytes + address + own;
 }
 
 int ScaleLayout::offsetOf(int row, int block) const {
+  if (const int within = block % kSwizzledBlocks; tiled)
+    return placeInTiles(row, count) + (block - within) * kSwizzledRows + within;
   const int index = forColumns ? block * rows + orderForColumns(row) : row / alike * count + block;
   return index * int(element.getIntOrFloatBitWidth() / 8);
 }

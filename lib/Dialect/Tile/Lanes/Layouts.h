@@ -27,13 +27,13 @@ Steps doubling(int dim, int first, int end);
 /// Of a value of a `!tile.shared` type, in bytes from the start of shared memory.
 int getAddress(mlir::Value shared);
 
-/// A tile in a slot whose layout is swizzled or spread.
+/// A tile in a slot whose layout is swizzled, spread or skewed.
 struct SharedLayout {
   int address = 0;
   Offset shape = {};
   int contiguous = 0;
   int bits = 0;
-  bool spreadsEights = false;
+  SharedBuffer::Layout kind = SharedBuffer::Layout::Swizzled;
 
   static SharedLayout of(mlir::Value stages);
 
@@ -44,6 +44,9 @@ struct SharedLayout {
   Int slotAddress(Emitter &e, Term slot) const { return e(slot) * bytes() + address; }
   int offsetOf(Offset offset) const;
   Int offsetOf(Emitter &e, Point point) const;
+  /// Where an asynchronous instruction's operand starts in a slot: its rows lie along `axis`, and
+  /// `row` starts a panel if they are contiguous. Within a panel its descriptor steps along k.
+  Int operandAddress(Emitter &e, Term slot, int axis, Term row, int k) const;
   /// The address of `offset` from a lane's point, which has no bit in common with it.
   Int addressOf(Int slotAddress, Int laneOffset, Offset offset) const;
 };
@@ -65,7 +68,7 @@ struct ScaleLayout {
   mlir::Type element;
   int address, slotBytes, planeBytes, rows, count, alike, parts;
   unsigned planes;
-  bool forColumns;
+  bool forColumns, tiled;
 };
 
 /// The sums of a tile, as one piece for each matrix instruction. Teams take turns along the width,

@@ -160,6 +160,8 @@ LogicalResult gg::tile::copyByLoader(CopyOp op) {
     const Values fetched = copy.fetch();
     e.setInsertionPoint(op);
     copy.put(fetched, op.getSlot(), op.getFactors());
+    if (to.tiled)
+      e.make<PublishOp>();
   } else if (gathers) {
     WarpCopy(e, op).gather();
   } else {

@@ -21,8 +21,8 @@ using Plane = SharedBuffer::Plane;
 /// that each load of a warp meets fewer lines of the cache.
 void ScaleCopy::dealRows(int count, Int thread, int threads) {
   const Value scale = window.buffer.getDefiningOp<ScaledOp>().getScale();
-  const bool whole =
-      layout.forColumns || layout.has(Plane::Passes) || getContiguousDim(scale.getType()) == axis;
+  const bool whole = layout.forColumns || layout.tiled || layout.has(Plane::Passes) ||
+                     getContiguousDim(scale.getType()) == axis;
   blocks = whole ? layout.count : std::max(vectorLength(scale), layout.count / threads);
   const int across = layout.count / blocks;
   firstBlock = thread % across * blocks;
@@ -91,7 +91,9 @@ Values ScaleCopy::fetch() {
 /// At an offset from the thread's first scale of its row `number`.
 void ScaleCopy::write(Value slot, size_t number, int offset, Value values) {
   const auto count = int(cast<VectorType>(values.getType()).getNumElements());
-  const int length = layout.forColumns ? 1 : std::min(count, kVectorBytes / layout.offsetOf(0, 1));
+  const int length = layout.forColumns ? 1
+                     : layout.tiled    ? kSwizzledBlocks
+                                       : std::min(count, kVectorBytes / layout.offsetOf(0, 1));
   const auto [own, first] = rows[number];
   const Int start = layout.addressOf(e, slot, own) + e(firstBlock) * layout.offsetOf(0, 1);
   for (int index = 0; index < count; index += length)

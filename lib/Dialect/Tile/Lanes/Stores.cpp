@@ -252,7 +252,7 @@ private:
     const int n = teams.instruction->n;
     Steps steps = doubling(1 - box.contiguous, 1, 8);
     steps.append({along(rows, 8, 0), along(rows, 0, n)});
-    steps.append(doubling(rows, 16, teams.instruction->m));
+    steps.append(orient(ArrayRef(teams.instruction->d.laneBits).drop_front(steps.size()), rows));
     const Int lane = box.offsetOf(e, placeOf(e, laneInTeam(e, teams), steps));
     const Values pieces = evaluate(first);
     for (int piece = 0; piece < int(pieces.size()); piece += 2) {

@@ -23,25 +23,15 @@ namespace {
 /// Rebuilds a K loop whose body fills a slot and then multiplies it.
 class Prefetcher {
 public:
-  Prefetcher(SharedDotOp dot, int stages)
+  Prefetcher(SharedDotOp dot, const gg::Config &config)
       : loop(cast<scf::ForOp>(dot->getParentOp())), dot(dot), fetched(loop.getOps<CopyOp>()),
-        stages(stages), e(loop), first(e(loop.getLowerBound())), end(e(loop.getUpperBound())),
-        step(e(loop.getStep())) {}
+        stages(config.stages), alternates(config.alternate), e(loop),
+        first(e(loop.getLowerBound())), end(e(loop.getUpperBound())), step(e(loop.getStep())) {}
 
   /// All slots but one are being filled while that one is multiplied. What has to pass through
   /// registers waits there for the products of one step.
   void withAsyncCopies() {
     llvm::erase_if(fetched, [](CopyOp copy) { return !copy.getByLanes(); });
-    auto copyIfAny = [&](Int k, Int slot) {
-      e.when(k < end, [&] {
-        for (CopyOp copy : loop.getOps<CopyOp>())
-          if (!copy.getByLanes())
-            windowAt(copy, k).create<CopyOp>(e, {}, Value(copy.getStages()), Value(slot), Value(),
-                                             copy.getShape(), copy.getShift(), AxisAttr(),
-                                             ValueRange());
-      });
-      e.make<CommitCopiesOp>();
-    };
     barrier(); // Other warps may still read the last tile's slots.
     e.loop(0, stages - 1, 1, [&](Int slot) {
       const Int k = first + slot * step;
@@ -58,6 +48,23 @@ public:
       put(next, free);
       return result;
     });
+  }
+
+  /// The later half of the warps passes one more barrier first, and so stays a phase behind. When a
+  /// warp starts a step, all have read the last one's slot and awaited their copies into this
+  /// one's.
+  void inAlternation(int warps) {
+    const Bool early = e.id(IdKind::Warp) < warps / 2;
+    barrier();
+    copyIfAny(first, e(0));
+    e.make<AwaitCopiesOp>(0);
+    barrier();
+    e.when(~early, [&] { barrier(); });
+    rebuild([&](Int k, Int slot, Value sums) {
+      copyIfAny(k + step, slot ^ 1);
+      return multiply(k, slot, sums);
+    });
+    e.when(early, [&] { barrier(); });
   }
 
   /// The next step's loads are in flight while this step is multiplied. They can wait in their
@@ -79,6 +86,17 @@ public:
 
 private:
   void barrier() { e.make<BarrierOp>(Value()); }
+
+  void copyIfAny(Int k, Int slot) {
+    e.when(k < end, [&] {
+      for (CopyOp copy : loop.getOps<CopyOp>())
+        if (!copy.getByLanes())
+          windowAt(copy, k).create<CopyOp>(e, {}, Value(copy.getStages()), Value(slot), Value(),
+                                           copy.getShape(), copy.getShift(), AxisAttr(),
+                                           ValueRange());
+    });
+    e.make<CommitCopiesOp>();
+  }
 
   /// What `value`, which the old loop computes from its index, is for step `k`.
   Value at(Value value, Int k) {
@@ -115,7 +133,8 @@ private:
 
   Value multiply(Int k, Int slot, Value sums) {
     return e.make<SharedDotOp>(dot.getLhs(), dot.getRhs(), slot, sums, at(dot.getDepth(), k),
-                               dot.getLhsScales(), dot.getRhsScales(), dot.getFactor());
+                               dot.getLhsScales(), dot.getRhsScales(), Value(), dot.getFactor(),
+                               false, false, false, false, alternates);
   }
 
   void rebuild(function_ref<Value(Int k, Int slot, Value sums)> body) {
@@ -126,6 +145,7 @@ private:
           const Value sums = body(k, slot, state[0]);
           return {sums, e.select(slot.is(stages - 1), 0, slot + 1)};
         });
+    e.setInsertionPointAfter(loop);
     replace(loop, results[0]);
   }
 
@@ -134,6 +154,7 @@ private:
   /// The copies that pass through registers.
   SmallVector<CopyOp> fetched;
   const int stages;
+  const bool alternates;
   Emitter e;
   const Int first, end, step;
 };
@@ -144,11 +165,15 @@ LogicalResult prefetchKernel(KernelOp kernel, const gg::Config &config) {
   if (failed(checkStagedLoops(kernel)))
     return failure();
   for (SharedDotOp dot : collect<SharedDotOp>(kernel)) {
-    const int stages = getSharedBuffer(dot.getLhs()).slots;
-    if (stages != config.stages)
+    if (getSharedBuffer(dot.getLhs()).slots != config.stages)
       return dot.emitOpError("needs a slot for each of its config's stages");
-    Prefetcher prefetcher(dot, stages);
-    config.copy == gg::Copy::Async ? prefetcher.withAsyncCopies() : prefetcher.throughRegisters();
+    Prefetcher prefetcher(dot, config);
+    if (config.alternate)
+      prefetcher.inAlternation(config.countTeams());
+    else if (config.copy == gg::Copy::Async)
+      prefetcher.withAsyncCopies();
+    else
+      prefetcher.throughRegisters();
   }
   for (RingOp ring : collect<RingOp>(kernel))
     if (ring->use_empty())

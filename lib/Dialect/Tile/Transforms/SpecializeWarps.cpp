@@ -2,10 +2,12 @@
 //
 // Only the producer reads offsets. It runs ahead and sends each tile's place through a queue, so
 // the consumers, which have no registers to spare, never stop to look for their next tile.
-// What no bulk copy can bring is left to the loaders, the other warps of the producer's team.
+// What no bulk copy can bring is left to the loaders, the other warps of the producer's team. Where
+// sums lie in tensor memory, the last of those issues the products instead.
 //
 //===----------------------------------------------------------------------===//
 
+#include "SplitProducts.h"
 #include "StagedLoop.h"
 #include "gg/Dialect/Tile/Emitter.h"
 #include "gg/Dialect/Tile/Passes.h"
@@ -106,11 +108,11 @@ void takeTurns(CommitOp commit) {
 
 /// Fills start once the producer has asked for its last operands, as they do after a loader's work.
 /// A large fill that runs beside the tiles' loads adds far more than its own time.
-void holdBackFills(Block &producer, Block &rest, const gg::Config &config) {
+void holdBackFills(Block &producer, Block &rest, int restWarps, const gg::Config &config) {
   const auto first = llvm::find_if(rest, [](Operation &op) { return holds<FillOp>(&op); });
   if (first == rest.end())
     return;
-  const int team = config.countTeams(), threads = config.instruction->lanes();
+  const int team = config.countTeams(), threads = (1 + restWarps) * config.target->warpLanes;
   Emitter e(&*first);
   e.make<BarrierOp>(Value(e(team)), threads);
   e.setInsertionPointToEnd(&producer);
@@ -149,10 +151,14 @@ private:
     SmallVector<RingOp> rings = collect<RingOp>(kernel);
     SmallVector<SharedDotOp> dots = collect<SharedDotOp>(kernel);
     const int loaders = rings.empty() ? 0 : rings.front().getType().getLoaders();
-    const int team = config.instruction->warps(), consumers = config.countTeams() * team;
-    queue = e.make<RingOp>(
-        RingType::get(e.getContext(), gg::kQueueSlots, consumers, loaders, 1, gg::kQueueWords),
-        IntegerAttr());
+    const bool issuer = !dots.empty() && config.instruction->usesTensorMemory();
+    const int consumers = config.countTeams() * config.instruction->warps();
+    const int end = consumers + gg::kHelpingWarps - issuer;
+    if (issuer)
+      sums = createSumsRing(e, config);
+    queue = e.make<RingOp>(RingType::get(e.getContext(), gg::kQueueSlots, consumers, loaders, 1,
+                                         gg::kQueueWords, issuer, false, 0),
+                           IntegerAttr());
     const bool fetches = config.exchange > 0 && holds<LoadOp>(kernel);
     const int beside = std::max(!dots.empty() && dots[0].unpacks() ? gg::kUnpackingRegisters : 0,
                                 fetches ? gg::kFetchingRegisters : 0);
@@ -160,11 +166,11 @@ private:
         shareRegisters(config, !dots.empty() && dots[0].promotes(), beside, loaders > 0);
 
     e.createBlock(&e.make<RolesOp>().getRegion());
-    auto addRole = [&](StringRef name, int first, int end, function_ref<void(Region &)> build) {
+    auto addRole = [&](StringRef name, int first, int past, function_ref<void(Region &)> build) {
       IntegerAttr registers;
       if (shares)
         registers = e.getI32IntegerAttr(first == 0 ? shares->consumer : shares->producer);
-      Region &region = e.make<RoleOp>(name, first, end, registers).getRegion();
+      Region &region = e.make<RoleOp>(name, first, past, registers).getRegion();
       e.fill(region, {}, [&](ValueRange) { build(region); });
       return &region.front();
     };
@@ -175,14 +181,16 @@ private:
     addRole("consumer", 0, consumers, [&](Region &region) { follow(), buildConsumer(region); });
     Block *producer = addRole("producer", consumers, consumers + 1,
                               [&](Region &region) { buildProducer(region); });
-    Block *rest = addRole("rest", consumers + 1, consumers + team, [&](Region &region) {
+    Block *rest = addRole("rest", consumers + 1, end, [&](Region &region) {
       follow();
       if (loaders > 0)
         buildLoaders(region);
       cloneCodeWithout<WorkOp>();
     });
+    if (issuer)
+      addRole("issuer", end, end + 1, [&](Region &region) { buildIssuer(region, config); });
     if (loaders == 0)
-      holdBackFills(*producer, *rest, config);
+      holdBackFills(*producer, *rest, end - consumers - 1, config);
   }
 
   bool isShared(Value value) {
@@ -226,20 +234,50 @@ private:
     region.walk(takeTurns);
   }
 
+  /// The first to learn that a loader's copies have landed is the warp that multiplies.
+  void publishBefore(SharedDotOp dot) {
+    if (llvm::any_of(collect<CopyOp>(work), isAsynchronous))
+      Emitter(dot).make<PublishOp>();
+  }
+
   void buildConsumer(Region &region) {
     workOnReceivedTiles();
-    const bool unpublished = llvm::any_of(collect<CopyOp>(work), isAsynchronous);
     eraseAll<CommitOp, CopyOp, AcquireOp>(region);
+    if (sums) {
+      region.walk(keepWidestVersion);
+      eraseAll<ClearOp>(region);
+    }
     for (const SharedDotOp dot : collect<SharedDotOp>(region.getParentOp())) {
-      if (unpublished) // The first to learn that such copies have landed is the consumer.
-        Emitter(dot).make<PublishOp>();
-      makeAsynchronous(dot, kernel.getChoices());
+      if (sums) {
+        keepTaking(dot, sums);
+      } else {
+        publishBefore(dot);
+        makeAsynchronous(dot, kernel.getChoices());
+      }
     }
   }
 
-  /// The whole warp schedules, and its first lane issues the copies.
+  /// An instruction takes its width when it runs, so one K loop serves all.
+  void buildIssuer(Region &region, const gg::Config &config) {
+    Value width = e(config.tile[1 - config.rowAxis()]);
+    workOnReceivedTiles();
+    eraseAll<CommitOp, CopyOp, AcquireOp, StoreOp>(region);
+    region.walk([&](scf::IndexSwitchOp choice) {
+      Emitter at(choice);
+      width = at(choice.getArg()) * config.widthStep;
+      keepWidestVersion(choice);
+    });
+    for (const SharedDotOp dot : collect<SharedDotOp>(region.getParentOp())) {
+      publishBefore(dot);
+      keepIssuing(dot, sums, width);
+    }
+    e.make<DrainOp>(sums);
+  }
+
+  /// The whole warp schedules, and one lane issues the copies. Blackwell's ptxas puts a loop over
+  /// the lanes around each, unless that lane is elected.
   void buildProducer(Region &region) {
-    const Bool leader = e.id(IdKind::Lane).is(0);
+    const Value leader = sums ? e.make<ElectOp>().getResult() : Value(e.id(IdKind::Lane).is(0));
     cloneCodeWithout<FillOp, ReportOp>();
     region.walk([&](WorkOp copy) {
       Emitter at(copy);
@@ -256,7 +294,7 @@ private:
     e.when(leader, [&] {
       e.make<SendOp>(queue, Values(TileArguments::kCount, e(0)));
       for (RingOp ring : kernel.getOps<RingOp>())
-        if (ring.getType().getBlocks() > 1)
+        if (ring.getType().getBlocks() > 1 && ring.getResult() != sums)
           e.make<DrainOp>(ring);
     });
   }
@@ -265,7 +303,8 @@ private:
   WorkOp work;
   Emitter e;
   SetVector<Operation *> code;
-  Value queue;
+  /// The second is null unless sums lie in tensor memory.
+  Value queue, sums;
 };
 
 LogicalResult specializeKernel(KernelOp kernel, const gg::Config &config) {

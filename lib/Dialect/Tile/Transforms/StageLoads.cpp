@@ -66,21 +66,25 @@ public:
   /// Returns the bytes that bulk copies will bring.
   int64_t copy(Emitter &e, Value tile, Value slot, Value ring, bool paired,
                ValueRange factors) const {
-    const bool multicast = config.cluster > 1 && !paired;
+    const bool halved = config.staged(operand, config.cluster) < config.tile[operand];
+    const bool multicast = config.cluster > 1 && !paired && !halved;
     const bool evictFirst = config.evictWeights && paired;
     int64_t bytes = 0, shift = 0;
     for (LoadOp load : getLoads(tile)) {
       const ArrayRef<int64_t> shape = load.getType().getShape();
       Window window = load.getWindow(), scaled = window;
       window.buffer = source;
-      window.create<CopyOp>(e, {}, data, slot, ring, shape, shift, AxisAttr(), ValueRange(),
+      SmallVector<int64_t, 2> own(shape);
+      if (halved)
+        own[operand] /= 2, window.start(operand) = findOwnHalf(load);
+      window.create<CopyOp>(e, {}, data, slot, ring, ArrayRef(own), shift, AxisAttr(), ValueRange(),
                             multicast, staging.byLanes, evictFirst, config.instruction->isTf32());
       if (scales) {
         scaled.multiple = countAlignedScales(scaled);
         scaled.create<CopyOp>(e, {}, scales, slot, ring, shape, shift,
                               e.getAttr<AxisAttr>(Axis(scaleRows())), factors, false, true);
       }
-      bytes += staging.byLanes ? 0 : load.getType().getNumElements() * staging.bits() / 8;
+      bytes += staging.byLanes ? 0 : own[0] * own[1] * staging.bits() / 8;
       shift += shape[1];
     }
     return bytes;
@@ -114,6 +118,15 @@ public:
 private:
   static Value allocate(Emitter &e, const gg::SharedBuffer &buffer) {
     return e.make<SharedOp>(SharedType::get(e.getContext(), buffer), IntegerAttr());
+  }
+
+  /// Where this block's half of a tile starts. Loaders run the widest K loop for every width.
+  Value findOwnHalf(LoadOp load) const {
+    Emitter e(load->getParentOp());
+    auto versions = load->getParentOfType<scf::IndexSwitchOp>();
+    const Int half =
+        versions ? e(versions.getArg()) * (config.widthStep / 2) : e(config.tile[operand] / 2);
+    return e.id(IdKind::Block) % 2 * half + load.getWindow().start(operand);
   }
 
   /// The view, less what is left for after the copy.
@@ -172,11 +185,12 @@ void stageDot(DotOp dot, Value ring, const std::array<Stages, 2> &stages, const 
     const Int end = e(trim.getEnd());
     const Bool skipped = dot.getDepth() ? (end % config.instruction->k).is(0) : e.truth(false);
     e.make<ClearOp>(stages[0].data, stages[1].data, full, trim.getFirst(),
-                    e.select(skipped, config.tileK, end));
+                    e.select(skipped, config.tileK, end),
+                    stages[0].scales ? Values{stages[0].scales, stages[1].scales} : Values());
   }
   const Value sums = e.make<SharedDotOp>(
       stages[0].data, stages[1].data, full, dot.getSums(), dot.getDepth(), stages[0].scales,
-      stages[1].scales, stages[0].factor() * stages[1].factor(), false,
+      stages[1].scales, Value(), stages[0].factor() * stages[1].factor(), false,
       stages[0].hasScalesByK() || stages[1].hasScalesByK(), config.scaleValues,
       stages[0].isDealt() || stages[1].isDealt());
   e.make<ReleaseOp>(ring);
@@ -190,9 +204,14 @@ LogicalResult checkDots(ArrayRef<DotOp> dots, const Config &config) {
         !dot->getParentOfType<WorkOp>() || !isa<scf::ForOp>(dot->getParentOp()))
       return dot.emitOpError("cannot be staged; run --gg-mask and --gg-schedule first");
     for (const int operand : {0, 1})
-      for (LoadOp load : getLoads(dot->getOperand(operand)))
+      for (LoadOp load : getLoads(dot->getOperand(operand))) {
         if (load.getBuffer() != windowOf(dots[0], operand).buffer)
           return load.emitOpError("must read the same buffer as the kernel's first dot");
+        if (config.staged(operand, config.cluster) < config.tile[operand] &&
+            !cast<scf::ForOp>(dot->getParentOp())
+                 .isDefinedOutsideOfLoop(load.getWindow().start(operand)))
+          return load.emitOpError("must move only along K, for a pair to share it");
+      }
   }
   DotOp first = dots[0];
   const gg::Formats formats = {getFormat(first, 0), getFormat(first, 1)};
@@ -202,7 +221,8 @@ LogicalResult checkDots(ArrayRef<DotOp> dots, const Config &config) {
       return first.emitOpError("needs scales that change along K, and tiles of whole alike rows");
   }
   if (first.getLhs().getDefiningOp<TrimOp>() &&
-      (formats[0].stored != formats[1].stored || formats[0].scale || formats[1].scale))
+      (formats[0].stored != formats[1].stored ||
+       ((formats[0].scale || formats[1].scale) && config.instruction->scaleBlock == 0)))
     return first.emitOpError("takes trimmed operands only as they are stored");
   if (!takesFormats(*config.instruction, formats))
     return first.emitOpError("has operands that its config's instruction does not take");
@@ -222,9 +242,13 @@ LogicalResult stageKernel(KernelOp kernel, const Config &config) {
   Emitter e(&kernel.getBody()->front());
   std::array<Stages, 2> stages = {Stages(e, dots[0], 0, config), Stages(e, dots[0], 1, config)};
   const bool helped = config.hasRoles() && (stages[0].needsLanes() || stages[1].needsLanes());
-  const int warps = config.instruction->warps();
-  const auto type = RingType::get(e.getContext(), config.stages, config.countTeams() * warps,
-                                  helped ? warps - 1 : 0, config.cluster, 0);
+  const bool issuer = config.instruction->usesTensorMemory();
+  // Otherwise the consumers read its scales.
+  const bool alone =
+      issuer && !promotesSums(config, {getFormat(dots[0], 0), getFormat(dots[0], 1)});
+  const auto type = RingType::get(
+      e.getContext(), config.stages, config.countTeams() * config.instruction->warps(),
+      helped ? gg::kHelpingWarps - 1 - issuer : 0, config.cluster, 0, issuer, alone, 0);
   const Value ring = e.make<RingOp>(type, IntegerAttr());
   for (const DotOp dot : dots)
     stageDot(dot, ring, stages, config);

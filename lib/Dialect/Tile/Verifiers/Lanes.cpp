@@ -82,6 +82,11 @@ LogicalResult SharedStoreOp::verify() { return verifyVector(*this, getValue()); 
 LogicalResult LoadMatricesOp::verify() {
   return verifyMatrices(*this, getResult(), getTranspose());
 }
+LogicalResult LoadColumnsOp::verify() {
+  return require(*this,
+                 {{countBits(getResult()) == 64 && within(countElementBits(getResult()), 8, 16),
+                   "gives 8 bytes, in elements of 8 or 16 bits"}});
+}
 LogicalResult StoreMatricesOp::verify() {
   return verifyMatrices(*this, getValue(), getTranspose());
 }

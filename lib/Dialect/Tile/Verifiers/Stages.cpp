@@ -146,10 +146,9 @@ LogicalResult verifyScales(SharedDotOp op, const TeamLayout &layout, int axis) {
                      &data = getSharedBuffer(op->getOperand(axis));
   const bool packed = data.bits() < getSharedBuffer(op->getOperand(1 - axis)).bits(),
              byK = packed && op.getByK();
-  const int rows = byK ? 1 - axis : axis;
   return require(
       op, {{scales.layout == Layout::Scales && scales.slots == data.slots &&
-                scales.shape[0] * scales.alike == data.shape[rows],
+                scales.shape[0] * scales.alike == (byK ? op.getStep() : layout.tile[axis]),
             "needs scales for each slot and row of their operand"},
            {scales.contiguous == 1 ||
                 (op.scalesSums(axis) && layout.instruction->isAsynchronous() &&
@@ -175,13 +174,15 @@ LogicalResult verifyOperand(SharedDotOp op, const TeamLayout &layout, int axis) 
   const SharedBuffer *scales = op.getScales(axis) ? &getSharedBuffer(op.getScales(axis)) : nullptr;
   const bool async = instruction.isAsynchronous(), alongK = data.contiguous != axis;
   const bool packed =
-      async && axis == layout.rowAxis() && isCode(data.element) &&
+      instruction.takesFragments() && axis == layout.rowAxis() && isCode(data.element) &&
       (instruction.bits == 16 || (isa<Float4E2M1FNType>(data.element) && op.folds()));
   const bool unsignedZero = isa<Float8E4M3FNUZType>(data.element);
   const int lineBytes = data.shape[data.contiguous] * data.bits() / 8;
+  const bool turnsBytes = instruction.usesTensorMemory() || kernelOf(op).getTarget().columnLoads;
   bool takesScales = !scales || op.scalesSums(axis) || (packed && op.getScaleValues());
   if (instruction.scaleBlock > 0)
-    takesScales = scales && scales->shape[1] * instruction.scaleBlock == op.getStep() &&
+    takesScales = scales && scales->tiled == async &&
+                  scales->shape[1] * instruction.scaleBlock == op.getStep() &&
                   (instruction.powerOfTwoScales ? isa<Float8E8M0FNUType>(scales->element)
                                                 : isa<Float8E4M3FNType>(scales->element));
   else if (packed && !takesScales)
@@ -190,18 +191,19 @@ LogicalResult verifyOperand(SharedDotOp op, const TeamLayout &layout, int axis) 
                    scales->element == getSharedBuffer(op->getOperand(1 - axis)).element) &&
                   scales->shape[1] * instruction.k <= data.shape[data.contiguous];
   return require(
-      op,
-      {{data.shape[axis] == layout.tile[axis] && op.getStep() % layout.depth() == 0,
-        "needs slots of its layout's tile, and of whole instructions along k"},
-       {packed ||
-            (data.bits() == instruction.bits && unsignedZero == instruction.unsignedZero &&
-             (isWideFloat(data.element) || isCode(data.element)) && !data.element.isInteger()),
-        "has an operand that its instruction does not take"},
-       {alongK || packed || data.bits() >= 16,
-        "needs narrow operands to be contiguous along k, unless it unpacks them"},
-       {!async || (data.layout == Layout::Swizzled && (packed || lineBytes % kSwizzleBytes == 0)),
-        "needs whole swizzled panels for an asynchronous instruction"},
-       {takesScales, "has scales that its instruction does not take, or lacks some"}});
+      op, {{data.shape[axis] == layout.staged(axis, kernelOf(op).describeLaunch().getCluster()) &&
+                op.getStep() % layout.depth() == 0,
+            "needs slots of its layout's tile, and of whole instructions along k"},
+           {packed ||
+                (data.bits() == instruction.bits && unsignedZero == instruction.unsignedZero &&
+                 (isWideFloat(data.element) || isCode(data.element)) && !data.element.isInteger()),
+            "has an operand that its instruction does not take"},
+           {alongK || packed || data.bits() >= (turnsBytes ? 8 : 16),
+            "needs narrow operands to be contiguous along k, unless it unpacks them"},
+           {!async || (data.layout == Layout::Swizzled &&
+                       (packed || data.bits() == 4 || lineBytes % kSwizzleBytes == 0)),
+            "needs whole swizzled panels for an asynchronous instruction"},
+           {takesScales, "has scales that its instruction does not take, or lacks some"}});
 }
 
 } // namespace
@@ -227,11 +229,13 @@ LogicalResult RingOp::verify() {
     return failure();
   // The producer is one warp of a whole team. Without roles, all warps consume.
   const int others = launch.getWarps() - type.getConsumers();
-  return require(*this, {{(others == 0 && type.getLoaders() == 0) ||
-                              (others == 4 && (type.getLoaders() == 0 || type.getLoaders() == 3)),
-                          "needs all warps of the block as consumers, but for a producer's team"},
-                         {type.getBlocks() == (type.getWords() > 0 ? 1 : launch.getCluster()),
-                          "serves all blocks of the cluster, or only its own if it has words"}});
+  return require(
+      *this, {{(others == 0 && type.getLoaders() == 0) ||
+                   (others == kHelpingWarps &&
+                    (type.getLoaders() == 0 || type.getLoaders() + type.getIssuer() == others - 1)),
+               "needs all warps of the block as consumers, but for a producer's team"},
+              {type.getBlocks() == (type.getWords() > 0 ? 1 : launch.getCluster()),
+               "serves all blocks of the cluster, or only its own if it has words"}});
 }
 
 LogicalResult AcquireOp::verify() {
@@ -269,7 +273,12 @@ LogicalResult TurnOp::verify() {
   return verifyHasLoaders(*this);
 }
 
-LogicalResult ReleaseOp::verify() { return verifyHoldsTiles(*this); }
+LogicalResult ReleaseOp::verify() {
+  if (getIssued() && !getRing().getType().getIssuer())
+    return emitOpError("awaits what was issued only on a ring that has an issuer");
+  return verifyHoldsTiles(*this);
+}
+
 LogicalResult DrainOp::verify() { return verifyHoldsTiles(*this); }
 LogicalResult SupplyOp::verify() { return verifyHasLoaders(*this); }
 LogicalResult PassOp::verify() { return verifyHasLoaders(*this); }
@@ -334,20 +343,19 @@ LogicalResult BarrierOp::verify() {
 
 LogicalResult ClearOp::verify() {
   const SharedBuffer &lhs = getSharedBuffer(getLhs()), &rhs = getSharedBuffer(getRhs());
-  auto isPlain = [](const SharedBuffer &of) {
-    return of.layout == Layout::Swizzled && of.bits() >= 8;
-  };
+  auto isTiled = [](Value scales) { return getSharedBuffer(scales).tiled; };
   return require(
-      *this, {{isPlain(lhs) && isPlain(rhs) && lhs.shape[1] == rhs.shape[0],
-               "needs swizzled slots of M x K and K x N, of a byte or more for each element"},
+      *this, {{lhs.layout == Layout::Swizzled && rhs.layout == Layout::Swizzled &&
+                   lhs.shape[1] == rhs.shape[0],
+               "needs swizzled slots of M x K and K x N"},
+              {llvm::all_of(getScales(), isTiled), "clears only scales that are tiled"},
               {bool(getSlot().getDefiningOp<WaitOp>()), "needs a slot that it has waited for"}});
 }
 
 LogicalResult SharedDotOp::verify() {
   const SharedBuffer &lhs = getSharedBuffer(getLhs()), &rhs = getSharedBuffer(getRhs());
   auto wait = getSlot().getDefiningOp<WaitOp>();
-  KernelOp kernel = kernelOf(*this);
-  const TeamLayout *layout = kernel.getConfig() ? &kernel.getChoices() : getTeamLayout(getType());
+  const TeamLayout *layout = getLayout();
   if (!layout || !layout->instruction)
     return emitOpError("needs a GPU's config, or sums with a #tile.sums layout");
   bool awaited = false;
@@ -357,7 +365,8 @@ LogicalResult SharedDotOp::verify() {
   if (failed(require(
           *this,
           {{lhs.isSwizzled() && rhs.isSwizzled() && lhs.shape[1] == rhs.shape[0] &&
-                getType().getDimSize(0) <= lhs.shape[0] && getType().getDimSize(1) <= rhs.shape[1],
+                getType().getDimSize(0) <= layout->tile[0] &&
+                getType().getDimSize(1) <= layout->tile[1],
             "needs swizzled slots of M x K and K x N that cover its sums"},
            {lhs.slots == rhs.slots && (!wait || wait.getRing().getType().getSlots() == lhs.slots),
             "needs as many slots of each operand as its ring has"},
@@ -369,6 +378,11 @@ LogicalResult SharedDotOp::verify() {
            {!getScaleValues() || (unpacks() && getScales(layout->rowAxis()) && !getByK()),
             "scales only values that it unpacks, and then not by k"},
            {!folds() || async, "takes passes only with an asynchronous instruction"},
+           {!getProducts() || (getProducts().getType() == getType() &&
+                               layout->instruction->usesTensorMemory() && promotes()),
+            "takes products like its sums, from tensor memory, and only to promote them"},
+           {!getAlternates() || (!async && !promotes()),
+            "alternates only with an instruction that takes registers, and if it does not promote"},
            {getFactor() == 1 || promotes(), "has a factor only if it promotes"},
            {!async || !getDepth() ||
                 (!unpacks() && !promotes() && getStep() * lhs.bits() == 8 * kSwizzleBytes),
