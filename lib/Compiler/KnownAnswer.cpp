@@ -15,7 +15,7 @@
 #include "gg/Compiler/Warnings.h"
 #include "gg/Dialect/GroupedMM/Passes.h"
 #include "gg/Runtime/AppendOnlyList.h"
-#include "gg/Target/Target.h"
+#include "gg/Target/Config.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
@@ -63,7 +63,9 @@ LogicalResult keepFewGroups(func::FuncOp function, int64_t groups) {
   return verify(function);
 }
 
-Result<std::string> writeStandIn(const CompileRequest &request, int64_t groups) {
+/// The function with all its choices made, after `edit` too if that succeeds.
+Result<std::string> rewrite(const CompileRequest &request,
+                            function_ref<LogicalResult(func::FuncOp)> edit, bool &edited) {
   std::string text;
   auto print = [&](ModuleOp module) {
     text.clear();
@@ -77,9 +79,8 @@ Result<std::string> writeStandIn(const CompileRequest &request, int64_t groups) 
       if (failed(passes.run(module)))
         return failure();
       print(module);
-      func::FuncOp function = entryOf(module);
-      if (groups > kFewGroups && !function.getOps<grouped_mm::MatmulOp>().empty() &&
-          succeeded(keepFewGroups(function, groups)))
+      edited = succeeded(edit(entryOf(module)));
+      if (edited)
         print(module);
       return success();
     });
@@ -87,8 +88,38 @@ Result<std::string> writeStandIn(const CompileRequest &request, int64_t groups) 
   return text;
 }
 
-/// Why a kernel may not run, if it may not.
-using Verdict = std::optional<std::string>;
+/// Fails unless the function's product uses tensor memory.
+LogicalResult avoidTensorMemory(func::FuncOp function) {
+  Builder b(function);
+  for (grouped_mm::MatmulOp op : function.getOps<grouped_mm::MatmulOp>())
+    if (findInstruction(op.getConfigAttr().getAs<StringAttr>("instruction"))->usesTensorMemory()) {
+      op.setConfigAttr(
+          b.getDictionaryAttr(b.getNamedAttr("instruction", b.getStringAttr(kSynchronous))));
+      return success();
+    }
+  return failure();
+}
+
+struct Loaded {
+  LaunchPlan plan;
+  std::unique_ptr<Executable> code;
+};
+
+Result<Loaded> compileAndLoad(const CompileRequest &request, Loader load) {
+  Result<Artifact> artifact = compile(request);
+  GG_TRY(artifact.status());
+  Result<LaunchPlan> plan = planFromJson(artifact->plan);
+  GG_TRY(plan.status());
+  Result<std::unique_ptr<Executable>> code = load(request, *plan, *artifact);
+  GG_TRY(code.status());
+  return Loaded{std::move(*plan), std::move(*code)};
+}
+
+/// With neither of these, the kernel runs.
+struct Verdict {
+  std::string refusal;
+  std::shared_ptr<const CompiledKernel> replacement = nullptr;
+};
 
 class Checked : public Executable {
 public:
@@ -112,7 +143,10 @@ public:
         verdict = verdicts.add({launch.device, *found});
       }
     }
-    return verdict->second ? deviceFailure(*verdict->second) : inner->launch(launch);
+    if (const CompiledKernel *other = verdict->second.replacement.get())
+      return other->queue(launch.buffers, {deviceKind(), launch.device}, launch.stream);
+    return verdict->second.refusal.empty() ? inner->launch(launch)
+                                           : deviceFailure(verdict->second.refusal);
   }
 
 private:
@@ -151,27 +185,47 @@ private:
     else if (found->wrong == 0)
       cache.store(key, {});
     else
-      return Verdict{"gg's kernel " + launch.plan.entry + " for " + launch.plan.target +
+      return giveWay("gg's kernel " + launch.plan.entry + " for " + launch.plan.target +
                      " gives wrong results on this " + chip +
                      ", so it is not used: " + found->firstWrong +
                      ". Please report this to gg's maintainers, with the card's and the driver's "
-                     "names and the "
-                     "files that the same program writes when GG_DUMP_DIR names a folder"};
+                     "names and the files that the same program writes when GG_DUMP_DIR names a "
+                     "folder");
     return Verdict();
   }
 
+  /// The kernel that takes its place is checked in its turn.
+  Result<Verdict> giveWay(const std::string &complaint) const {
+    bool possible = false;
+    Result<std::string> function = rewrite(request, avoidTensorMemory, possible);
+    GG_TRY(function.status());
+    if (!possible)
+      return Verdict{complaint};
+    CompileRequest other = request;
+    other.source = {*function, {}, "<kernel>"};
+    Result<Loaded> loaded = compileAndLoad(other, load);
+    if (loaded.failed())
+      return Verdict{complaint};
+    warnOnce(Warning::Replaced, complaint + ". A slower kernel with mma.sync takes its place");
+    return Verdict{{},
+                   std::make_shared<CompiledKernel>(
+                       loaded->plan, withKnownAnswer(std::move(loaded->code), other, load))};
+  }
+
   Result<trial::Comparison> compare(const LaunchPlan &own, GgDevice device, Gpu *gpu) const {
-    Result<std::string> function = writeStandIn(request, countGroups(own));
+    const int64_t groups = countGroups(own);
+    auto shrink = [&](func::FuncOp function) {
+      return success(groups > kFewGroups && !function.getOps<grouped_mm::MatmulOp>().empty() &&
+                     succeeded(keepFewGroups(function, groups)));
+    };
+    bool shrunk = false;
+    Result<std::string> function = rewrite(request, shrink, shrunk);
     GG_TRY(function.status());
     CompileRequest standIn = request;
     standIn.source = {*function, {}, "<stand-in>"};
-    Result<Artifact> artifact = compile(standIn);
-    GG_TRY(artifact.status());
-    Result<LaunchPlan> plan = planFromJson(artifact->plan);
-    GG_TRY(plan.status());
-    Result<std::unique_ptr<Executable>> code = load(standIn, *plan, *artifact);
-    GG_TRY(code.status());
-    const GgKernel kernel(*plan, std::move(*code));
+    Result<Loaded> loaded = compileAndLoad(standIn, load);
+    GG_TRY(loaded.status());
+    const GgKernel kernel(loaded->plan, std::move(loaded->code));
 
     Result<trial::Comparison> found = Status();
     auto run = [&](ModuleOp module, void *stream) {

@@ -11,7 +11,8 @@ using Loader = Result<std::unique_ptr<Executable>> (*)(const CompileRequest &, c
                                                        Artifact &);
 
 /// The same code, which before its first launch on such a device runs one of its kind on seeded
-/// operands. If that differs from the reference, it refuses every launch. `request` is its source.
+/// operands. If that differs from the reference, it refuses every launch, unless it uses tensor
+/// memory and can give way to a kernel that does not. `request` is its source.
 std::unique_ptr<Executable> withKnownAnswer(std::unique_ptr<Executable> executable,
                                             const CompileRequest &request, Loader load);
 

@@ -8,7 +8,7 @@
 
 namespace gg {
 
-enum class Warning { Cache, Dump, Unchecked, Ptxas };
+enum class Warning { Cache, Dump, Unchecked, Replaced, Ptxas };
 
 /// Keeps the message for `takeWarning`, unless the process has had one of this kind.
 void warnOnce(Warning kind, std::string message);
