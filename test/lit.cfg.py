@@ -1,9 +1,10 @@
 # ruff: noqa: F821
-"""lit's configuration. Features: `ptxas`, and `gpu` where an NVIDIA or AMD card can be used."""
+"""lit's configuration. Its features name the tools that are there, and `gpu` a usable card."""
 
 import os
 import shlex
 import shutil
+import subprocess
 
 import lit.formats
 
@@ -22,6 +23,8 @@ if shutil.which("ptxas"):
     config.available_features.add("ptxas")
 if shutil.which("cuobjdump") and shutil.which("nvdisasm"):
     config.available_features.add("cubin-readers")
+if subprocess.run(["python3", "-c", "import triton"], capture_output=True).returncode == 0:
+    config.available_features.add("triton")
 if os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd"):
     config.available_features.add("gpu")
 

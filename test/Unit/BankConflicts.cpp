@@ -1,6 +1,6 @@
 //===- BankConflicts.cpp - The cycles that accesses to AMD's LDS take -----===//
 //
-// docs/targets.md names the source of the banks and phases, and says which of them are assumed.
+// docs/amd.md names the source of the banks and phases, and says which of them are assumed.
 //
 //===----------------------------------------------------------------------===//
 

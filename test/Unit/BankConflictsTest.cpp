@@ -17,7 +17,7 @@ int64_t extraCycles(const char *name, int bytes, int stride) {
   return conflicts.count(false).extra;
 }
 
-/// The figures for 16 bytes are those of an MI300X's counters, from the source in docs/targets.md.
+/// The figures for 16 bytes are those of an MI300X's counters, from the source in docs/amd.md.
 TEST(BankConflicts, StridedReadsCostWhatWasMeasured) {
   EXPECT_EQ(extraCycles("gfx942", 16, 16), 0);
   EXPECT_EQ(extraCycles("gfx942", 16, 32), 8);

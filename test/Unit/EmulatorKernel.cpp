@@ -37,6 +37,10 @@ std::string EmulatorKernel::run(uint64_t seed) {
     })",
                                    globals, amd ? "amdgcn.workitem.id" : "nvvm.read.ptx.sreg.tid",
                                    amd ? "amdgcn.workgroup.id" : "nvvm.read.ptx.sreg.ctaid", body);
+  return runModule(text, seed);
+}
+
+std::string EmulatorKernel::runModule(const std::string &text, uint64_t seed) {
   llvm::LLVMContext context;
   llvm::SMDiagnostic diagnostic;
   std::unique_ptr<llvm::Module> module = llvm::parseAssemblyString(text, diagnostic, context);
@@ -51,7 +55,8 @@ std::string EmulatorKernel::run(uint64_t seed) {
   plan.buffers[0].contiguousDim = 1;
   plan.argumentBytes = 16;
   plan.threads = threads;
-  plan.sharedBytes = 4096;
+  plan.clusterBlocks = clusterBlocks;
+  plan.sharedBytes = sharedBytes;
 
   std::string object;
   std::unique_ptr<gg::emulator::Program> program;

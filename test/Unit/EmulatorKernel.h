@@ -16,11 +16,13 @@ struct EmulatorKernel {
 
   /// Empty, or the error.
   std::string run(uint64_t seed = 0);
+  /// The same for a whole module, whose `@kernel` takes the addresses of `in` and `out`.
+  std::string runModule(const std::string &text, uint64_t seed = 0);
 
   std::string target, body, globals;
   /// Two waves, unless changed.
   int threads;
-  int blocks = 1;
+  int blocks = 1, clusterBlocks = 1, sharedBytes = 4096;
   /// 4096 words that count up from 0, and as many zeros.
   std::vector<uint32_t> in, out;
   /// `in` is seen as rows of `rowWords`, which start `rowStride` words apart.

@@ -5,6 +5,7 @@
 #include "gg/Runtime/Offsets.h"
 
 #include "llvm/AsmParser/Parser.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SourceMgr.h"
@@ -70,6 +71,30 @@ std::string compare(const Matrices &lhs, const Matrices &rhs, const Matrices &re
 }
 
 } // namespace
+
+llvm::SmallVector<llvm::CallInst *> callsOf(llvm::Module &module,
+                                            llvm::ArrayRef<llvm::StringRef> parts) {
+  llvm::SmallVector<llvm::CallInst *> calls;
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &instruction : instructions(function))
+      if (auto *call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+          call && call->getCalledFunction())
+        if (any_of(parts, [&](llvm::StringRef part) {
+              return call->getCalledFunction()->getName().contains(part);
+            }))
+          calls.push_back(call);
+  return calls;
+}
+
+std::unique_ptr<llvm::Module> generateModule(const gg::Source &source, llvm::StringRef target,
+                                             llvm::LLVMContext &context) {
+  gg::Result<gg::Artifact> artifact =
+      gg::compile({source, *gg::targetNamed(target), {}, gg::Output::LLVM});
+  if (artifact.failed())
+    llvm::reportFatalUsageError(artifact.status().message.c_str());
+  llvm::SMDiagnostic diagnostic;
+  return llvm::parseAssemblyString(artifact->code, diagnostic, context);
+}
 
 llvm::Expected<GeneratedKernel> GeneratedKernel::compile(const gg::Source &source,
                                                          llvm::StringRef target) {

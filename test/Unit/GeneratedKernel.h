@@ -6,7 +6,15 @@
 #include "gg/Compiler/Compiler.h"
 #include "gg/Emulator/Emulator.h"
 
-#include "llvm/IR/LLVMContext.h"
+#include "llvm/IR/Instructions.h"
+
+/// The calls of every intrinsic whose name holds one of these parts.
+llvm::SmallVector<llvm::CallInst *> callsOf(llvm::Module &module,
+                                            llvm::ArrayRef<llvm::StringRef> parts);
+
+/// The optimised module of a function, for a target.
+std::unique_ptr<llvm::Module> generateModule(const gg::Source &source, llvm::StringRef target,
+                                             llvm::LLVMContext &context);
 
 /// A function of bf16 operands and i32 offsets that divide M or K.
 class GeneratedKernel {

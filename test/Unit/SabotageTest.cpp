@@ -7,6 +7,7 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/Module.h"
 
 #include <gmock/gmock.h>
@@ -27,19 +28,6 @@ constexpr StringLiteral kFunction = R"(
         : tensor<?x200xbf16>, tensor<2x200x72xbf16> -> tensor<?x72xbf16>
     return %y : tensor<?x72xbf16>
   })";
-
-/// The calls of every intrinsic whose name holds one of these parts.
-SmallVector<CallInst *> callsOf(Module &module, ArrayRef<StringRef> parts) {
-  SmallVector<CallInst *> calls;
-  for (Function &function : module)
-    for (Instruction &instruction : instructions(function))
-      if (auto *call = dyn_cast<CallInst>(&instruction); call && call->getCalledFunction())
-        if (any_of(parts, [&](StringRef part) {
-              return call->getCalledFunction()->getName().contains(part);
-            }))
-          calls.push_back(call);
-  return calls;
-}
 
 SmallVector<CallInst *> productsOf(Module &module) {
   return callsOf(module, {".mfma.", ".wmma.", ".mma."});
@@ -125,7 +113,8 @@ void removeBounds(Module &module, StringRef intrinsic, unsigned operand) {
 
 TEST_P(Sabotage, ARemovedBoundIsAReadOutsideAnOperand) {
   auto remove = [](Module &module) {
-    removeBounds(module, "buffer.load", 1);
+    removeBounds(module, "buffer.load.v", 1);
+    removeBounds(module, "buffer.load.lds", 3);
     removeBounds(module, "cp.async.cg", 2);
   };
   EXPECT_THAT(run(remove), HasSubstr("reads 16 bytes outside every operand"));
@@ -149,37 +138,44 @@ class AsyncSabotage : public Sabotage {};
 
 TEST_P(AsyncSabotage, ARemovedWaitLeavesNan) {
   auto remove = [](Module &module) {
-    for (CallInst *wait : callsOf(module, {"cp.async.wait"}))
+    for (CallInst *wait : callsOf(module, {"cp.async.wait", "s.waitcnt"}))
       wait->eraseFromParent();
   };
   EXPECT_THAT(run(remove), testing::ContainsRegex("wrong result.* is -?nan"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, AsyncSabotage, testing::Values("sm_80"),
+INSTANTIATE_TEST_SUITE_P(Targets, AsyncSabotage, testing::Values("sm_80", "gfx950"),
                          [](const auto &test) { return test.param; });
 
-/// Two blocks share the tokens, and store under the next tile's products. Each has several tiles,
-/// and goes round its ring and its queue.
-class HopperSabotage : public testing::Test {
+/// A kernel whose two blocks each have several tiles, and go round their rings and their queue.
+class TileSabotage : public testing::Test {
 protected:
-  static std::string run(function_ref<void(Module &)> edit, uint64_t order = 0) {
-    static const GeneratedKernel kernel = cantFail(GeneratedKernel::compile({R"(
+  TileSabotage(StringRef target, const Twine &config, std::vector<int> counts)
+      : counts(std::move(counts)) {
+    const std::string function = (R"(
       func.func @product(%x: tensor<?x200xbf16>, %w: tensor<2x200x72xbf16>, %offsets: tensor<2xi32>)
           -> tensor<?x72xbf16> {
-        %y = grouped_mm.matmul %x, %w offsets %offsets : tensor<2xi32>
-            {config = {tile_m = 128, tile_n = 64, width_step = 128, stages = 2, cluster = 2,
-                       store_buffers = 1, defer = true}}
+        %y = grouped_mm.matmul %x, %w offsets %offsets : tensor<2xi32> {config = {)" +
+                                  config + R"(}}
             : tensor<?x200xbf16>, tensor<2x200x72xbf16> -> tensor<?x72xbf16>
         return %y : tensor<?x72xbf16>
-      })",
-                                                                             ""},
-                                                                            "sm_90a"));
-    return kernel.run({{390, 200}, edit, {order, 2, nullptr}});
+      })")
+                                     .str();
+    kernel = cantFail(GeneratedKernel::compile({function, ""}, target));
+  }
+
+  std::string run(function_ref<void(Module &)> edit, uint64_t order = 0) {
+    return kernel.run({counts, edit, {order, 2, nullptr}});
+  }
+
+  static void remove(CallInst &call) {
+    if (!call.use_empty()) // A wait passes.
+      call.replaceAllUsesWith(ConstantInt::getTrue(call.getContext()));
+    call.eraseFromParent();
   }
 
   /// What comes of editing each call of an intrinsic, one at a time.
-  static std::vector<std::string> runEach(StringRef intrinsic,
-                                          function_ref<void(CallInst &)> edit) {
+  std::vector<std::string> runEach(StringRef intrinsic, function_ref<void(CallInst &)> edit) {
     std::vector<std::string> outcomes;
     for (size_t count = 1; outcomes.size() < count;)
       outcomes.push_back(run([&](Module &module) {
@@ -190,14 +186,28 @@ protected:
     return outcomes;
   }
 
-  static std::string runWithout(StringRef intrinsic) {
+  std::string runWithout(StringRef intrinsic) {
     return run([&](Module &module) {
       for (CallInst *call : callsOf(module, intrinsic))
         call->eraseFromParent();
     });
   }
 
-  static std::string runReplacing(StringRef old, StringRef replacement) {
+private:
+  GeneratedKernel kernel;
+  const std::vector<int> counts;
+};
+
+/// The blocks share the tokens, and store under the next tile's products.
+class HopperSabotage : public TileSabotage {
+protected:
+  HopperSabotage()
+      : TileSabotage("sm_90a",
+                     "tile_m = 128, tile_n = 64, width_step = 128, stages = 2, cluster = 2, "
+                     "store_buffers = 1, defer = true",
+                     {390, 200}) {}
+
+  std::string runReplacing(StringRef old, StringRef replacement) {
     return run([&](Module &module) {
       for (Instruction &instruction : instructions(*callsOf(module, {"tid.x"})[0]->getFunction())) {
         auto *call = dyn_cast<CallInst>(&instruction);
@@ -219,13 +229,9 @@ TEST_F(HopperSabotage, NoneGivesTheRightResultInEveryOrder) {
 }
 
 TEST_F(HopperSabotage, ARemovedWaitOnARingIsCaught) {
-  auto pass = [](CallInst &wait) {
-    wait.replaceAllUsesWith(ConstantInt::getTrue(wait.getContext()));
-    wait.eraseFromParent();
-  };
   // The producer's two waits on the queue are idle here: the ring lets it run no tile ahead.
   const auto caught = testing::ContainsRegex("races|deadlocks");
-  EXPECT_THAT(runEach("mbarrier.try.wait", pass),
+  EXPECT_THAT(runEach("mbarrier.try.wait", remove),
               testing::UnorderedElementsAre(caught, caught, caught, caught, "", ""));
 }
 
@@ -257,6 +263,91 @@ TEST_F(HopperSabotage, ASlotIsBusyUntilItsProductsAreAwaited) {
 
 TEST_F(HopperSabotage, AWrongTranspositionGivesAWrongResult) {
   EXPECT_THAT(runReplacing("add, 1, 1, 1, 0;", "add, 1, 1, 0, 0;"), HasSubstr("wrong result"));
+}
+
+/// One block, or a pair.
+class BlackwellSabotage : public TileSabotage, public testing::WithParamInterface<int> {
+protected:
+  BlackwellSabotage()
+      : TileSabotage("sm_100a",
+                     "tile_m = 256, width_step = 256, stages = 2, cluster = " + Twine(GetParam()),
+                     {800, 300}) {}
+
+  std::string runFlipping(unsigned operand, uint64_t bits) {
+    return run([&](Module &module) {
+      for (CallInst *call : productsOf(module))
+        call->setArgOperand(operand,
+                            IRBuilder<>(call).CreateXor(call->getArgOperand(operand), bits));
+    });
+  }
+};
+
+TEST_P(BlackwellSabotage, NoneGivesTheRightResultInEveryOrder) {
+  for (uint64_t order = 0; order < 4; ++order)
+    EXPECT_EQ(run(nullptr, order), "");
+}
+
+TEST_P(BlackwellSabotage, EachRemovedCommitIsADeadlock) {
+  EXPECT_THAT(runEach("tcgen05.commit", remove),
+              testing::ElementsAre(HasSubstr("deadlocks"), HasSubstr("deadlocks")));
+}
+
+TEST_P(BlackwellSabotage, AnArrivalInACommitsPlaceIsARace) {
+  auto arrive = [](CallInst &commit) {
+    IRBuilder<> builder(&commit);
+    Value *barrier = commit.getArgOperand(0);
+    for (int block = 0; block < GetParam(); ++block)
+      builder.CreateIntrinsic(Intrinsic::nvvm_mbarrier_arrive_scope_cta_space_cluster, {},
+                              {builder.CreateIntrinsic(Intrinsic::nvvm_mapa_shared_cluster, {},
+                                                       {barrier, builder.getInt32(block)}),
+                               builder.getInt32(1)});
+    commit.eraseFromParent();
+  };
+  EXPECT_THAT(runEach("tcgen05.commit", arrive), testing::Each(HasSubstr("races")));
+}
+
+TEST_P(BlackwellSabotage, RemovedFencesAndWaitsAreRaces) {
+  for (const char *intrinsic : {"fence.before.thread.sync", "fence.after.thread.sync", "wait.ld"})
+    EXPECT_THAT(runWithout(intrinsic), testing::ContainsRegex("races.*tensor memory")) << intrinsic;
+}
+
+TEST_P(BlackwellSabotage, ARemovedWaitOnARingIsCaught) {
+  // As on Hopper, the producer's two waits on the queue are idle. So is its last one in a pair,
+  // which the issuer's outlasts.
+  EXPECT_THAT(runEach("mbarrier.try.wait", remove), testing::Contains("").Times(1 + GetParam()));
+}
+
+TEST_P(BlackwellSabotage, TensorMemoryMustBeFreed) {
+  EXPECT_THAT(runWithout("tcgen05.dealloc"), HasSubstr("has not freed its tensor memory"));
+}
+
+TEST_P(BlackwellSabotage, AWrongDescriptorIsCaught) {
+  constexpr unsigned kOfB = 2, kOfProduct = 3;
+  constexpr uint64_t kSwizzle = 3ULL << 62, kVersion = 1ULL << 46, kTypes = 1 << 7 | 1 << 10,
+                     kSparse = 1 << 2;
+  EXPECT_THAT(runFlipping(kOfB, kSwizzle), HasSubstr("wrong result"));
+  EXPECT_THAT(runFlipping(kOfB, kVersion), HasSubstr("matrix descriptor"));
+  EXPECT_THAT(runFlipping(kOfProduct, kTypes), HasSubstr("wrong result"));
+  EXPECT_THAT(runFlipping(kOfProduct, kSparse), HasSubstr("instruction descriptor"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Blocks, BlackwellSabotage, testing::Values(1, 2));
+
+class AlternationSabotage : public TileSabotage {
+protected:
+  AlternationSabotage()
+      : TileSabotage("gfx950", "tile_m = 128, tile_n = 128, width_step = 128, alternate = true",
+                     {390, 200}) {}
+};
+
+TEST_F(AlternationSabotage, NoneGivesTheRightResultInEveryOrder) {
+  for (uint64_t order = 0; order < 4; ++order)
+    EXPECT_EQ(run(nullptr, order), "");
+}
+
+TEST_F(AlternationSabotage, EachRemovedWaitIsCaught) {
+  EXPECT_THAT(runEach("s.waitcnt", remove),
+              testing::Each(testing::ContainsRegex("nan|races|no fence")));
 }
 
 } // namespace

@@ -7,12 +7,10 @@ gg_unit_test(gg-api-tests ApiTest.cpp CacheTest.cpp CallTest.cpp OperationsTest.
 
 # The mock drivers are built against the vendors' headers, so that they check gg's declarations.
 # Triton, which comes with PyTorch, has both sets.
-execute_process(OUTPUT_VARIABLE triton OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET COMMAND python3
-  -c "import importlib.util as u; print(u.find_spec('triton').submodule_search_locations[0])")
 find_path(GG_CUDA_HEADERS cuda.h
-  HINTS ENV CUDA_HOME /usr/local/cuda ${triton}/backends/nvidia PATH_SUFFIXES include)
+  HINTS ENV CUDA_HOME /usr/local/cuda ${packages}/triton/backends/nvidia PATH_SUFFIXES include)
 find_path(GG_HIP_HEADERS hip/hip_runtime_api.h
-  HINTS ENV ROCM_PATH /opt/rocm ${triton}/backends/amd PATH_SUFFIXES include)
+  HINTS ENV ROCM_PATH /opt/rocm ${packages}/triton/backends/amd PATH_SUFFIXES include)
 
 function(gg_mock_driver vendor headers library version)
   if(NOT headers)
