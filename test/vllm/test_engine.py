@@ -33,7 +33,8 @@ def test_it_generates_as_transformers_does(encoding, family, tmp_path):
             config["weight_block_size"] = [128, 128]
             config["modules_to_not_convert"] = ["model.layers.0.mlp.gate", "lm_head"]
 
-    checkpoints.write(tmp_path, encoding, family, blocks)
+    # Every expert is chosen. Rounding to FP8 would turn a near tie, and change a token altogether.
+    checkpoints.write(tmp_path, encoding, family, blocks, num_experts_per_tok=4)
     command = [sys.executable, "-c", SERVE, tmp_path / "packed", tmp_path / "found.json"]
     run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert run.returncode == 0 and "gg runs the experts" in run.stdout, run.stdout[-20000:]
