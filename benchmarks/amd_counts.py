@@ -1,12 +1,14 @@
 #!/usr/bin/env python3
-"""What can be counted in AMD kernels without a card. docs/targets.md explains the columns."""
+"""What can be counted in AMD kernels without a card. docs/amd.md explains the columns."""
 
 import argparse
+import itertools
 import json
 import re
 import subprocess
 import tempfile
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -127,6 +129,12 @@ def describe(build: Path, file: Path, entry: str, target: str) -> list[object]:
     ]
 
 
+def print_table(head: list[str], rows: Iterable[list[object]]) -> None:
+    print("|", " | ".join(head), "|\n" + "|---" * len(head) + "|")
+    for cells in rows:
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, default=ROOT / "benchmarks/expert_layer.mlir")
@@ -138,11 +146,8 @@ def main() -> None:
 
     head = ["target", "kernel", "registers", "spills", "LDS KiB", "waves", *KINDS]
     head += ["load distance", "waterfalls", "conflicts"]
-    print("|", " | ".join(head), "|\n" + "|---" * len(head) + "|")
-    for target in args.target:
-        for entry in args.entry:
-            cells = describe(args.build, args.file, entry, target)
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
+    kernels = itertools.product(args.target, args.entry)
+    print_table(head, (describe(args.build, args.file, entry, target) for target, entry in kernels))
 
 
 if __name__ == "__main__":
