@@ -30,11 +30,13 @@ struct WarpModel : Chooser {
 
   /// Decoding wants steps that are deeper than two stages allow.
   bool prefersDirectLoads() const {
-    return !fewTokens() && llvm::all_of(formats, [&](const OperandFormat &format) {
-      return format.aligned && !format.gathered &&
-             int(format.stored.getIntOrFloatBitWidth()) == bits &&
-             (bits <= 16 || format.contiguousK);
-    });
+    const auto stages = dyn_cast_if_present<IntegerAttr>(values.get("stages"));
+    return !fewTokens() && (!stages || stages.getValue() == 2) &&
+           llvm::all_of(formats, [&](const OperandFormat &format) {
+             return format.aligned && !format.gathered &&
+                    int(format.stored.getIntOrFloatBitWidth()) == bits &&
+                    (bits <= 16 || format.contiguousK);
+           });
   }
 
   /// Several blocks share a multiprocessor, so that one multiplies while another starts or stores.
