@@ -94,7 +94,8 @@ LogicalResult avoidTensorMemory(func::FuncOp function) {
   for (grouped_mm::MatmulOp op : function.getOps<grouped_mm::MatmulOp>())
     if (findInstruction(op.getConfigAttr().getAs<StringAttr>("instruction"))->usesTensorMemory()) {
       op.setConfigAttr(
-          b.getDictionaryAttr(b.getNamedAttr("instruction", b.getStringAttr(kSynchronous))));
+          b.getDictionaryAttr({*op.getConfigAttr().getNamed("target"),
+                               b.getNamedAttr("instruction", b.getStringAttr(kSynchronous))}));
       return success();
     }
   return failure();
