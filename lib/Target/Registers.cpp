@@ -53,18 +53,23 @@ int gg::countSpareRegisters(const TeamLayout &layout, int held) {
 
 std::optional<RegisterShares> gg::shareRegisters(const Config &config, bool promotes, int beside,
                                                  bool loaders) {
-  const int teams = config.countTeams() * config.instruction->warps() / kHelpingWarps;
+  const int teams = config.countTeams() * config.instruction->warps() / kTradingWarps,
+            others = config.helpers / kTradingWarps;
   const int even =
       roundDown(config.target->registers / (config.threads() * config.blocksPerMultiprocessor));
   int sums = countSums(config, promotes);
   sums += (config.defer ? sums / 2 : 0) + beside;
   const bool issuer = config.instruction->usesTensorMemory();
+  // Loaders that unpack take all that the consumers can spare.
+  if (const int taken = roundDown(sums + kAmple);
+      others > 1 && taken != even && taken + kIssuer <= 2 * even)
+    return RegisterShares{taken, 2 * even - taken};
   if (even >= std::min(kMost, sums + (issuer ? kAmple : kEnough)))
     return std::nullopt;
-  const int least = issuer ? kIssuer : kProducer;
-  const int all = even * (teams + 1), most = std::min(kMost, roundDown((all - least) / teams));
+  const int least = issuer ? kIssuer : kProducer, all = even * (teams + others);
+  const int most = std::min(kMost, roundDown((all - others * least) / teams));
   if (!loaders)
     return RegisterShares{most, least};
   const int taken = std::min(most, roundDown(sums + kAmple + (issuer ? beside : 0)));
-  return RegisterShares{taken, std::min(even, all - teams * taken)};
+  return RegisterShares{taken, std::min(even, roundDown((all - teams * taken) / others))};
 }

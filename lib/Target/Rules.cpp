@@ -43,6 +43,9 @@ Broken checkFeatures(const Config &config) {
        {!config.hasRoles() || target.warpRoles, "the target's warps cannot take roles"},
        {bulk || (config.cluster == 1 && config.storeBuffers == 0 && !config.defer),
         "clusters, store_buffers and defer need bulk copies"},
+       {config.helpers == kHelpingWarps ||
+            (config.helpers == 2 * kHelpingWarps && config.instruction->usesTensorMemory()),
+        "helpers must be 4, or 8 beside tcgen05"},
        {config.cluster == 1 || target.clusters, "the target has no clusters"},
        {bulk || (!config.evictWeights && !config.evictResult),
         "evict_weights and evict_result need bulk copies"}});

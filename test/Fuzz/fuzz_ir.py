@@ -88,6 +88,7 @@ PINS = {
     "swap": ["true", "false"],
     "stages": [2, 3, 4],
     "copy": ['"async"', '"registers"'],
+    "helpers": [4, 8],
     "alternate": ["true", "false"],
     "evict_weights": ["true", "false"],
     "evict_result": ["true", "false"],

@@ -27,7 +27,7 @@ enum class Split {
   Equal, ///< One width for the whole group, so that its blocks stay in step and share L2.
 };
 
-/// Beside the teams that multiply, a kernel with roles has so many warps.
+/// Beside the teams that multiply, a kernel with roles has so many warps, or twice as many.
 constexpr int kHelpingWarps = 4;
 
 /// How the teams of a block share a tile's sums. Arrays are indexed by the result's axis: 0 for M,
@@ -81,6 +81,8 @@ struct Config : TeamLayout {
 
   Copy copy = Copy::Registers;
   int stages = 1;
+  /// With roles, the warps that do not take sums.
+  int helpers = kHelpingWarps;
   /// Half of the warps multiply while the others load, and then they change places.
   bool alternate = false;
   /// Before anything else, the cache gives up the weights that bulk copies have read, or the result
@@ -117,9 +119,7 @@ struct Config : TeamLayout {
   /// Whether more warps, which do not multiply, fill the stages.
   bool hasRoles() const { return copy == Copy::Bulk; }
   int threads() const {
-    return !instruction
-               ? 1
-               : multiplyingThreads() + (hasRoles() ? kHelpingWarps * target->warpLanes : 0);
+    return !instruction ? 1 : multiplyingThreads() + (hasRoles() ? helpers * target->warpLanes : 0);
   }
 
   /// These are as a layout's.

@@ -153,11 +153,9 @@ bool gg::grouped_mm::suitsOperands(MatmulOp op, const MatrixInstruction &instruc
          (!instruction.isAsynchronous() || allowsBulkLoads(op, instruction)) &&
          llvm::all_of(ArrayRef{0, 1}, [&](int operand) {
            const OperandFormat format = Fusion(op).format(operand);
-           // Two loaders are too few to unpack for it, and tokens of a byte would need tiles of
-           // 128.
-           if (instruction.usesTensorMemory())
-             return int(format.stored.getIntOrFloatBitWidth()) == instruction.bits &&
-                    (instruction.bits == 16 || format.contiguousK || tokenAxis != operand);
+           // Contiguous tokens of a byte would need tiles of 128.
+           if (instruction.usesTensorMemory() && instruction.bits == 8)
+             return format.contiguousK || tokenAxis != operand;
            if (needsFolding(instruction, format))
              return tokenAxis == 1 - operand;
            return instruction.bits != 16 || !exceedsItsType(format);

@@ -29,6 +29,8 @@ struct WarpGroupModel : Chooser {
     config.swap = pickFlag("swap", prefersTokensOnRows() ? wide == 1 : tall == 1);
     config.scaleValues = pickFlag("scale_values", !raggedSum() && hasNarrowResults(op) &&
                                                       canScaleValues(config, formats));
+    if (issued())
+      config.helpers = pickSize("helpers", (unpacks() ? 2 : 1) * kHelpingWarps);
     const auto [tallSide, wideSide] = issued()                     ? tileForTensorMemory()
                                       : fewTokens()                ? tileForFew()
                                       : packed() && narrowGroups() ? tileForNarrowGroups()
@@ -65,6 +67,10 @@ struct WarpGroupModel : Chooser {
   }
 
   bool issued() const { return config.instruction->usesTensorMemory(); }
+  /// Whether loaders unpack an operand.
+  bool unpacks() const {
+    return staging(0).unpacked == Moment::Copy || staging(1).unpacked == Moment::Copy;
+  }
   /// Whether the features stay packed until they are in registers.
   bool packed() const { return staging(tall).unpacked == Moment::Fragment; }
   /// Whether a line of the cache holds the end of one short row of weights and the start of the
@@ -122,14 +128,21 @@ struct WarpGroupModel : Chooser {
   /// Contiguous tokens come in whole panels.
   int leastWide() const { return hasContiguousTokens(op) ? 64 : 16; }
 
-  /// The largest of which tensor memory holds two beside the scales, and the registers one beside
-  /// the sums that it is promoted to, or the tiles that an epilogue reads.
+  /// Tensor memory holds two tiles beside the scales. The registers hold one beside the sums that
+  /// it is promoted to, the tiles that an epilogue reads, and what the loaders need.
+  int countTensorColumns() const {
+    const bool crowded = promotes() || readsTiles(op);
+    if (config.helpers > kHelpingWarps)
+      return crowded ? 64 : 128;
+    if (bits == 4 && gathers())
+      return 96;
+    const bool exchanges = needsExchange(op) && !canPairInPlace(op);
+    return crowded ? 128 : config.instruction->scaleBlock > 0 || exchanges ? 192 : 256;
+  }
+
   Sides tileForTensorMemory() const {
     const int m = config.instruction->m, panel = kSwizzleBytes * 8 / bits;
-    const int columns = bits == 4 && gathers()               ? 96
-                        : promotes() || readsTiles(op)       ? 128
-                        : config.instruction->scaleBlock > 0 ? 192
-                                                             : 256;
+    const int columns = countTensorColumns();
     const bool halvesArePanels = formats[tall].halved && !formats[tall].contiguousK && panel == m;
     const bool twoStrips = (tall == 1 && Fusion(op).leastColumns() > m) || halvesArePanels ||
                            (!fewTokens() && columns == 256 && tall == 1 && canPairInPlace(op));

@@ -71,3 +71,8 @@ func.func @f(%x: !tensor) -> !tensor {
   }
   return %y : !tensor
 }
+
+// -----
+
+// expected-error@+1 {{helpers must be 4, or 8 beside tcgen05}}
+#config = #tile.config<target = "sm_90a", instruction = "wgmma_64x8x16", stages = 2, tile_m = 64, tile_n = 64, tile_k = 64, width_step = 16, copy = "bulk", helpers = 8>

@@ -76,11 +76,12 @@ public:
 
   void unpack() {
     // So many pieces are in flight, in two registers each or three.
-    constexpr int kPieces = 16, kSwizzleRows = 8;
+    constexpr int kSwizzleRows = 8;
+    const int inFlight = isCrowded() ? 8 : 16;
     e.setInsertionPoint(op);
     const int panels = int(llvm::divideCeil(columns, layout.panelColumns()));
     const int batch = std::gcd(
-        rows, std::max(kSwizzleRows, int(llvm::bit_floor(unsigned(4 * kPieces / panels)))));
+        rows, std::max(kSwizzleRows, int(llvm::bit_floor(unsigned(4 * inFlight / panels)))));
     e.when(
         hasWholeRuns(e, window, length, columns), [&] { unpackRows(batch, length); },
         [&] { unpackRows(1, window.vectorLength()); });
@@ -89,6 +90,13 @@ public:
 
 private:
   static constexpr int kLanesInRow = kSwizzleBytes / kVectorBytes;
+
+  /// Whether a second team of loaders leaves each few registers.
+  bool isCrowded() const {
+    constexpr uint32_t kRoomy = 144;
+    auto role = op->getParentOfType<RoleOp>();
+    return role && role.countWarps() > kHelpingWarps && role.getRegisters().value_or(0) < kRoomy;
+  }
 
   /// A second half starts on a panel, or on a multiple of the swizzle's eight rows.
   int shift() const { return layout.offsetOf({0, int(op.getShift())}); }

@@ -153,7 +153,7 @@ private:
     const int loaders = rings.empty() ? 0 : rings.front().getType().getLoaders();
     const bool issuer = !dots.empty() && config.instruction->usesTensorMemory();
     const int consumers = config.countTeams() * config.instruction->warps();
-    const int end = consumers + gg::kHelpingWarps - issuer;
+    const int end = consumers + config.helpers - issuer;
     if (issuer)
       sums = createSumsRing(e, config);
     queue = e.make<RingOp>(RingType::get(e.getContext(), gg::kQueueSlots, consumers, loaders, 1,

@@ -248,7 +248,7 @@ LogicalResult stageKernel(KernelOp kernel, const Config &config) {
       issuer && !promotesSums(config, {getFormat(dots[0], 0), getFormat(dots[0], 1)});
   const auto type = RingType::get(
       e.getContext(), config.stages, config.countTeams() * config.instruction->warps(),
-      helped ? gg::kHelpingWarps - 1 - issuer : 0, config.cluster, 0, issuer, alone, 0);
+      helped ? config.helpers - 1 - issuer : 0, config.cluster, 0, issuer, alone, 0);
   const Value ring = e.make<RingOp>(type, IntegerAttr());
   for (const DotOp dot : dots)
     stageDot(dot, ring, stages, config);

@@ -231,7 +231,7 @@ LogicalResult RingOp::verify() {
   const int others = launch.getWarps() - type.getConsumers();
   return require(
       *this, {{(others == 0 && type.getLoaders() == 0) ||
-                   (others == kHelpingWarps &&
+                   (llvm::is_contained({kHelpingWarps, 2 * kHelpingWarps}, others) &&
                     (type.getLoaders() == 0 || type.getLoaders() + type.getIssuer() == others - 1)),
                "needs all warps of the block as consumers, but for a producer's team"},
               {type.getBlocks() == (type.getWords() > 0 ? 1 : launch.getCluster()),
