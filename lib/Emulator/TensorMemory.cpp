@@ -77,6 +77,8 @@ template <int Group>
 void deallocate(Wave wave, int) {
   Lane &lane = wave.front();
   memberOf(lane, Group, 0);
+  for (int rank = 0; Group > 1 && rank < Group; ++rank) // Neither block of a pair may have left.
+    lane.ownerOf(toClusterAddress(kSharedBase, rank));
   const uint32_t start = uniformOperand(wave, 0);
   const int columns = countColumns(wave);
   const std::array<uint32_t, kLeastColumns / 2> others = {~0U};

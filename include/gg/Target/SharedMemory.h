@@ -83,7 +83,7 @@ constexpr int kBarrierBytes = 16;
 inline int getRingSlotBytes(int words) {
   return kBarrierBytes + int(llvm::alignTo(4 * words, kVectorBytes));
 }
-/// One in tensor memory also holds its address.
+/// One in tensor memory also holds its address, and a barrier for freeing that.
 inline int getRingBytes(int slots, int words, bool inTensorMemory = false) {
   return slots * getRingSlotBytes(words) + (inTensorMemory ? kBarrierBytes : 0);
 }

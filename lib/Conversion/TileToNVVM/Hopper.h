@@ -43,7 +43,7 @@ private:
   Cursor createCursor(int phase) { return {createVariable(0), createVariable(phase)}; }
   tile::Int read(mlir::Value variable);
   void advance(const Cursor &cursor);
-  void awaitPhase(mlir::Value barrier, const Cursor &cursor);
+  void awaitPhase(mlir::Value barrier, tile::Int phase);
   /// Lets tcgen05 follow what has been awaited.
   void enterSlot();
   void arriveAfterProducts(mlir::Value barrier, mlir::Value relayed = {});
@@ -53,6 +53,8 @@ private:
   mlir::Value pointerInto(tile::Int slot, int offset);
   mlir::Value full(tile::Int slot) { return pointerInto(slot, 0); }
   mlir::Value empty(tile::Int slot) { return pointerInto(slot, kBarrierBytes / 2); }
+  /// The barrier beside the address of tensor memory.
+  mlir::Value freed() { return empty(e(type.getSlots())); }
   mlir::Value word(tile::Int slot, size_t index) {
     return pointerInto(slot, kBarrierBytes + 4 * int(index));
   }

@@ -32,8 +32,10 @@ Ring::Ring(KernelLowering &lowering, RingOp op)
   if (type.getColumns() == 0)
     return;
   tensorAddress = createVariable(0);
-  if (type.getBlocks() > 1) // Both must have started.
-    meetCluster(e);
+  if (type.getBlocks() > 1) {
+    e.when(slot.is(0), [&] { e.make<NVVM::MBarrierInitOp>(freed(), e.integer(1), Value()); });
+    meetCluster(e); // Both must have started.
+  }
   e.when(lowering.warpId().is(lowering.launch.getWarps() - 1), [&] {
     e.make<NVVM::Tcgen05AllocOp>(pointerInto(e(type.getSlots()), 0), e.integer(type.getColumns()),
                                  groupOf(lowering));
@@ -65,11 +67,11 @@ Value Ring::pointerInto(Int slot, int offset) {
                                 (int(op.getAddress().value_or(0)) + offset));
 }
 
-void Ring::awaitPhase(Value barrier, const Cursor &cursor) {
+void Ring::awaitPhase(Value barrier, Int phase) {
   // In nanoseconds. A warp that gives up sooner spins, and takes issue slots and power from the
   // rest.
   constexpr int kPatience = 10'000'000;
-  const Value parity = lowering.toI32(read(cursor.phase));
+  const Value parity = lowering.toI32(phase);
   e.repeat(
       [&]() -> Values {
         return {~Bool(e, e.make<NVVM::MBarrierTryWaitOp>(e.getI1Type(), barrier, parity,
@@ -117,7 +119,8 @@ void Ring::arriveAfterProducts(Value barrier, Value relayed) {
 
 Int Ring::acquire() {
   const Int slot = read(producer.slot);
-  awaitPhase(empty(slot), producer);
+  const Value barrier = empty(slot);
+  awaitPhase(barrier, read(producer.phase));
   if (tensorAddress)
     enterSlot();
   return slot;
@@ -155,7 +158,8 @@ void Ring::pass() {
 
 Int Ring::wait() {
   const Int slot = read(waiter.slot);
-  awaitPhase(full(slot), waiter);
+  const Value barrier = full(slot);
+  awaitPhase(barrier, read(waiter.phase));
   if (tensorAddress || (type.getIssuer() && type.getWords() == 0))
     enterSlot();
   advance(waiter);
@@ -188,9 +192,14 @@ void Ring::drain() {
     acquire();
     advance(producer);
   });
-  if (tensorAddress)
-    e.make<NVVM::Tcgen05DeallocOp>(tensorPointer(e(0)), e.integer(type.getColumns()),
-                                   groupOf(lowering));
+  if (!tensorAddress)
+    return;
+  e.make<NVVM::Tcgen05DeallocOp>(tensorPointer(e(0)), e.integer(type.getColumns()),
+                                 groupOf(lowering));
+  if (type.getBlocks() > 1) { // Neither may leave before the other has freed its own.
+    e.when(elect(e), [&] { arriveIn(rank() ^ 1, freed()); });
+    awaitPhase(freed(), e(0));
+  }
 }
 
 void Ring::send(ValueRange values) {

@@ -2,7 +2,7 @@
 
 Addresses, descriptors and values stay Triton's. The emulator is stricter about order, so this adds
 what the PTX ISA asks for: a proxy fence and tcgen05's fences at each barrier, the latter after each
-wait too, and that a pair meets at its start and wherever one of its blocks does.
+wait too, and that a pair meets at both ends and wherever one of its blocks does.
 """
 
 import re
@@ -222,6 +222,7 @@ def to_intrinsics(module, offsets, blocks):
         *starts,
         CLUSTER if blocks > 1 else "",
         f"call void {name}({', '.join(f'{GLOBAL} {pointer}' for pointer in pointers)})",
+        CLUSTER if blocks > 1 else "",
         "ret void\n}\n",
     ]
     return optimize("\n".join([module, *helpers, *kernel]), "--passes=always-inline")
