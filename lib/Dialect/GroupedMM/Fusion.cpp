@@ -100,13 +100,10 @@ bool canAbut(MatmulOp matmul, int operand, tensor::ConcatOp op) {
     return false;
   const Value first = op.getInputs()[0], second = op.getInputs()[1];
   const auto dim = int64_t(op.getDim());
-  auto isPlain = [&](Value part) {
-    const auto type = cast<RankedTensorType>(part.getType());
-    return !type.isDynamicDim(dim) && type.getDimSize(dim) > 0 && !isSeparate(part) &&
-           getLayout(part) == getLayout(first) && getLayout(part).getAlign() == kVectorBytes;
-  };
+  auto hasLength = [&](Value part) { return cast<ShapedType>(part.getType()).getDimSize(dim) > 0; };
   const char symbol = matmul.getNamedTensors()[operand].symbols[dim];
-  return isPlain(first) && isPlain(second) && !op.getType().isDynamicDim(dim) &&
+  return lieAlike(first, second) && hasLength(first) && hasLength(second) &&
+         !op.getType().isDynamicDim(dim) &&
          (symbol == 'K' || (symbol == 'N' && first.getType() == second.getType()));
 }
 
@@ -137,7 +134,7 @@ int countBlockColumns(const Fusion &fusion, QuantizeOp op) {
 
 /// Blocks must lie within a row of a tile, of a width that costs the product no speed.
 bool canQuantize(const Fusion &fusion, const Output &output, QuantizeOp op) {
-  const int widest = op->hasAttr(kJoinedAttribute) ? 256 : 128;
+  const int widest = op->hasAttr(kJoinedAttribute) ? kJoinedColumns : 128;
   MatmulOp matmul = fusion.matmul;
   const int64_t block = op.getBlock()[1], columns = op.getInput().getType().getShape().back();
   if (op.getBlock()[0] != 1 || block == 0 || op.getSwizzled() || !op.getOthers().empty() ||
@@ -188,6 +185,11 @@ Source::Source(MatmulOp matmul, int operand)
     stored = dequantize ? dequantize.getData() : gather.getSource();
   else if (auto op = stored.getDefiningOp<tensor::ConcatOp>(); op && canAbut(matmul, operand, op))
     concat = op, stored = op.getInputs().front();
+}
+
+bool grouped_mm::lieAlike(Value first, Value second) {
+  return !isSeparate(first) && !isSeparate(second) && getLayout(first) == getLayout(second) &&
+         getLayout(first).getAlign() == kVectorBytes;
 }
 
 Value Output::stored() const { return scatter ? ScatterOp(scatter).getResult() : value; }

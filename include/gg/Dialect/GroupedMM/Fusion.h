@@ -12,9 +12,10 @@ namespace gg::grouped_mm {
 
 /// Marks a dequantize that is a kernel of its own. It has row-major data, and no factor.
 constexpr llvm::StringLiteral kApartAttribute = "gg.apart";
-/// Marks a quantize that joins its matmul even if that takes a tile of 256 columns, and a
+/// Marks a quantize that joins its matmul even if that takes a tile of `kJoinedColumns`, and a
 /// `tensor.concat` whose two parts its matmul reads where they lie.
 constexpr llvm::StringLiteral kJoinedAttribute = "gg.joined";
+constexpr int kJoinedColumns = 256;
 /// Marks a quantize, and the dequantize of its codes, if they lie as `kDealtDepth` says.
 constexpr llvm::StringLiteral kDealtAttribute = "gg.dealt";
 /// Marks a matmul whose offsets and weights were complete before the previous launch could start.
@@ -35,6 +36,9 @@ struct Source {
   /// Or `stored` is the first of this op's inputs.
   mlir::tensor::ConcatOp concat;
 };
+
+/// Whether both lie in memory as the two parts of an operand must.
+bool lieAlike(mlir::Value first, mlir::Value second);
 
 /// A tensor that the kernel writes.
 struct Output {

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace gg::tile {
 
@@ -138,6 +139,15 @@ llvm::SmallVector<Op> collect(mlir::Operation *root) {
   llvm::SmallVector<Op> found;
   root->walk<mlir::WalkOrder::PreOrder>([&](Op op) { found.push_back(op); });
   return found;
+}
+
+/// The same, in one list for each block that has any.
+template <typename Op>
+auto collectByBlock(mlir::Operation *root) {
+  llvm::MapVector<mlir::Block *, llvm::SmallVector<Op>> lists;
+  for (const Op op : collect<Op>(root))
+    lists[op->getBlock()].push_back(op);
+  return llvm::to_vector<1>(llvm::make_second_range(lists));
 }
 
 template <typename... Ops>

@@ -87,16 +87,15 @@ Value BlockBuilder::add(StringRef kernel, Value lhs, Value matrices, Value sums)
 
 bool BlockBuilder::canAbut(StringRef kernel, Value first, Value second, int64_t depth) const {
   auto isPlain = [&](Value weights) {
-    return isa<BlockArgument>(weights) && !isSeparate(weights) &&
-           getLayout(weights) == getLayout(first) &&
-           getLayout(weights).getAlign() == kVectorBytes && typeOf(weights).getNumElements() > 0;
+    return isa<BlockArgument>(weights) && typeOf(weights).getNumElements() > 0;
   };
   auto isAligned = [](int64_t length) { return length % (kVectorBytes / 2) == 0; };
   const bool rowsInBulk = getLayout(x).getAlign() == kVectorBytes;
   // A kernel that uses tensor memory must be able to give way to one without bulk copies.
   return target && target->warpRoles && !target->hasTensorMemory() && !element.isF32() &&
          !(configs && configs.contains(kernel)) && isPlain(first) && isPlain(second) &&
-         rowsInBulk && isAligned(hidden) && isAligned(inner) && depth % (kSwizzleBytes / 2) == 0;
+         lieAlike(first, second) && rowsInBulk && isAligned(hidden) && isAligned(inner) &&
+         depth % (kSwizzleBytes / 2) == 0;
 }
 
 Value BlockBuilder::concat(Value first, Value second, int fromEnd) {

@@ -104,7 +104,6 @@ void grouped_mm::dealCodes(func::FuncOp function, const Target &target) {
 }
 
 void grouped_mm::joinQuantizes(func::FuncOp function, const Target &target) {
-  constexpr int kWidest = 256;
   for (QuantizeOp op : function.getOps<QuantizeOp>()) {
     auto epilogue = op.getInput().getDefiningOp<EpilogueOp>();
     MatmulOp matmul = epilogue ? epilogue.getMatmul() : nullptr;
@@ -113,14 +112,14 @@ void grouped_mm::joinQuantizes(func::FuncOp function, const Target &target) {
       continue;
     const DictionaryAttr pins = matmul.getConfigAttr();
     if (auto side = pins ? pins.getAs<IntegerAttr>("tile_n") : nullptr;
-        side && side.getValue() != kWidest)
+        side && side.getValue() != kJoinedColumns)
       continue;
     const Extents extents = matmul.getExtents();
     const int64_t rows = ShapedType::isStatic(extents.m)
                              ? extents.m
                              : int64_t(matmul.getExpectedRows().value_or(kMaxExtent));
-    const bool fillsCard =
-        rows * llvm::divideCeilSigned(extents.n, kWidest) >= int64_t(4) * target.multiprocessors;
+    const bool fillsCard = rows * llvm::divideCeilSigned(extents.n, kJoinedColumns) >=
+                           int64_t(4) * target.multiprocessors;
     // Unpacking leaves no registers for such a tile.
     const bool packed = Fusion(matmul).format(1).stored.getIntOrFloatBitWidth() < 8;
     if (fillsCard && !packed &&

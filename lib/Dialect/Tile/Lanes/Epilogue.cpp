@@ -6,7 +6,6 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 using namespace gg::tile;
@@ -75,10 +74,7 @@ LogicalResult Outputs::verify(Operation *user) const {
 }
 
 SmallVector<Outputs, 1> Outputs::of(KernelOp kernel) {
-  llvm::MapVector<Block *, SmallVector<StoreOp>> byBlock;
-  for (const StoreOp store : collect<StoreOp>(kernel))
-    byBlock[store->getBlock()].push_back(store);
-  return llvm::map_to_vector<1>(byBlock, [](const auto &entry) { return Outputs(entry.second); });
+  return llvm::to_vector_of<Outputs, 1>(collectByBlock<StoreOp>(kernel));
 }
 
 void Epilogue::moveTo(const Piece &elements, SumsReader reader) {

@@ -133,10 +133,7 @@ private:
 LogicalResult deferKernel(KernelOp kernel, const gg::Config &config) {
   if (!config.defer)
     return success();
-  llvm::MapVector<Block *, SmallVector<StoreOp>> byBlock;
-  for (const StoreOp store : collect<StoreOp>(kernel))
-    byBlock[store->getBlock()].push_back(store);
-  for (const ArrayRef<StoreOp> stores : llvm::make_second_range(byBlock)) {
+  for (const ArrayRef<StoreOp> stores : collectByBlock<StoreOp>(kernel)) {
     StoreOp store = stores.back();
     auto tiles = dyn_cast<scf::WhileOp>(store->getParentOp());
     if (!tiles || !isa<RoleOp>(tiles->getParentOp()) || tiles.getNumOperands() > 0)
