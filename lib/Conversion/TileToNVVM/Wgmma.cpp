@@ -115,13 +115,15 @@ Value gg::describeMatrix(KernelLowering &lowering, Value address, int64_t shift,
   }
   const Int start =
       lowering.toIndex(e.make<LLVM::PtrToIntOp>(e.getI32Type(), lowering.sharedPointer(address)));
-  const Int low = start / kUnit % kAddressUnits + ((panel / kUnit << 16) + shift / kUnit);
+  const Int low = start / kUnit % kAddressUnits + (panel / kUnit << 16);
   const Value wide = e.make<arith::IndexCastUIOp>(e.getI64Type(), low);
   const uint64_t eightLines = uint64_t(8) * lineBytes / kUnit;
   const uint64_t swizzle = lineBytes == kUnit ? 0 : 8 - llvm::Log2_32(lineBytes);
-  return e.make<arith::OrIOp>(
+  const Value base = e.make<arith::OrIOp>(
       wide,
       e.integer(int64_t(eightLines << 32 | uint64_t(forTensorMemory) << 46 | swizzle << 62), 64));
+  // A sum of 64 bits is one instruction. LLVM would join two halves anew, which takes three.
+  return e.make<arith::AddIOp>(hideFromLlvm(e, base, "l"), e.integer(shift / kUnit, 64));
 }
 
 Values gg::lowerSharedMma(KernelLowering &lowering, SharedMmaOp op) {

@@ -17,21 +17,28 @@ namespace {
 /// The middle of the least binade of bf16 that holds all doubled values on either side.
 constexpr int kBias = 48, kUpperByte = 0x42, kStepsInOne = 4;
 
-/// The mantissas of `kBias` plus or minus twice each magnitude, four to a word.
+/// The mantissas of `kBias` plus or minus twice each magnitude, four to a word. The negative ones
+/// are in the order of the codes' complements.
 std::array<int, 2> listMantissas(int sign) {
   constexpr int kDoubled[] = {0, 1, 2, 3, 4, 6, 8, 12}, kMiddle = kBias - 32;
   std::array<int, 2> table = {};
-  for (auto [index, doubled] : llvm::enumerate(kDoubled))
-    table[index / 4] |= (kMiddle + sign * doubled) * kStepsInOne << index % 4 * 8;
+  for (int index = 0; index < 8; ++index)
+    table[index / 4] |= (kMiddle + sign * kDoubled[sign > 0 ? index : 7 - index]) * kStepsInOne
+                        << index % 4 * 8;
   return table;
+}
+
+/// Look-ups keep the integer unit busy, and a multiply-add runs beside it.
+Value complement(Emitter &e, Value word, Value minusOne) {
+  return e.make<arith::AddIOp>(e.make<arith::MulIOp>(word, minusOne), e.integer(-1));
 }
 
 /// Four FP4 codes as bf16 values of `kBias` plus twice their own. The codes themselves select the
 /// mantissas. A selector's sign bit turns the look-up of a small byte into zero, so one table
 /// serves positive codes and another the negative ones. `starts` are the tables' first words.
-Value biasedFp4(Emitter &e, Value codes, ArrayRef<Value> starts) {
+Value biasedFp4(Emitter &e, Value codes, ArrayRef<Value> starts, Value minusOne) {
   const Value positive = e.make<PickBytesOp>(starts[0], e.integer(listMantissas(1)[1]), codes);
-  const Value flipped = e.make<arith::XOrIOp>(codes, e.integer(0x8888));
+  const Value flipped = complement(e, codes, minusOne);
   const Value negative = e.make<PickBytesOp>(starts[1], e.integer(listMantissas(-1)[1]), flipped);
   const Value mantissas = e.make<arith::AddIOp>(positive, negative);
   Values pairs;
@@ -60,6 +67,23 @@ int headroomOfInt4(Type element) {
   return element.isBF16() ? kInt4HeadroomOfBf16 : kInt4HeadroomOfF16;
 }
 
+/// Bytes as the exponents of bf16. Left to itself, LLVM takes a word apart byte by byte.
+Value moveToExponents(Emitter &e, Value bytes) {
+  const auto type = cast<VectorType>(bytes.getType()).clone(e.getI16Type());
+  if (type.getNumElements() % 4 != 0)
+    return e.bitsAs(e.make<arith::ShLIOp>(e.make<arith::ExtUIOp>(type, bytes), e.number(type, 7)),
+                    e.getBF16Type());
+  Values pairs;
+  for (int first = 0; first < type.getNumElements(); first += 4)
+    for (const int selector : {0x4140, 0x4342}) {
+      const Value word = e.reinterpret(e.slice(bytes, first, 4), e.getI32Type());
+      const Value spread = e.make<PickBytesOp>(word, e.integer(0), e.integer(selector));
+      pairs.push_back(e.reinterpret(e.make<arith::ShLIOp>(spread, e.integer(7)),
+                                    VectorType::get(2, e.getBF16Type())));
+    }
+  return e.join(pairs);
+}
+
 bool isWide(Entry scale) { return scale.first && getElementTypeOrSelf(scale.first).isF32(); }
 
 } // namespace
@@ -74,18 +98,24 @@ Value gg::tile::spreadToHalves(Emitter &e, Value upper) {
 
 Widener::Widener(Emitter &e, SharedDotOp op, Type stored, Type element, Int quad)
     : e(e), stored(stored), element(element), quad(quad) {
-  if (!isa<Float4E2M1FNType>(stored) || !element.isBF16())
+  if (stored.getIntOrFloatBitWidth() > 4)
     return;
-  // Hide that these are constants: ptxas would keep them in the warp's registers, and copy them to
-  // each lane for each look-up.
+  // Hide that these are constants: ptxas would copy them to each lane's registers for each use.
   const OpBuilder::InsertionGuard guard(e);
   if (auto loop = dyn_cast<scf::ForOp>(op->getParentOp()))
     e.setInsertionPoint(loop);
   const Int lane = e.id(IdKind::Lane);
-  for (const int sign : {1, -1}) {
-    const Int word = e.shuffle(e.select(lane < 2, listMantissas(sign)[0], 0), lane % 2, false);
-    tables.push_back(e.convert(word, e.getI32Type()));
+  auto hide = [&](int word) {
+    return e.convert(e.shuffle(e.select(lane < 2, word, 0), lane % 2, false), e.getI32Type());
+  };
+  if (stored.isInteger()) {
+    // The largest power of two, and a sixteenth of it for the upper nibble.
+    nibbleFactors = hide(element.isBF16() ? 0x7d007f00 : 0x68007800);
+    return;
   }
+  minusOne = hide(-1);
+  if (element.isBF16())
+    tables = {hide(listMantissas(1)[0]), hide(listMantissas(-1)[0])};
 }
 
 Value Widener::repeat(Entry entry) { return e.gather(SmallVector<Entry>(4, entry)); }
@@ -119,7 +149,7 @@ Value Widener::ofFp4(Value low, Value high, const BlockScale &block) {
   const auto [run, index] = block.scale;
   const Value half = run ? run : e.number(VectorType::get(1, element), 0.5);
   const Value bias = e.make<arith::MulFOp>(half, e.number(half.getType(), -kBias));
-  const Value biased = biasedFp4(e, codes, tables), factor = repeat({half, index});
+  const Value biased = biasedFp4(e, codes, tables, minusOne), factor = repeat({half, index});
   return e.make<vector::FMAOp>(biased, factor, repeat({bias, index}));
 }
 
@@ -133,10 +163,7 @@ Value Widener::ofInt4(Value low, Value high, const BlockScale &block) {
     pairs.push_back(e.reinterpret(
         e.make<arith::AndIOp>(e.make<PickBytesOp>(word, word, selector), e.integer(0x00f0000f)),
         pair));
-  const double largestPower =
-      std::ldexp(1, APFloat::semanticsMaxExponent(cast<FloatType>(element).getFloatSemantics()));
-  const Value even = e.number(pair, largestPower), odd = e.number(pair, largestPower / 16);
-  const Value factors = e.gather({{even, 0}, {odd, 0}, {even, 0}, {odd, 0}});
+  const Value factors = e.join(Values(2, e.reinterpret(nibbleFactors, pair)));
   const Value zero = block.zero.first ? repeat(block.zero)
                                       : e.number(factors.getType(),
                                                  std::ldexp(-kUsualZero, -headroomOfInt4(element)));
@@ -145,7 +172,7 @@ Value Widener::ofInt4(Value low, Value high, const BlockScale &block) {
 
 /// The codes select from tables of their own e4m3, to whose exponents the scale's is added. A
 /// selector's sign bit turns the look-up of a small byte into zero. So one table serves positive
-/// codes, and another holds half the bytes of the negative ones.
+/// codes, and another holds half the bytes of the negative ones, in the order of their complements.
 Value Widener::bytesOfFp4(Value low, Value high, const BlockScale &block, Term next) {
   // The upper byte of an f16 is four times its exponent, which is 9 more than the e4m3's of 0.5.
   constexpr uint32_t kExcess = 4 * 9;
@@ -157,19 +184,25 @@ Value Widener::bytesOfFp4(Value low, Value high, const BlockScale &block, Term n
                                    e.getI32Type());
   const Value own = e.convert((e(next) + index % 2) * 2 + 0x4441, e.getI32Type());
   const Value power = e.make<PickBytesOp>(pair, e.integer(0), own);
-  auto lookUp = [&](Value selector, uint32_t times, uint32_t signs) -> Value {
+  auto lookUp = [&](Value selector, bool negative) -> Value {
+    const uint32_t times = negative ? 1 : 2, signs = negative ? 0x40404040 : 0;
     Values table;
-    for (auto [step, least] : llvm::zip(kSteps, kLeast))
+    for (const int index : {0, 1}) {
+      const uint32_t step = negative ? llvm::byteswap(kSteps[1 - index]) : kSteps[index],
+                     least = negative ? llvm::byteswap(kLeast[1 - index]) : kLeast[index];
       table.push_back(e.createOrFold<arith::AddIOp>(
           e.createOrFold<arith::MulIOp>(power, e.integer(times * step)),
           e.integer(int32_t(times * (least - kExcess * step) + signs))));
+    }
     return e.make<PickBytesOp>(table[0], table[1], selector);
   };
   Values words;
   for (const Value codes : {low, high}) {
-    const Value negative = lookUp(e.make<arith::XOrIOp>(codes, e.integer(0x8888)), 1, 0x40404040);
+    // The tables give the multiplier work too, so the two units take turns.
+    const Value negative =
+        lookUp(complement(e, codes, words.empty() ? minusOne : e.integer(-1)), true);
     const Value word =
-        e.make<arith::AddIOp>(lookUp(codes, 2, 0), e.make<arith::MulIOp>(negative, e.integer(2)));
+        e.make<arith::AddIOp>(lookUp(codes, false), e.make<arith::MulIOp>(negative, e.integer(2)));
     words.push_back(e.reinterpret(word, VectorType::get(4, e.getI8Type())));
   }
   return e.join(words);
@@ -193,11 +226,8 @@ Value gg::tile::prepareScales(Emitter &e, Value bytes, ScaledOp view) {
   if (isa<Float8E8M0FNUType>(scale)) {
     // A code is an exponent, and the least a subnormal. The NaN becomes infinite, which the bias
     // turns back into NaN.
-    const auto words = cast<VectorType>(type.clone(e.getI16Type()));
-    const Value bits =
-        e.make<arith::ShLIOp>(e.make<arith::ExtUIOp>(words, bytes), e.number(words, 7));
     values =
-        e.make<arith::MaxNumFOp>(e.reinterpret(bits, type), e.number(type, std::ldexp(1.0, -127)));
+        e.make<arith::MaxNumFOp>(moveToExponents(e, bytes), e.number(type, std::ldexp(1.0, -127)));
   } else {
     values = e.round(decode(e, bytes, scale), e.getBF16Type());
   }

@@ -37,6 +37,7 @@ private:
   const mlir::Type stored, element;
   const Int quad;
   Values tables;
+  mlir::Value minusOne, nibbleFactors;
 };
 
 /// Four f16 values, from their upper bytes in a word.
