@@ -30,6 +30,13 @@ struct Span {
   Int begin, length;
 };
 
+/// A group that a lane counts the tiles of.
+struct Counted {
+  Int group;
+  Span span;
+  Int tiles;
+};
+
 /// A tile, or part `index` of the `count` into which one is cut.
 struct Part {
   Int index, count;
@@ -118,16 +125,39 @@ private:
     return lanes == 1 ? value : e.shuffle(value, source, true);
   }
 
-  /// That of this lane's group, of those from `base` on. Lanes past the last repeat it.
-  Span ownSpan(Int base) { return spanOf((base + lane).min(groups - 1)); }
+  /// Past the last group there are no tiles.
+  Counted count(Int group) {
+    const Span span = spanOf(group.min(groups - 1));
+    return {group, span, e.select(group < groups, wideTiles(widen(span).length) * tallTiles, 0)};
+  }
 
-  Int ownTiles(Int base, Span span) {
-    return e.select(base + lane < groups, wideTiles(widen(span).length) * tallTiles, 0);
+  /// Narrow tiles are soon done, so a block should find its first in one round of the warp. Beside
+  /// wider ones a producer has no registers for that.
+  int countGroupsOfLane() {
+    constexpr int kNarrow = 32, kMost = 8;
+    const std::optional<int64_t> known = getConstantIntValue(groups);
+    if (!known || !op.getDivider() || !config.hasRoles() || config.tile[wide] > kNarrow)
+      return 1;
+    return int(std::clamp<int64_t>(llvm::divideCeilSigned(*known, lanes), 1, kMost));
+  }
+
+  /// That of the lane's groups in which its tile `index` lies. `tiles` are then those before it.
+  Counted findAmong(ArrayRef<Counted> own, Int index) {
+    Counted found = {own[0].group, own[0].span, e(0)};
+    Int before = own[0].tiles;
+    for (const Counted &next : own.drop_front()) {
+      auto take = [&](Int later, Int earlier) { return e.select(index >= before, later, earlier); };
+      found = {take(next.group, found.group),
+               {take(next.span.begin, found.span.begin), take(next.span.length, found.span.length)},
+               take(before, found.tiles)};
+      before = before + next.tiles;
+    }
+    return found;
   }
 
   Int countTiles() {
     const Int own = e(e.loop(0, groups, lanes, {e(0)}, [&](Int base, ValueRange sum) -> Values {
-      return {ownTiles(base, ownSpan(base)) + sum[0]};
+      return {count(base + lane).tiles + sum[0]};
     })[0]);
     return fromLane(e.runningSum(own, lane, lanes), lanes - 1);
   }
@@ -136,14 +166,22 @@ private:
   /// `progress` is the number of turns before this block's next, and with `parts` also that of the
   /// tiles still to come that stay whole. Returns it as it stands after these groups.
   Values dealGroups(const Values &progress, function_ref<Bool(Int)> taken) {
-    return e.loop(0, groups, lanes, progress, [&](Int base, ValueRange before) -> Values {
-      const Span span = ownSpan(base);
-      const Int tiles = e.select(taken(span.length), ownTiles(base, span), 0);
+    const int each = countGroupsOfLane();
+    return e.loop(0, groups, lanes * each, progress, [&](Int base, ValueRange before) -> Values {
+      SmallVector<Counted> own;
+      Int tiles = e(0);
+      for (int step = 0; step < each; ++step) {
+        Counted &one = own.emplace_back(count(base + lane * each + step));
+        one.tiles = e.select(taken(one.span.length), one.tiles, 0);
+        tiles = tiles + one.tiles;
+      }
       const Int past = e.runningSum(tiles, lane, lanes), total = fromLane(past, lanes - 1);
       auto run = [&](Int index, std::optional<Part> part) {
         const Int owner = lanes == 1 ? e(0) : e(e.make<FirstLaneOp>(index < past).getResult());
-        const Span owned = {fromLane(span.begin, owner), fromLane(span.length, owner)};
-        runTile(base + owner, owned, index - fromLane(past - tiles, owner), part);
+        const Counted found = findAmong(own, index - (past - tiles));
+        const Span owned = {fromLane(found.span.begin, owner), fromLane(found.span.length, owner)};
+        runTile(each == 1 ? base + owner : fromLane(found.group, owner), owned,
+                index - fromLane(past - tiles + found.tiles, owner), part);
       };
       if (!parts)
         return {e.advance(before[0], total, clusters, [&](Int turn) { run(turn, {}); }) - total};
