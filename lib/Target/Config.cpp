@@ -144,6 +144,7 @@ void visitConfig(Visitor &keys, Choices &config) {
                       &usualVectorUnit());
   keys.choice("copy", config.copy, kCopies);
   keys.integer("stages", config.stages, config.copy == Copy::Registers ? 1 : 2, 32);
+  keys.integer("ramp", config.ramp, 0, 32, 0);
   keys.integer("helpers", config.helpers, kHelpingWarps, 2 * kHelpingWarps, kHelpingWarps);
   keys.flag("alternate", config.alternate);
   keys.flag("evict_weights", config.evictWeights);

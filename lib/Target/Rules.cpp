@@ -19,8 +19,8 @@ constexpr StringLiteral kSumsRule = "a thread may hold 192 sums at most";
 constexpr StringLiteral kRegistersRule = "the blocks' sums must fit a multiprocessor's registers";
 constexpr StringLiteral kDeferRule = "defer needs store_buffers, and the registers of one block "
                                      "with two teams and 128 sums at most";
-constexpr StringLiteral kDepthRule = "tile_k must be 128 bytes; without shorten also 256 or 512, "
-                                     "but 128 of packed weights at most";
+constexpr StringLiteral kDepthRule =
+    "tile_k must be 128, 256 or 512 bytes, but 128 of packed weights at most";
 
 Broken checkCpu(const Config &config) {
   constexpr int kMostElements = 1 << 20;
@@ -43,6 +43,8 @@ Broken checkFeatures(const Config &config) {
        {!config.hasRoles() || target.warpRoles, "the target's warps cannot take roles"},
        {bulk || (config.cluster == 1 && config.storeBuffers == 0 && !config.defer),
         "clusters, store_buffers and defer need bulk copies"},
+       {config.ramp == 0 || (bulk && config.ramp <= config.stages),
+        "ramp needs bulk copies, and at least as many stages"},
        {config.helpers == kHelpingWarps ||
             (config.helpers == 2 * kHelpingWarps && config.instruction->usesTensorMemory()),
         "helpers must be 4, or 8 beside tcgen05"},
@@ -58,8 +60,11 @@ Broken checkSizes(const Config &config) {
       {{config.tileK % config.depth() == 0, "tile_k must hold whole instructions"},
        {config.multiplyingThreads() <= 512, "the teams may have 512 threads at most"},
        {fitsRegisters(config, false), kRegistersRule},
-       {config.widthStep % 16 == 0, "width_step must be a multiple of 16"},
-       {!bulk || rowBytes == kSwizzleBytes || (deep && !config.shorten) ||
+       {config.widthStep % 16 == 0 ||
+            (config.widthStep == 8 && config.instruction->takesFragments() && config.cluster == 1 &&
+             config.storeBuffers == 0),
+        "width_step must be a multiple of 16; wgmma with no cluster and no store_buffers takes 8"},
+       {!bulk || rowBytes == kSwizzleBytes || deep ||
             (config.instruction->bits == 4 && rowBytes == kSwizzleBytes / 2),
         kDepthRule},
        {bulk || rowBytes == kSwizzleBytes || rowBytes == kSwizzleBytes / 2 ||
@@ -185,8 +190,9 @@ Broken gg::findBrokenRule(const Config &config, int wide, const Formats &formats
         "blocks cannot share an operand that is gathered or unpacked, so cluster must be 1"},
        {!formats[rows].dealt && (!formats[1 - rows].dealt || sharesUnit(config, formats)),
         "codes that are dealt must meet FP4 on the M of an instruction for FP8"},
-       {!async || !config.shorten || (!packed && !promotes),
-        "quantized operands cannot shorten their last step"},
+       {!async || !config.shorten || packed ||
+            (!promotes && config.tileK * config.instruction->bits <= 8 * kSwizzleBytes),
+        "shorten needs packed weights, or else a tile_k of 128 bytes and no sums kept apart"},
        {!async || rows != wide || (!packed && config.exchange == 0),
         "packed weights and an exchange need the tile's width on wgmma's N"},
        {!packed || config.tileK * a.bits() / 8 <= kSwizzleBytes, kDepthRule},

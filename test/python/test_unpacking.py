@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from gg.torch import Quantized, grouped_mm, masked_grouped_mm, quantize
-from stored import BLOCKS, E4M3, counts_tensor, masked, powers_of_two, stored
+from stored import BLOCKS, E4M3, counts_tensor, masked, powers_of_two, stored, stored_int4
 from support import BF16, DEVICE, F32, assert_exact, assert_same_bits, integers, offsets, reference
 
 pytestmark = [pytest.mark.emulated, pytest.mark.sanitizer]
@@ -90,6 +90,20 @@ def test_weights_are_read_across_their_blocks(format, size):
     counts = COUNTS[size]
     (q, w), dy = stored(format, 3, 200, 416), integers(sum(counts), 200).sign()
     assert_exact(grouped_mm(dy, q, offs=offsets(counts)), reference(dy, w, counts))
+
+
+@pytest.mark.parametrize("k", [96, 320, 640])
+@pytest.mark.parametrize("format", ["mxfp4", "nvfp4", "int4", "fp8 tokens"])
+def test_few_rows_and_a_short_last_step(format, k):
+    """On Hopper these have instructions of 8 and of 16 rows, and a ramp."""
+    counts = [{3: 8, 40: 9, 69: 1}.get(group, 0) for group in range(72)]
+    if format == "fp8 tokens":
+        (q, w), (x, values) = stored("mxfp4", 72, 72, k), stored("fp8_1x128", 18, k)
+    else:
+        q, w = stored_int4(72, 72, k) if format == "int4" else stored(format, 72, 72, k)
+        x = values = integers(18, k)
+    got = grouped_mm(x, q.mT, offs=offsets(counts), out_dtype=F32)
+    assert_exact(got, reference(values, w.mT, counts), F32)
 
 
 @pytest.mark.parametrize("swizzled", [False, True])

@@ -81,6 +81,8 @@ struct Config : TeamLayout {
 
   Copy copy = Copy::Registers;
   int stages = 1;
+  /// A producer fills so many stages, and then waits until the first has arrived; 0 does not wait.
+  int ramp = 0;
   /// With roles, the warps that do not take sums.
   int helpers = kHelpingWarps;
   /// Half of the warps multiply while the others load, and then they change places.

@@ -66,6 +66,8 @@ private:
   Cursor producer, waiter, releaser;
   /// The loader that helps with the producer's slot.
   mlir::Value helper;
+  /// The slots that the producer has committed, as far as a ramp needs them.
+  mlir::Value committed;
   mlir::Value tensorAddress;
 };
 

@@ -13,10 +13,13 @@ static bool hasLoaders(RingType type) { return type.getLoaders() > 0 && type.get
 
 static bool releasesByLanes(RingType type) { return hasLoaders(type) || type.getColumns() > 0; }
 
+Value gg::elect(Emitter &e) { return e.make<NVVM::ElectSyncOp>(e.getI1Type(), Value()); }
+
 // A wait for parity 1 passes on a new barrier, so the producer finds every slot free at first.
 Ring::Ring(KernelLowering &lowering, RingOp op)
     : lowering(lowering), e(lowering.e), op(op), type(op.getType()), producer(createCursor(1)),
-      waiter(createCursor(0)), releaser(createCursor(0)), helper(createVariable(0)) {
+      waiter(createCursor(0)), releaser(createCursor(0)), helper(createVariable(0)),
+      committed(op.getRamp() ? createVariable(0) : Value()) {
   const int lanes = lowering.target.warpLanes, loaders = type.getLoaders();
   Int writers = e(1 + (hasLoaders(type) ? lanes : 0));
   if (type.getIssuer() && type.getBlocks() > 1) // The first block's slots wait for the second's.
@@ -24,19 +27,27 @@ Ring::Ring(KernelLowering &lowering, RingOp op)
   const int readers = (type.getAlone() ? 0 : type.getConsumers()) + (type.getWords() ? loaders : 0);
   const int ofReader = type.getBlocks() + (releasesByLanes(type) ? lanes - 1 : 0);
   const int releases = readers * ofReader + type.getIssuer();
-  const Int slot = lowering.threadId();
-  e.when(slot < type.getSlots(), [&] {
-    e.make<NVVM::MBarrierInitOp>(full(slot), lowering.toI32(writers), Value());
-    e.make<NVVM::MBarrierInitOp>(empty(slot), e.integer(releases), Value());
-  });
+  // The lanes of one warp would take their turns, each behind a fence. A queue takes the last
+  // warps.
+  const Value leader = elect(e);
+  const int warps = lowering.launch.getWarps();
+  for (int first = 0; first < type.getSlots(); first += warps) {
+    const Int slot =
+        (type.getWords() ? e(warps - 1) - lowering.warpId() : lowering.warpId()) + first;
+    e.when((slot < type.getSlots()) & leader, [&] {
+      e.make<NVVM::MBarrierInitOp>(full(slot), lowering.toI32(writers), Value());
+      e.make<NVVM::MBarrierInitOp>(empty(slot), e.integer(releases), Value());
+    });
+  }
   if (type.getColumns() == 0)
     return;
   tensorAddress = createVariable(0);
   if (type.getBlocks() > 1) {
-    e.when(slot.is(0), [&] { e.make<NVVM::MBarrierInitOp>(freed(), e.integer(1), Value()); });
+    e.when(lowering.threadId().is(0),
+           [&] { e.make<NVVM::MBarrierInitOp>(freed(), e.integer(1), Value()); });
     meetCluster(e); // Both must have started.
   }
-  e.when(lowering.warpId().is(lowering.launch.getWarps() - 1), [&] {
+  e.when(lowering.warpId().is(warps - 1), [&] {
     e.make<NVVM::Tcgen05AllocOp>(pointerInto(e(type.getSlots()), 0), e.integer(type.getColumns()),
                                  groupOf(lowering));
     e.make<NVVM::Tcgen05RelinquishAllocPermitOp>(groupOf(lowering));
@@ -134,6 +145,11 @@ void Ring::commit(int bytes) {
     e.make<NVVM::MBarrierArriveExpectTxOp>(Type(), barrier, e.integer(bytes),
                                            NVVM::MemScopeKind::CTA, false, Value());
   advance(producer);
+  if (!committed)
+    return;
+  const Int count = read(committed) + 1;
+  e.make<LLVM::StoreOp>(lowering.toI32(count.min(type.getSlots() + 1)), committed);
+  e.when(count.is(int(op.getRamp())), [&] { awaitPhase(full(e(0)), e(0)); });
 }
 
 Bool Ring::turn() {

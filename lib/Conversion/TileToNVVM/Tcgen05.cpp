@@ -29,8 +29,6 @@ Value describeProduct(KernelLowering &lowering, TensorMmaOp op) {
 
 } // namespace
 
-Value gg::elect(Emitter &e) { return e.make<NVVM::ElectSyncOp>(e.getI1Type(), Value()); }
-
 NVVM::CTAGroupKind gg::groupOf(const KernelLowering &lowering) {
   return lowering.launch.getCluster() > 1 ? NVVM::CTAGroupKind::CTA_2 : NVVM::CTAGroupKind::CTA_1;
 }

@@ -46,6 +46,7 @@ SmallVector<NamedAttribute> listConcessions(Chooser &model) {
   add({"teams_m", "teams_n"}, {4, 2, 1});
   add({"tile_m", "tile_n"}, {256, 128, 64, 32, 16});
   add({"tile_k", "width_step"}, {64, 32});
+  add({"width_step"}, 16);
   for (const MatrixInstruction *offered : model.target.instructions)
     if (!offered->isAsynchronous() && takesOperands(model.op, *offered) &&
         (offered->bits == 32) == (model.formats[0].value.isF32() || needsRangeOfF32(model.op)))

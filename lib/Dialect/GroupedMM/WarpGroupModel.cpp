@@ -52,11 +52,14 @@ struct WarpGroupModel : Chooser {
         !issued() && fewTokens() && config.teams[tall] == 1 && config.tile[wide] <= 32;
     config.blocksPerMultiprocessor = pickSize("blocks", !small ? 1 : packed() ? 2 : 3);
     pickWayOut();
-    pick("stages", std::clamp(stagesThatFit(), 2, 16));
+    const int stages = pick("stages", std::clamp(stagesThatFit(), 2, 16));
+    // If all blocks ask for all stages at once, none starts to unpack until most have arrived.
+    if (regime == Regime::Sparse && packed())
+      pick("ramp", std::min(stages, std::clamp(ceilDiv(k, 4 * config.tileK), 2, 3)));
     // They are read once. But the kernels for more tokens, with their few stages, lose 8% by it.
     pickFlag("evict_weights", fewTokens() && !sharesLines());
 
-    pickFlag("shorten", raggedSum() && !quantized());
+    pickFlag("shorten", raggedSum() ? !quantized() : endsEarly());
     evenOutBlocks();
     // Blocks that mostly write drift apart, so the result must not push out the operands that they
     // share. And whole rows of it at a time suit the memory best.
@@ -78,6 +81,12 @@ struct WarpGroupModel : Chooser {
   bool sharesLines() const {
     return regime == Regime::Decode && formats[tall].contiguousK && staging(tall).bits() == 4 &&
            k / 2 % kSwizzleBytes != 0;
+  }
+  bool decodesNibbles() const { return fewTokens() && packed() && staging(tall).bits() == 4; }
+  /// Whether half of the last of few, deep steps would only unpack zeros.
+  bool endsEarly() const {
+    const int64_t left = k % config.tileK;
+    return decodesNibbles() && left > 0 && 2 * left <= config.tileK;
   }
   /// Loaders then keep the addresses of the rows, for which three teams leave no registers.
   bool gathers() const { return formats[0].gathered || formats[1].gathered; }
@@ -247,6 +256,9 @@ struct WarpGroupModel : Chooser {
     // Each part has a tensor map for each width, and a kernel's arguments hold only 30.
     if (Source(op, 0).concat && config.tile[wide] > 128)
       return 32;
+    // Most of these groups have few rows, and a narrower instruction leaves more time to unpack.
+    if (decodesNibbles() && config.tile[wide] == 16)
+      return 8;
     return packed() && config.tile[wide] > 64 ? 32 : 16;
   }
 

@@ -152,6 +152,12 @@ def Tile_AwaitStoresOp : Tile_CheckedOp<"await_stores"> {
   let assemblyFormat = "`pending` $pending attr-dict";
 }
 
+def Tile_ElectOp : Tile_Op<"elect"> {
+  let summary = "True in one lane of the warp, always the same";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 def Tile_PublishOp : Tile_Op<"publish"> {
   let summary = "Lets bulk copies and teams' products see the shared memory that this thread sees";
   let assemblyFormat = "attr-dict";

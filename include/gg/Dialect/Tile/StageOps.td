@@ -13,7 +13,8 @@ def Tile_SharedOp : Tile_CheckedOp<"shared"> {
 
 def Tile_RingOp : Tile_CheckedOp<"ring"> {
   let summary = "Makes a ring, whose barriers and words `--gg-allocate-shared` gives an `address`";
-  let arguments = (ins OptionalAttr<I32Attr>:$address);
+  let description = [{ Once it has committed `ramp` slots, the producer waits until the first is full. }];
+  let arguments = (ins OptionalAttr<I32Attr>:$address, DefaultValuedAttr<I32Attr, "0">:$ramp);
   let results = (outs Res<Tile_RingType, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
   let extraClassDeclaration = [{
@@ -157,6 +158,7 @@ def Tile_SharedDotOp : Tile_CheckedOp<"shared_dot", [AllTypesMatch<["sums", "res
   let summary = "`tile.dot` on the tiles in a slot; narrow sums use their leading part";
   let description = [{
     With `async`, the slot is in use and the sums are unreadable until a `tile.await_dots`.
+    Past `depth` the operands hold zeros; one that unpacks skips them only if that is a constant.
     Operands may be narrow and have stages of scales. The products are multiplied by `factor`.
     The scales of an operand that is unpacked may be `by_k`: a row of them for each k. Or they go
     in `passes`, as their type says. Other f32 scales multiply the sums, but with `scale_values`

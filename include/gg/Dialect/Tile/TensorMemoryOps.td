@@ -30,12 +30,6 @@ def Tile_TakeOp : Tile_RingUser<"take"> {
   let assemblyFormat = "$ring attr-dict `:` qualified(type($ring)) `->` type($result)";
 }
 
-def Tile_ElectOp : Tile_Op<"elect"> {
-  let summary = "True in one lane of the warp, always the same";
-  let results = (outs I1:$result);
-  let assemblyFormat = "attr-dict";
-}
-
 def Tile_TensorMmaOp : Tile_RingUser<"tensor_mma",
     (ins Index:$column, Index:$a, Index:$b, Index:$width, I1:$adds, Tile_InstructionAttr:$instruction,
          TypeAttr:$element, I32Attr:$depth, UnitAttr:$a_transposed, UnitAttr:$b_transposed,

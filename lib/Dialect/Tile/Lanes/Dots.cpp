@@ -13,11 +13,22 @@ using namespace gg::tile;
 
 namespace {
 
+/// The k of a slot that are multiplied. Where it unpacks, only a constant depth shortens that.
+int measureStep(SharedDotOp op) {
+  const int64_t depth =
+      op.unpacks() && op.getDepth() ? getConstantIntValue(op.getDepth()).value_or(0) : 0;
+  if (depth <= 0 || depth >= op.getStep())
+    return op.getStep();
+  const int unit = op.promotes() ? kPromotionDepth : kSwizzleBytes / 2;
+  return std::min(op.getStep(), int(llvm::alignTo(depth, unit)));
+}
+
 class Multiplier {
 public:
   Multiplier(SharedDotOp op)
       : e(op), op(op), teams(*getTeamLayout(op.getType())), layout(op.getType()),
-        rows(teams.rowAxis()), columns(1 - rows), sums(layout.unwrap(e, op.getSums())) {}
+        rows(teams.rowAxis()), columns(1 - rows), step(measureStep(op)),
+        sums(layout.unwrap(e, op.getSums())) {}
 
   void run() {
     if (op.getProducts())
@@ -91,7 +102,8 @@ private:
     const bool crowded = op.unpacks() && teams.tile[columns] > 64;
     const int batch = crowded ? std::max(kVectorBytes * 8 / a.bits, b.bits == 8 ? 2 * k : k)
                               : kSwizzleBytes * 8 / b.bits;
-    const Value steps = op.getDepth() ? Value(e(op.getDepth()).ceilDiv(k)) : Value();
+    const Value steps =
+        op.getDepth() && !op.unpacks() ? Value(e(op.getDepth()).ceilDiv(k)) : Value();
     const SmallVector<Type> types(count, sums.front().getType());
     Unpacker unpacker(e, op);
     for (int index = 0; index * batch < strip.depth; ++index) {
@@ -135,7 +147,7 @@ private:
 
   void multiplyInSharedMemory() {
     for (int row = 0; row < layout.count(rows); ++row) {
-      Strip strip = {row, 0, op.getStep()};
+      Strip strip = {row, 0, step};
       Values pieces = issue(strip, 0, layout.count(columns), Values(stripAt(row)),
                             row + 1 == layout.count(rows));
       if (!op.getAsync())
@@ -178,7 +190,7 @@ private:
       promoteRows([&](int row) {
         const FoldedPass pass(e, op, row, number);
         SmallVector<Promoter, 2> promoters;
-        for (int index = 0; index < op.countPromotions(); ++index) {
+        for (int index = 0; index * kPromotionDepth < step; ++index) {
           promoters.emplace_back(e, op, layout, index);
           if (general || !shared)
             promoters.back().setUnits(pass.readUnits(index * kPromotionDepth));
@@ -200,7 +212,7 @@ private:
   /// Narrow products leave registers for all promotions of a slot, which then overlap.
   Values promoteRow(int row, MutableArrayRef<Promoter> promoters,
                     function_ref<Value(Value, int)> finish = nullptr) {
-    const int depth = op.getStep() / int(promoters.size()), width = countPiecesAtOnce();
+    const int depth = step / int(promoters.size()), width = countPiecesAtOnce();
     const size_t together = teams.tile[columns] <= 32 ? promoters.size() : 1;
     Values totals(stripAt(row));
     for (size_t first = 0; first < promoters.size(); first += together) {
@@ -263,6 +275,7 @@ private:
   const SumsLayout layout;
   /// The result's axes along the instruction's M and N.
   const int rows, columns;
+  const int step;
   Values sums;
 };
 

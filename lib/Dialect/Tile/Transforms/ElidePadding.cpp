@@ -68,9 +68,13 @@ void relaxUncontractedFills(LoadOp load) {
 void shortenLastStep(DotOp dot) {
   if (auto trim = dot.getLhs().getDefiningOp<TrimOp>())
     return dot.getDepthMutable().assign(trim.getEnd());
-  auto lhs = dot.getLhs().getDefiningOp<LoadOp>(), rhs = dot.getRhs().getDefiningOp<LoadOp>();
-  if (!lhs || !rhs || dot.getDepth() || lhs.getColumnMask() != Mask::Zero ||
-      rhs.getRowMask() != Mask::Zero || lhs.getColumnLimit() != rhs.getRowLimit())
+  auto lhs = dot.getLhs().getDefiningOp<LoadOp>();
+  const SmallVector<LoadOp, 2> parts = getLoads(dot.getRhs());
+  auto endsAlike = [&](LoadOp rhs) {
+    return rhs.getRowMask() == Mask::Zero && rhs.getRowLimit() == lhs.getColumnLimit();
+  };
+  if (!lhs || parts.empty() || dot.getDepth() || lhs.getColumnMask() != Mask::Zero ||
+      !llvm::all_of(parts, endsAlike))
     return;
   Emitter e(dot);
   dot.getDepthMutable().assign(e(lhs.getColumnLimit()) - lhs.getIndices().back());

@@ -60,6 +60,24 @@ void makeAsynchronous(SharedDotOp dot, const gg::Config &config) {
   e.when(e(loop.getLowerBound()) < loop.getUpperBound(), [&] { e.make<ReleaseOp>(ring); });
 }
 
+/// ptxas runs products one by one if a branch parts them from their unpacking. So a last step that
+/// is shorter gets a loop of its own, in which its depth is a constant.
+void peelLastStep(SharedDotOp dot) {
+  auto loop = cast<scf::ForOp>(dot->getParentOp());
+  if (!dot.unpacks() || !dot.getDepth() || !getConstantIntValue(loop.getUpperBound()))
+    return;
+  Emitter e(loop);
+  const Int end = e(loop.getUpperBound()),
+            split = end - (end - loop.getLowerBound()) % loop.getStep();
+  auto whole = cast<scf::ForOp>(e.clone(*loop));
+  whole.setUpperBound(split);
+  loop.setLowerBound(split);
+  Operation *sums = whole;
+  if (dot.getAsync())
+    sums = e.make<AwaitDotsOp>(whole.getResultTypes(), 0, whole.getResults());
+  loop.getInitArgsMutable().assign(sums->getResults());
+}
+
 void eraseCopies(Region &region, bool byLanes) {
   region.walk([&](CopyOp copy) {
     if (copy.getByLanes() == byLanes)
@@ -253,6 +271,7 @@ private:
       } else {
         publishBefore(dot);
         makeAsynchronous(dot, kernel.getChoices());
+        peelLastStep(dot);
       }
     }
   }
@@ -274,10 +293,10 @@ private:
     e.make<DrainOp>(sums);
   }
 
-  /// The whole warp schedules, and one lane issues the copies. Blackwell's ptxas puts a loop over
-  /// the lanes around each, unless that lane is elected.
+  /// The whole warp schedules, and one lane issues the copies. ptxas puts a loop over the lanes
+  /// around each, unless that lane is elected.
   void buildProducer(Region &region) {
-    const Value leader = sums ? e.make<ElectOp>().getResult() : Value(e.id(IdKind::Lane).is(0));
+    const Value leader = e.make<ElectOp>();
     cloneCodeWithout<FillOp, ReportOp>();
     region.walk([&](WorkOp copy) {
       Emitter at(copy);

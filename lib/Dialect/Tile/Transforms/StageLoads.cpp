@@ -249,7 +249,8 @@ LogicalResult stageKernel(KernelOp kernel, const Config &config) {
   const auto type = RingType::get(
       e.getContext(), config.stages, config.countTeams() * config.instruction->warps(),
       helped ? config.helpers - 1 - issuer : 0, config.cluster, 0, issuer, alone, 0);
-  const Value ring = e.make<RingOp>(type, IntegerAttr());
+  // An early kernel's first slot is not full before the kernel before it has ended.
+  const Value ring = e.make<RingOp>(type, IntegerAttr(), kernel.getEarly() ? 0 : config.ramp);
   for (const DotOp dot : dots)
     stageDot(dot, ring, stages, config);
   removeDeadCode(kernel);

@@ -235,7 +235,8 @@ LogicalResult RingOp::verify() {
                     (type.getLoaders() == 0 || type.getLoaders() + type.getIssuer() == others - 1)),
                "needs all warps of the block as consumers, but for a producer's team"},
               {type.getBlocks() == (type.getWords() > 0 ? 1 : launch.getCluster()),
-               "serves all blocks of the cluster, or only its own if it has words"}});
+               "serves all blocks of the cluster, or only its own if it has words"},
+              {getRamp() <= uint32_t(type.getSlots()), "has a ramp of its slots at most"}});
 }
 
 LogicalResult AcquireOp::verify() {
@@ -384,9 +385,9 @@ LogicalResult SharedDotOp::verify() {
            {!getAlternates() || (!async && !promotes()),
             "alternates only with an instruction that takes registers, and if it does not promote"},
            {getFactor() == 1 || promotes(), "has a factor only if it promotes"},
-           {!async || !getDepth() ||
-                (!unpacks() && !promotes() && getStep() * lhs.bits() == 8 * kSwizzleBytes),
-            "has a depth only on one panel of plain operands"}})))
+           {!async || !getDepth() || unpacks() ||
+                (!promotes() && getStep() * lhs.bits() == 8 * kSwizzleBytes),
+            "has a depth only if it unpacks, or on one panel of plain operands"}})))
     return failure();
   for (const int axis : {0, 1})
     if (failed(verifyScales(*this, *layout, axis)) || failed(verifyOperand(*this, *layout, axis)))
