@@ -62,8 +62,9 @@ Broken checkSizes(const Config &config) {
        {fitsRegisters(config, false), kRegistersRule},
        {config.widthStep % 16 == 0 ||
             (config.widthStep == 8 && config.instruction->takesFragments() && config.cluster == 1 &&
-             config.storeBuffers == 0),
-        "width_step must be a multiple of 16; wgmma with no cluster and no store_buffers takes 8"},
+             config.storeBuffers == 0 && config.tile[1 - config.rowAxis()] <= 32),
+        "width_step must be a multiple of 16, or 8 for a wgmma of 32 columns at most with no "
+        "cluster and no store_buffers"},
        {!bulk || rowBytes == kSwizzleBytes || deep ||
             (config.instruction->bits == 4 && rowBytes == kSwizzleBytes / 2),
         kDepthRule},
