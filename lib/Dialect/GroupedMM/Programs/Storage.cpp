@@ -97,7 +97,7 @@ bool Storage::suits(const ViewPlan &view, const Buffer &buffer) const {
   const auto type = cast<RankedTensorType>(buffer.value.getType());
   const RankedTensorType stored = types[view.tensor];
   if (isSeparate(buffer.value) || isa_and_present<SeparateAttr>(stored.getEncoding()))
-    return type == stored && view.dims == allDims(type.getRank());
+    return type.getEncoding() == stored.getEncoding() && view.dims == allDims(type.getRank());
   const int wanted = buffer.columnMajor ? 1 : 0;
   if (findContiguous(view) == wanted)
     return !layoutOf(stored) || layoutOf(stored).getAlign() >= buffer.align;
