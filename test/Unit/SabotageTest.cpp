@@ -243,8 +243,8 @@ TEST_F(HopperSabotage, AWrongCountOfBytesIsADeadlock) {
   EXPECT_THAT(runEach("expect.tx", miscount), testing::Each(HasSubstr("deadlocks")));
 }
 
-TEST_F(HopperSabotage, RemovedBarriersAreRaces) {
-  EXPECT_THAT(runWithout("barrier.cluster"), HasSubstr("races"));
+TEST_F(HopperSabotage, RemovedBarriersAreCaught) {
+  EXPECT_THAT(runWithout("barrier.cluster"), HasSubstr("nothing has initialised"));
   EXPECT_THAT(runWithout("barrier.cta"), HasSubstr("races"));
 }
 
